@@ -1,0 +1,1 @@
+"""The test rack: real sshd hosts and LXC containers that hold real CUDA toolchains. See docs/lab.md."""

@@ -1,0 +1,64 @@
+"""Real builds, as scripts for `Target.run(script, login=True)`. Each starts cold and leaves nothing."""
+
+from tests.lab.layers import VENV
+
+
+def _in_a_new_folder(script):
+    return f"""
+set -e
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+cd "$folder"
+{script}
+"""
+
+
+#: What FlashInfer's JIT asks of a toolkit, in a few seconds: CCCL, cuRAND, a launch, and its link line.
+COMPILE_AND_LINK = _in_a_new_folder("""
+cat >kernel.cu <<'END'
+#include <cuda/std/version>
+#include <curand_kernel.h>
+__global__ void sample(float *out) {
+    curandStatePhilox4_32_10_t state;
+    curand_init(0, 0, 0, &state);
+    *out = curand_uniform(&state);
+}
+void launch(float *out) { sample<<<1, 1>>>(out); }
+END
+"$CUDA_HOME/bin/nvcc" -arch=sm_120 -Xcompiler -fPIC -c kernel.cu
+c++ -shared kernel.o -L"$CUDA_HOME/lib64" -L"$CUDA_HOME/lib64/stubs" -lcudart -lcuda -o kernel.so
+""")
+
+CMAKE_CONFIGURE = _in_a_new_folder("""
+cat >CMakeLists.txt <<'END'
+cmake_minimum_required(VERSION 3.25)
+project(kernel LANGUAGES CXX CUDA)
+END
+cmake -S . -B build -G Ninja
+""")
+
+#: Through BuildExtension, where torch compares the toolkit with its own CUDA. It includes no torch header,
+#: which would cost a minute.
+TORCH_EXTENSION = _in_a_new_folder(f"""
+cat >kernel.cu <<'END'
+__global__ void fill(int *out) {{ *out = 1; }}
+void launch(int *out) {{ fill<<<1, 1>>>(out); }}
+END
+cat >setup.py <<'END'
+from setuptools import setup
+from torch.utils.cpp_extension import BuildExtension, CUDAExtension
+extension = CUDAExtension("kernel", ["kernel.cu"])
+setup(name="kernel", ext_modules=[extension], cmdclass=dict(build_ext=BuildExtension))
+END
+TORCH_CUDA_ARCH_LIST=12.0 {VENV}/bin/python -B setup.py build_ext
+""")
+
+
+def flashinfer_jit(module):
+    """FlashInfer's own build of `module`: "quantization" is the quickest, and "sampling" needs cuRAND."""
+    return _in_a_new_folder(f"""
+FLASHINFER_WORKSPACE_BASE=$folder FLASHINFER_CUDA_ARCH_LIST=12.0f {VENV}/bin/python -B - <<'END'
+from flashinfer.jit.{module} import gen_{module}_module
+gen_{module}_module().build(verbose=False)
+END
+""")

@@ -1,0 +1,154 @@
+"""The layers that targets are made of."""
+
+import sys
+from pathlib import Path
+
+from tests.lab import debs
+from tests.lab.cache import Layer
+from tests.lab.shell import check
+
+RELEASES = ("12.8", "13.0", "13.2")
+DRIVER_VERSION = "590.48.01"
+DEB_FOLDER = "/usr/share/lab/debs"
+WHEEL_FOLDER = "/usr/share/lab/wheels"
+VENV = "/srv/venv"
+PIP_CUDA_HOME = f"{VENV}/lib/python3.11/site-packages/nvidia/cu13"
+
+TORCH_WHEEL = "torch==2.14.1"
+FLASHINFER_WHEEL = "flashinfer-python==0.7.6.post1"
+TOOLKIT_WHEEL = "cuda-toolkit[nvcc,crt,nvvm,cudart,cccl,curand]"
+
+
+def _standin(name):
+    return (Path(__file__).with_name("standins") / name).read_text()
+
+
+def _bootstrap(tree, suite, packages):
+    check(
+        *("unshare", "--pid", "--mount-proc", "--fork", "--kill-child"),
+        *(
+            "mmdebstrap",
+            "--variant=minbase",
+            "--dpkgopt=force-unsafe-io",
+            f"--include={packages}",
+            suite,
+            tree,
+        ),
+    )
+
+
+def _download_wheels(tree, *groups):
+    """Resolve each group of requirements alone, for the targets' Python and glibc."""
+    platforms = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 37))]
+    for requirements in groups:
+        check(
+            *(sys.executable, "-m", "pip", "download", "--quiet", "--no-cache-dir", "--only-binary=:all:"),
+            *("--python-version=3.11", *(f"--platform={platform}_x86_64" for platform in platforms)),
+            *("--dest", f"{tree}{WHEEL_FOLDER}", *requirements),
+        )
+
+
+def _make_debs(tree, releases, driver_version, _source):
+    debs.make_repository(Path(f"{tree}{DEB_FOLDER}"), releases, driver_version)
+
+
+DEBIAN = Layer(
+    "debian",
+    fetch=_bootstrap,
+    inputs=(
+        "bookworm",
+        "g++ make cmake ninja-build python3-venv python3-dev openssh-server sudo systemd-sysv dbus lxc "
+        "procps zsh tcsh busybox",
+    ),
+)
+
+WHEELS = Layer(
+    "wheels",
+    fetch=_download_wheels,
+    inputs=((TORCH_WHEEL, FLASHINFER_WHEEL, f"{TOOLKIT_WHEEL}==13.0.3"), (f"{TOOLKIT_WHEEL}==13.2.1",)),
+    files=(("/etc/pip.conf", f"[global]\nno-index = true\nfind-links = {WHEEL_FOLDER}\n"),),
+)
+
+DEBS = Layer(
+    "debs",
+    parents=(DEBIAN,),
+    fetch=_make_debs,
+    inputs=(RELEASES, DRIVER_VERSION, Path(debs.__file__).read_text()),
+    files=(("/etc/apt/sources.list", f"deb [trusted=yes] file:{DEB_FOLDER} ./\n"),),
+    script="apt-get update",
+)
+
+#: Under every target: Debian with no identity, whose apt and pip work offline.
+BASE = Layer(
+    "base",
+    parents=(DEBS, WHEELS),
+    script="""
+        rm -f /etc/ssh/ssh_host_* /etc/hostname /etc/resolv.conf
+        # A container starts only what it needs, and nothing that would configure the machine's kernel.
+        rm -r /etc/systemd/system/timers.target.wants
+        systemctl disable ssh lxc lxc-net lxc-monitord
+        systemctl mask getty.target systemd-binfmt systemd-sysctl systemd-modules-load systemd-random-seed \\
+            systemd-pstore systemd-journald-audit.socket proc-sys-fs-binfmt_misc.automount \\
+            sys-kernel-config.mount sys-kernel-debug.mount sys-kernel-tracing.mount
+    """,
+)
+
+#: The stand-in for the NVIDIA driver's user space. `load-nvidia` adds what its kernel module would show.
+DRIVER = Layer(
+    "driver",
+    parents=(DEBIAN,),
+    files=(
+        ("/usr/bin/nvidia-smi", _standin("nvidia-smi")),
+        ("/usr/sbin/load-nvidia", _standin("load-nvidia")),
+        ("/usr/src/driver.c", _standin("driver.c")),
+    ),
+    script=f"""
+        cd /usr/lib/x86_64-linux-gnu
+        for library in libcuda libnvidia-ml; do
+            cc -shared -fPIC -Wl,-soname,$library.so.1 -o $library.so.{DRIVER_VERSION} /usr/src/driver.c
+            ln -s $library.so.{DRIVER_VERSION} $library.so.1
+        done
+        rm /usr/src/driver.c
+    """,
+)
+
+PROXMOX = Layer("proxmox", files=(("/usr/sbin/pct", _standin("pct")),))
+
+
+def toolkits(*releases):
+    """`cuda-toolkit-X-Y` from apt for each release. It holds dpkg's database, so a target takes only one."""
+    *earlier, last = releases
+    return Layer(
+        "cuda-" + "-".join(releases),
+        parents=(toolkits(*earlier) if earlier else DEBS,),
+        script=f"apt-get install --yes cuda-toolkit-{last.replace('.', '-')}",
+    )
+
+
+def pip_install(name, parent, requirements):
+    """`parent`, after pip has installed `requirements` (shell words) into the venv."""
+    return Layer(name, parents=(parent,), script=f"{VENV}/bin/pip install --no-compile {requirements}")
+
+
+# Byte-compiling everything takes minutes. One import compiles just what the builds will use.
+TORCH = Layer(
+    "torch",
+    parents=(DEBIAN, WHEELS),
+    script=f"""
+        python3 -m venv {VENV}
+        {VENV}/bin/pip install --no-compile {TORCH_WHEEL}
+        {VENV}/bin/python -c 'import torch.utils.cpp_extension, torch.utils.collect_env'
+    """,
+)
+
+FLASHINFER = Layer(
+    "flashinfer",
+    parents=(TORCH,),
+    script=f"""
+        {VENV}/bin/pip install --no-compile {FLASHINFER_WHEEL}
+        FLASHINFER_WORKSPACE_BASE=/run {VENV}/bin/python -c 'import flashinfer'
+    """,
+)
+
+#: The toolkit in wheels, of the release that torch pins, as pip leaves it: with no link names.
+PIP_TOOLKIT = pip_install("pip-toolkit", FLASHINFER, f"'{TOOLKIT_WHEEL}==13.0.3'")
