@@ -1,0 +1,125 @@
+"""The inventory file's format, lenient about how a value is spelled and strict about what it means."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from fleetcuda import hostsets
+from fleetcuda.errors import did_you_mean
+from fleetcuda.tomlfile import FormatVersion, Table, as_list, one_of
+
+_JUMP_HOP = r"(?:ssh://)?(?:[^\s,]+@)?(?:\[[\w:.%]+\]|\w[\w.-]*)(?::\d{1,5})?"
+
+
+def _matching(pattern: str, what: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f'"{value[:80]}" is not {what}')
+        return value
+
+    return AfterValidator(check)
+
+
+def _words(value: Any) -> list[Any]:
+    """A list, or one string of words such as "a, b"."""
+    return re.findall(r"[^\s,;]+", value) if isinstance(value, str) else as_list(value)
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number, not true or false")
+    return value
+
+
+def _host_names(pattern: str) -> str:
+    hostsets.size(pattern)
+    shapes = [re.sub(r"\[.*?\]", "0", each) for each in hostsets.split(pattern)]
+    if not shapes or not all(re.fullmatch(r"\w[\w.:-]{0,252}", each) for each in shapes):
+        raise ValueError(
+            f'"{pattern[:80]}" is not a host name: use letters, digits, ".", "-" and ranges like [01-16]'
+        )
+    return pattern
+
+
+def _compute_capability(value: Any) -> str:
+    """12.0, "12.0f", "sm_120" and 120 all mean "12.0"."""
+    match = re.fullmatch(r"(?:sm|compute)?[_-]?(\d{1,3})(?:\.(\d))?[af]?(?:\+ptx)?", str(value).strip().lower())
+    if match:
+        number, minor = int(match[1]), int(match[2] or 0)
+        major, minor = divmod(number, 10) if number >= 30 and not minor else (number, minor)
+        if 3 <= major < 30:
+            return f"{major}.{minor}"
+    raise ValueError(f'"{value}" is not a compute capability; write it like "12.0" or "sm_120"')
+
+
+def _containers(value: Any) -> list[Any]:
+    """Ids, ranges of ids, "all" and tables, as a list of tables. "all" is the table without an id."""
+    tables: list[Any] = []
+    for item in _words(value):
+        if isinstance(item, dict) and "id" not in item:
+            raise ValueError("a container's table needs an id, as in { id = 200 }")
+        if not isinstance(item, str):
+            tables.append(item if isinstance(item, dict) else {"id": item})
+        elif item.strip().lower() == "all":
+            tables.append({})
+        elif re.fullmatch(r"[\d\s,\[\]-]+", item):
+            tables += [{"id": number} for number in hostsets.expand(f"[{item.strip('[] ')}]")]
+        else:
+            raise ValueError(f'"{item}" is neither a container id nor "all".{did_you_mean(item, ["all"])}')
+        if len(tables) > hostsets.MAX_TARGETS:
+            raise ValueError(f"more containers than the limit of {hostsets.MAX_TARGETS:,} targets")
+    return tables
+
+
+Label = Annotated[str, _matching(r"[^\x00-\x1f]+", "a name")]
+UserName = Annotated[str, _matching(r"\w[\w.@$\\-]*", "a user name")]
+UnitName = Annotated[str, _matching(r"\w[\w.@:\\-]*", "the name of a systemd service")]
+Address = Annotated[str, _matching(r"[\w\[{:](?:[\w.:%/{}\[\]-]|, *)*", "a host name or IP address")]
+Jump = Annotated[str, _matching(rf"{_JUMP_HOP}(?:, *{_JUMP_HOP})*", "a jump host like user@bastion:22")]
+LocalPath = Annotated[str, _matching(r"[^\x00-\x1f]+", "a path")]
+RemotePath = Annotated[str, _matching(r"~?/[^\x00-\x1f]*", 'a path that starts with "/" or "~/"')]
+Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_not_boolean)]
+ContainerId = Annotated[int, Field(ge=100, le=999_999_999), BeforeValidator(_not_boolean)]
+Arch = Annotated[str, BeforeValidator(_compute_capability)]
+
+
+def _labels(value: Any) -> Any:
+    return hostsets.split(value) if isinstance(value, str) else as_list(value)
+
+
+class TargetKeys(Table):
+    groups: Annotated[tuple[Label, ...], BeforeValidator(_labels)] = ()
+    services: Annotated[tuple[UnitName, ...], BeforeValidator(_words)] = ()
+    python: Annotated[tuple[RemotePath, ...], BeforeValidator(as_list)] = ()
+    users: Annotated[tuple[UserName, ...], BeforeValidator(_words)] = ()
+    gpu_arch: Annotated[tuple[Arch, ...], BeforeValidator(_words)] = ()
+
+
+class ContainerEntry(TargetKeys):
+    id: ContainerId | None = None
+
+
+class HostKeys(TargetKeys):
+    address: Address | None = None
+    rack: Label | None = None
+    transport: Annotated[str, one_of("ssh", "local")] = "ssh"
+    user: UserName | None = None
+    port: Port | None = None
+    identity_file: LocalPath | None = None
+    known_hosts: LocalPath | None = None
+    ssh_config: LocalPath | None = None
+    jump: Jump | None = None
+    sudo: bool = False
+    containers: Annotated[tuple[ContainerEntry, ...], BeforeValidator(_containers)] = ()
+
+
+class HostEntry(HostKeys):
+    name: Annotated[str, AfterValidator(_host_names)]
+
+
+class InventoryFile(Table):
+    version: FormatVersion = 1
+    name: Annotated[str, Field(min_length=1)] | None = None
+    defaults: HostKeys = HostKeys()
+    hosts: Annotated[tuple[HostEntry, ...], BeforeValidator(as_list)] = ()

@@ -1,0 +1,117 @@
+"""The user's keys and certificates, from files and the agent, each loaded once."""
+
+import asyncio
+import copy
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import asyncssh
+from asyncssh import SSHAgentClient, SSHKeyPair
+
+from fleetcuda.remote.routes import Route
+
+AskSecret = Callable[[str], str]
+
+_DEFAULT_FILES = ("id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk")
+_AGENT_SECONDS = 5
+_PASSPHRASE_TRIES = 3
+_UNREADABLE = (OSError, ValueError)
+
+
+@dataclass
+class Credentials:
+    """Keys in the order to offer them, and why others could not be used."""
+
+    keys: list[SSHKeyPair] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+class Keyring:
+    def __init__(self, ask_passphrase: AskSecret | None) -> None:
+        self._ask_passphrase = ask_passphrase
+        self._agents: list[SSHAgentClient] = []
+        self._agent_keys: dict[str, list[SSHKeyPair]] = {}
+        self._files: dict[Path, Credentials] = {}
+
+    async def credentials(self, route: Route) -> Credentials:
+        """Named keys come first: sshd allows six tries, which a full agent would use up."""
+        in_agent = await self._keys_in_agent(route)
+        others = [] if route.setting("IdentitiesOnly") else in_agent
+        defaults = [Path.home() / ".ssh" / name for name in _DEFAULT_FILES]
+        found = Credentials()
+        for path in route.identity_files or filter(Path.exists, defaults):
+            worth_asking = bool(route.identity_files) or not (others or found.keys)
+            loaded = self._identity(path, in_agent, worth_asking)
+            certificates = [f"{path}-cert.pub", *route.setting("CertificateFile", [])]
+            found.keys += _certified(loaded.keys, certificates) + loaded.keys
+            found.problems += loaded.problems
+        others = _certified(others, route.setting("CertificateFile", [])) + others
+        ordered = found.keys + others if route.identity_files else others + found.keys
+        found.keys = list({key.public_data: key for key in ordered}.values())
+        return found
+
+    async def close(self) -> None:
+        for agent in self._agents:
+            agent.close()
+            await agent.wait_closed()
+
+    async def _keys_in_agent(self, route: Route) -> list[SSHKeyPair]:
+        socket = route.setting("IdentityAgent", "SSH_AUTH_SOCK") or ""
+        if socket == "SSH_AUTH_SOCK" or socket.startswith("$"):
+            socket = os.environ.get(socket.lstrip("$"), "")
+        if socket not in self._agent_keys:
+            self._agent_keys[socket] = []
+            if socket:
+                agent = SSHAgentClient(str(_home_expanded(socket)))
+                self._agents.append(agent)
+                with suppress(*_UNREADABLE):
+                    self._agent_keys[socket] = list(await asyncio.wait_for(agent.get_keys(), _AGENT_SECONDS))
+        return self._agent_keys[socket]
+
+    def _identity(self, path: Path, in_agent: list[SSHKeyPair], worth_asking: bool) -> Credentials:
+        if in_agent and (public := _public_half(path)):
+            if held := [key for key in in_agent if key.key_public_data == public]:
+                return Credentials(held)
+        if path not in self._files:
+            self._files[path] = self._load(path, self._ask_passphrase if worth_asking else None)
+        return self._files[path]
+
+    def _load(self, path: Path, ask: AskSecret | None) -> Credentials:
+        passphrase = None
+        for tries_left in range(_PASSPHRASE_TRIES, -1, -1):
+            try:
+                return Credentials(list(asyncssh.load_keypairs(asyncssh.read_private_key(path, passphrase))))
+            except OSError as error:
+                return Credentials(problems=[f"{path}: {error.strerror}"])
+            except ValueError as error:
+                if passphrase is None and "passphrase" not in str(error).lower():
+                    return Credentials(problems=[f"{path} is not a private key"])
+            if not (ask and tries_left and (passphrase := ask(f"Passphrase for {path} (Enter to skip): "))):
+                break
+        return Credentials(problems=[f"{path} is encrypted and not in the agent (ssh-add it)"])
+
+
+def _public_half(path: Path) -> bytes | None:
+    for candidate in (f"{path}.pub", path):
+        with suppress(*_UNREADABLE):
+            return asyncssh.read_public_key(candidate).public_data
+    return None
+
+
+def _certified(keys: list[SSHKeyPair], certificate_files: list[str]) -> list[SSHKeyPair]:
+    certified = []
+    for name in certificate_files:
+        with suppress(*_UNREADABLE):
+            certificate = asyncssh.read_certificate(_home_expanded(name))
+            for key in keys:
+                if key.public_data == certificate.key.public_data:
+                    certified.append(copy.copy(key))
+                    certified[-1].set_certificate(certificate)
+    return certified
+
+
+def _home_expanded(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 - unlike Path.expanduser, it never raises

@@ -1,0 +1,109 @@
+"""Works out how to reach a host from the inventory and the user's SSH config."""
+
+import getpass
+import os
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, cast
+
+from asyncssh.config import ConfigParseError, SSHClientConfig
+
+from fleetcuda.inventory import Host
+from fleetcuda.remote.transport import UnreachableError
+
+SYSTEM_CONFIG = Path("/etc/ssh/ssh_config")
+_USER_KNOWN_HOSTS = ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"]
+_SYSTEM_KNOWN_HOSTS = ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"]
+_MAX_HOPS = 8
+_HOP = re.compile(r"(?:ssh://)?(?:(?P<user>.+)@)?(?P<host>\[.+\]|[^:]+)(?::(?P<port>\d+))?")
+
+
+class _Config(SSHClientConfig):
+    """Adds the Match conditions of newer OpenSSH, on which asyncssh would refuse the whole file."""
+
+    def _match_val(self, match: str) -> object:
+        newer = {"sessiontype": "exec", "command": "sh -s", "version": "fleetcuda"}
+        return newer.get(match) or super()._match_val(match)
+
+
+@dataclass(frozen=True)
+class Route:
+    """Equal routes lead to the same account on the same sshd, so a jump host's connection is shared."""
+
+    alias: str
+    hostname: str
+    port: int
+    user: str
+    identity_files: tuple[Path, ...]
+    known_hosts: tuple[Path, ...]
+    record_new_keys_in: Path | None
+    via: "Route | None"
+    config: SSHClientConfig = field(compare=False)
+
+    def setting(self, keyword: str, default: Any = None) -> Any:
+        return self.config.get(keyword, default)
+
+
+def find_route(host: Host, depth: int = 0) -> Route:
+    """Raises UnreachableError where the configuration cannot work."""
+    if depth > _MAX_HOPS:
+        raise UnreachableError("the jump hosts in the SSH config form a loop")
+    if host.identity_file and not host.identity_file.is_file():
+        raise UnreachableError(f"identity_file {host.identity_file} does not exist")
+    config = _read_config(host)
+    hostname = str(config.get("Hostname") or host.address)
+    port = cast(int, config.get("Port", 22))
+    user = str(config.get("User") or getpass.getuser())
+    if not 0 < port < 65536:
+        raise UnreachableError(f"{port} is not a port")
+
+    def paths(keyword: str, default: list[str]) -> list[Path]:
+        tokens = {"%h": hostname, "%n": host.address, "%p": str(port), "%r": user, "%d": "~", "%%": "%"}
+        names = cast(list[str], config.get(keyword, default))
+        expanded = (re.sub("%.", lambda token: tokens.get(token[0], token[0]), name) for name in names)
+        return [Path(os.path.expanduser(name)) for name in expanded]  # noqa: PTH111 - never raises
+
+    own_files = [host.known_hosts] if host.known_hosts else paths("UserKnownHostsFile", _USER_KNOWN_HOSTS)
+    return Route(
+        alias=host.address,
+        hostname=hostname,
+        port=port,
+        user=user,
+        identity_files=tuple(filter(None, [host.identity_file, *paths("IdentityFile", [])])),
+        known_hosts=(*own_files, *paths("GlobalKnownHostsFile", _SYSTEM_KNOWN_HOSTS)),
+        record_new_keys_in=next((path for path in own_files if path != Path(os.devnull)), None),
+        via=_jump_route(host, config, depth),
+        config=config,
+    )
+
+
+def _jump_route(host: Host, config: SSHClientConfig, depth: int) -> Route | None:
+    jump = host.jump or cast(str | None, config.get("ProxyJump"))
+    if not jump or jump.lower() == "none":
+        return None
+    earlier, _, last = jump.rpartition(",")
+    if not (hop := _HOP.fullmatch(last.strip())):
+        raise UnreachableError(f'"{jump}" is not a jump host like user@bastion:22')
+    address, port = hop["host"].strip("[]"), int(hop["port"]) if hop["port"] else None
+    if not earlier and address == host.address and (port or 22) == config.get("Port", 22):
+        return None  # a setting for all hosts also matches the bastion itself
+    return find_route(replace(host, address=address, user=hop["user"], port=port, jump=earlier), depth + 1)
+
+
+def _read_config(host: Host) -> SSHClientConfig:
+    """Like ssh: the named file alone, or else the user's and then the system's."""
+    usual = [Path.home() / ".ssh/config", SYSTEM_CONFIG]
+    files = [host.ssh_config] if host.ssh_config else [path for path in usual if os.access(path, os.R_OK)]
+
+    def load(final: bool) -> SSHClientConfig:
+        asked = (getpass.getuser(), host.user or (), host.address, host.port or ())
+        return cast(SSHClientConfig, _Config.load(None, files, False, False, final, *asked))
+
+    try:
+        config = load(final=False)
+        return load(final=True) if config.has_match_final() else config
+    except OSError as error:
+        raise UnreachableError(f"cannot read SSH config {error.filename}: {error.strerror}") from None
+    except (ConfigParseError, UnicodeDecodeError) as error:
+        raise UnreachableError(f"bad SSH config: {error}") from None

@@ -1,0 +1,110 @@
+"""What SSH and local execution have in common: feed `sh -s`, and read its output within limits."""
+
+import asyncio
+import re
+from collections.abc import Coroutine
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Protocol
+
+_CHUNK = 1 << 16
+_MARKER_REACH = 128
+_LAST_WORDS_SECONDS = 1
+
+
+class UnreachableError(Exception):
+    """Nothing ran on the target.
+
+    The reason names no host, so that equal failures fold into one row. The detail may.
+    """
+
+    def __init__(self, reason: str, detail: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.detail = detail
+
+
+class ContainerStoppedError(Exception):
+    """The container exists and is not running, which is not a failure."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 30
+    silent_seconds: float = 30
+    output_bytes: int = 16 << 20
+
+
+class Reader(Protocol):
+    async def read(self, n: int = ..., /) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class Streams:
+    stdout: Reader
+    stderr: Reader
+
+
+class Transport(Protocol):
+    def shell(self, script: bytes) -> AbstractAsyncContextManager[Streams]:
+        """Start `sh -s` on the script. Leaving the context closes the streams."""
+
+
+@dataclass
+class Output:
+    stdout: bytearray = field(default_factory=bytearray)
+    stderr: bytearray = field(default_factory=bytearray)
+    cut_short: str | None = None
+
+
+class _FloodError(Exception):
+    pass
+
+
+async def collect(transport: Transport, script: bytes, limits: Limits, end: re.Pattern[bytes]) -> Output:
+    """Read until `end` or the end of output. Waiting for the latter alone would let a stray child hold us."""
+    output = Output()
+
+    async def read(reader: Reader, buffer: bytearray) -> None:
+        while chunk := await reader.read(_CHUNK):
+            buffer += chunk
+            if not silence.expired():
+                silence.reschedule(asyncio.get_running_loop().time() + limits.silent_seconds)
+            if len(output.stdout) + len(output.stderr) > limits.output_bytes:
+                raise _FloodError
+            if end.search(buffer, max(0, len(buffer) - len(chunk) - _MARKER_REACH)):
+                return
+
+    try:
+        async with (
+            asyncio.timeout(limits.seconds) as deadline,
+            asyncio.timeout(limits.silent_seconds) as silence,
+            transport.shell(script) as streams,
+        ):
+            await _read_both(read(streams.stdout, output.stdout), read(streams.stderr, output.stderr))
+    except TimeoutError:
+        output.cut_short = (
+            f"did not finish within {limits.seconds:g} s"
+            if deadline.expired()
+            else f"hung: no output for {limits.silent_seconds:g} s"
+        )
+    except _FloodError:
+        output.cut_short = f"flooded: sent more than {limits.output_bytes / (1 << 20):g} MiB"
+    except ConnectionError:
+        output.cut_short = "the connection was lost"
+    return output
+
+
+async def _read_both(stdout: Coroutine[None, None, None], stderr: Coroutine[None, None, None]) -> None:
+    """Ends with standard output, allowing the last words on standard error a moment to arrive."""
+    main, side = asyncio.create_task(stdout), asyncio.create_task(stderr)
+    try:
+        done, _ = await asyncio.wait([main, side], return_when=asyncio.FIRST_COMPLETED)
+        if main not in done:
+            side.result()
+        await main
+        await asyncio.wait([side], timeout=_LAST_WORDS_SECONDS)
+    finally:
+        main.cancel()
+        side.cancel()
+        await asyncio.gather(main, side, return_exceptions=True)

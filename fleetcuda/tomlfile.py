@@ -1,0 +1,155 @@
+"""Reads the TOML files that people write into models, with errors that name file, place and cause."""
+
+import json
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, NoReturn, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from fleetcuda.errors import InputError, did_you_mean
+from fleetcuda.text import printable
+
+MAX_BYTES = 16 * 1024 * 1024
+_MAX_ERRORS_SHOWN = 10
+
+Place = tuple[str | int, ...]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Table(BaseModel):
+    """A TOML table in which an unknown key is a typo."""
+
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                hint = did_you_mean(key, cls.model_fields) or f" Known keys: {', '.join(cls.model_fields)}."
+                raise PydanticCustomError("unknown_key", "unknown key.{hint}", {"key": key, "hint": hint})
+        return data
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def one_of(*choices: str) -> BeforeValidator:
+    def check(value: Any) -> str:
+        word = str(value).strip().lower()
+        if word not in choices:
+            raise ValueError(f'"{value}" is not one of {", ".join(choices)}.{did_you_mean(word, choices)}')
+        return word
+
+    return BeforeValidator(check)
+
+
+def _readable_version(version: int) -> int:
+    if version != 1:
+        raise ValueError(f"this is format version {version}, and this fleetcuda reads version 1")
+    return version
+
+
+FormatVersion = Annotated[int, AfterValidator(_readable_version)]
+
+
+@dataclass(frozen=True)
+class TomlFile:
+    path: Path
+    text: str
+
+    @classmethod
+    def read(cls, path: Path) -> "TomlFile":
+        return cls(path, read_text(path))
+
+    def parse(self, model: type[Model]) -> Model:
+        try:
+            return model.model_validate(tomllib.loads(self.text))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(self._describe_syntax(str(error))) from None
+        except RecursionError:
+            raise InputError(f"{self.path}: not valid TOML: nested too deeply") from None
+        except ValidationError as error:
+            problems = [self._describe(*_explain(each)) for each in error.errors()[:_MAX_ERRORS_SHOWN]]
+            raise InputError("\n".join(problems)) from None
+        except ValueError as error:
+            raise InputError(f"{self.path}: not valid TOML: {error}") from None
+
+    def refuse(self, place: Place, cause: str) -> NoReturn:
+        raise InputError(self._describe(place, cause))
+
+    def resolve(self, path: str) -> Path:
+        """A path written in the file: relative to the file, wherever the command was started."""
+        try:
+            return self.path.resolve().parent / Path(path).expanduser()
+        except RuntimeError:
+            raise InputError(f'{self.path}: "{path}" is in the home of an unknown user') from None
+
+    def _describe(self, place: Place, cause: str) -> str:
+        line = self._line_of(place)
+        dotted = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place)
+        where = f"{self.path}:{line}" if line else str(self.path)
+        return printable(": ".join(filter(None, [where, dotted.lstrip("."), cause])))
+
+    def _describe_syntax(self, message: str) -> str:
+        position = re.search(r" \(at line (\d+), column (\d+)\)", message)
+        if not position:
+            return f"{self.path}: not valid TOML: {message}"
+        line = self.text.split("\n")[int(position[1]) - 1]
+        hint = ""
+        if re.search("[\u2018\u2019\u201c\u201d]", line):
+            hint = ' Use plain quotes ("), not typographic ones.'
+        elif message.startswith(("Invalid value", "Expected newline")) and not set("\"'") & set(line):
+            hint = " Text needs quotes around it."
+        cause = message[: position.start()]
+        where = f"{self.path}:{position[1]}:{position[2]}"
+        return f"{where}: not valid TOML: {cause}.{hint}\n    {printable(line.strip()[:200])}"
+
+    def _line_of(self, place: Place) -> int | None:
+        """tomllib keeps no positions, so follow the place through headers and keys in the text."""
+        offset = None
+        for key, following in zip(place, (*place, None)[1:], strict=True):
+            if isinstance(key, int):
+                continue
+            name = re.escape(key)
+            pattern = rf"""^[ \t]*\[+[\w. ]*\b{name}[ \]]|^[^#\n]*?(?<![\w-])["']?{name}["']?[ \t]*="""
+            hits = list(re.compile(pattern, re.MULTILINE).finditer(self.text, offset or 0))
+            headers = [hit for hit in hits if hit[0].lstrip().startswith("[[")]
+            if isinstance(following, int) and following < len(headers):
+                hits = headers[following:]
+            if hits:
+                offset = hits[0].start()
+        return None if offset is None else self.text.count("\n", 0, offset) + 1
+
+
+def read_text(path: Path) -> str:
+    """The text of a file, whichever encoding and line endings the editor chose."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if len(raw) > MAX_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _explain(error: ErrorDetails) -> tuple[Place, str]:
+    place, kind = error["loc"], error["type"]
+    if kind == "unknown_key":
+        return (*place, error["ctx"]["key"]), error["msg"]
+    if kind == "missing":
+        return place[:-1], f'"{place[-1]}" is missing'
+    if kind == "value_error":
+        return place, str(error["ctx"]["error"])
+    expected = "should be a table" if kind == "model_type" else error["msg"].removeprefix("Input ")
+    return place, f"{expected}, but is {json.dumps(error['input'], default=str, ensure_ascii=False)[:80]}"
