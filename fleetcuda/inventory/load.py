@@ -47,8 +47,7 @@ def _targets(file: TomlFile, index: int, entry: HostEntry) -> Iterator[Target]:
     except ValueError as error:
         file.refuse(("hosts", index, "address"), str(error))
     identity_file, known_hosts, ssh_config = (
-        file.resolve(path) if path else None
-        for path in (entry.identity_file, entry.known_hosts, entry.ssh_config)
+        file.resolve(path) if path else None for path in (entry.identity_file, entry.known_hosts, entry.ssh_config)
     )
     keys = {key: getattr(entry, key) for key in TargetKeys.model_fields}
     unlisted = any(container.id is None for container in entry.containers)

@@ -37,7 +37,7 @@ class _Term:
 
     def may_match_inside(self, node: Target) -> bool:
         """Could this term match a container that only the node can tell us about?"""
-        if self.kind or not node.has_unlisted_containers:
+        if self.kind in ("group", "rack") or not node.has_unlisted_containers:
             return False
         return any(name.startswith(f"{node.name}/") for name in self.names) or any(
             "/" in glob and fnmatchcase(node.name, glob.partition("/")[0]) for glob in self.globs
@@ -46,7 +46,8 @@ class _Term:
 
 def _labels(target: Target, kind: str | None) -> list[str]:
     groups, racks = list(target.groups), [target.rack] if target.rack else []
-    return {"group": groups, "rack": racks, None: [target.name, target.host.name, *groups, *racks]}[kind]
+    anything = [target.name, target.host.name, *groups, *racks]
+    return {"group": groups, "rack": racks, "target": [target.name], None: anything}[kind]
 
 
 class Selection:
@@ -62,6 +63,13 @@ class Selection:
                 side = self._excluded if term.startswith("!") else self._included
                 side.append(_Term.parse(term.removeprefix("!")))
 
+    @classmethod
+    def exactly(cls, *names: str) -> "Selection":
+        """These targets, and not the containers of those that are nodes."""
+        selection = cls()
+        selection._included = [_Term(name, "target", frozenset([name]), ()) for name in names]
+        return selection
+
     def selects(self, target: Target) -> bool:
         wanted = not self._included or any(term.matches(target) for term in self._included)
         return wanted and not self._excludes(target)
@@ -70,7 +78,9 @@ class Selection:
         """Must this node be asked for its containers?"""
         if not node.has_unlisted_containers or self._excludes(node):
             return False
-        return self.selects(node) or any(term.may_match_inside(node) for term in self._included)
+        return not self._included or any(
+            term.may_match_inside(node) or (term.kind != "target" and term.matches(node)) for term in self._included
+        )
 
     def check(self, targets: Sequence[Target]) -> None:
         """Refuse a term that matches nothing, even an exclusion: it is a typo, and would widen a fix."""
@@ -79,7 +89,7 @@ class Selection:
                 known = {label for target in targets for label in _labels(target, term.kind)}
                 what = term.kind or "target, group or rack"
                 hint = did_you_mean(re.sub(r"^(@|group:|rack:)", "", term.text), known)
-                raise InputError(f'--limit: "{term.text}" matches no {what}.{hint}')
+                raise InputError(f'"{term.text}" matches no {what}.{hint}')
         if not any(self.selects(target) or self.looks_inside(target) for target in targets):
             raise InputError("--limit: the exclusions leave no target")
 

@@ -51,9 +51,7 @@ class Dialer:
         self._keyring = keyring
         self._host_keys = host_keys
         self._connect_seconds = connect_seconds
-        self._handshakes: dict[object, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(HANDSHAKES_PER_SSHD)
-        )
+        self._handshakes: dict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(HANDSHAKES_PER_SSHD))
         self._jump_turns: dict[Route, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._jumps: dict[Route, SSHClientConnection | UnreachableError] = {}
 

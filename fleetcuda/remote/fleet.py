@@ -57,10 +57,14 @@ class Fleet:
                     await self._keyring.credentials(route)
                     route = route.via
 
+    def slot(self) -> asyncio.Semaphore:
+        """Hold this while connected to a host."""
+        return self._slots
+
     @asynccontextmanager
     async def connect(self, host: Host) -> AsyncIterator[Node]:
-        """Waits for a free slot. Raises UnreachableError."""
-        async with self._slots, self._transport(host) as transport:
+        """Raises UnreachableError."""
+        async with self._transport(host) as transport:
             password, slots = self._settings.sudo_password, self._settings.per_node
             yield Node(transport, sudo=host.sudo, sudo_password=password, slots=slots)
 

@@ -61,9 +61,7 @@ class HostKeys:
                 f"{offered}. If that is right, remove the old key with ssh-keygen -R '{known.name}'",
             )
         if not self._accept_new:
-            raise UnreachableError(
-                "unknown host key: add it to known_hosts, or use --accept-new-host-keys", offered
-            )
+            raise UnreachableError("unknown host key: add it to known_hosts, or use --accept-new-host-keys", offered)
         self._record(route, known.name, key)
 
     def _record(self, route: Route, name: str, key: SSHKey) -> None:

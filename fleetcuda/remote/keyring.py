@@ -72,9 +72,9 @@ class Keyring:
         return self._agent_keys[socket]
 
     def _identity(self, path: Path, in_agent: list[SSHKeyPair], worth_asking: bool) -> Credentials:
-        if in_agent and (public := _public_half(path)):
-            if held := [key for key in in_agent if key.key_public_data == public]:
-                return Credentials(held)
+        public = _public_half(path) if in_agent else None
+        if held := [key for key in in_agent if key.key_public_data == public]:
+            return Credentials(held)
         if path not in self._files:
             self._files[path] = self._load(path, self._ask_passphrase if worth_asking else None)
         return self._files[path]

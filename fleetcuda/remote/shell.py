@@ -1,4 +1,4 @@
-"""Builds shell text. The only place that quotes for a shell.
+"""Builds the shell text that runs on targets. All quoting for their shells happens here.
 
 The SSH command is always `sh -s`, which every login shell understands. sudo and pct are layers
 inside the script, each feeding the next through the builtin `printf`, so neither the script nor

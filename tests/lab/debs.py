@@ -88,9 +88,7 @@ class Toolkit:
         for stem, (sources, depends) in COMPONENTS.items():
             records = [self.records[source] for source in sources.split()]
             files = {f"{self.home}/{path}": self.prefix / path for path in self._kept(records)}
-            debs[stem] = Deb(
-                self._name(stem), records[0]["version"], [common.name, *self._names(depends)], files
-            )
+            debs[stem] = Deb(self._name(stem), records[0]["version"], [common.name, *self._names(depends)], files)
         debs["cuda-nvcc"].files[f"{self.home}/bin/nvcc.profile"] = self._nvcc_profile()
         debs["cuda-cudart"].files |= {
             f"etc/ld.so.conf.d/{self._name('cuda')}.conf": f"/{self.home}/{TARGET}/lib\n",

@@ -1,0 +1,3 @@
+from fleetcuda.cli import main
+
+main()

@@ -1,0 +1,43 @@
+"""The command line: a module per command, arguments in and an exit code out."""
+
+import io
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from fleetcuda.cli import explain, init, script, show, survey, validate
+from fleetcuda.cli.exits import Exit
+from fleetcuda.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (survey.survey, show.show, explain.explain, init.init, validate.validate, script.script):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"fleetcuda {version('fleetcuda')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _fleetcuda(
+    _: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Find the true cause of broken CUDA toolchains across a fleet."""
+
+
+def main() -> None:
+    # What a host sends need not fit the terminal's encoding.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="fleetcuda")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(Exit.BAD_INPUT)

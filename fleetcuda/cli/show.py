@@ -1,0 +1,31 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from fleetcuda.cli.exits import FailOn, survey_exit
+from fleetcuda.cli.options import InventoryPath, ProbePlaybooks, Reach, TextFormat, TextOrJson, with_reach
+from fleetcuda.cli.surveying import run_survey
+from fleetcuda.inventory import Selection, load_inventory
+from fleetcuda.probe import load_probes
+from fleetcuda.report.console import make_console
+from fleetcuda.report.formats import survey_json
+from fleetcuda.report.target import print_target
+
+
+@with_reach
+def show(
+    reach: Reach,
+    inventory: InventoryPath,
+    target: Annotated[str, typer.Argument(help="A host such as gpu01, or a container such as pve1/200.")],
+    playbook: ProbePlaybooks = None,
+    output_format: TextOrJson = TextFormat.TEXT,
+) -> None:
+    """Show one target in full, with who picks which compiler and why."""
+    probes = load_probes(playbook or (), reach.probe_timeout)
+    results = run_survey(load_inventory(inventory), Selection.exactly(target), probes, reach)
+    if output_format is TextFormat.JSON:
+        sys.stdout.write(survey_json(results, probes))
+    else:
+        print_target(make_console(), results[0])
+    raise typer.Exit(survey_exit(results, FailOn.ERROR))

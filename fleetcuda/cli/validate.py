@@ -1,0 +1,23 @@
+import sys
+
+from fleetcuda import hostsets
+from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks
+from fleetcuda.inventory import Selection, load_inventory
+from fleetcuda.probe import load_probes
+from fleetcuda.text import count
+
+
+def validate(inventory: InventoryPath, limit: Limit = None, playbook: ProbePlaybooks = None) -> None:
+    """Check an inventory, and show what it selects, without connecting."""
+    targets, selection = load_inventory(inventory).targets, Selection(limit or ())
+    selection.check(targets)
+    load_probes(playbook or ())
+    selected = list(filter(selection.selects, targets))
+    print(f"{inventory} is valid: {count(len(selected), 'target')}")
+    if selected:
+        print(f"  {hostsets.fold(target.name for target in selected)}")
+    if nodes := [target.name for target in targets if selection.looks_inside(target)]:
+        print(f"  and the containers found on {hostsets.fold(nodes)}")
+    files = {path for each in selected for path in (each.host.identity_file, each.host.ssh_config) if path}
+    for path in sorted(path for path in files if not path.is_file()):
+        print(f"warning: {path} does not exist on this machine", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Pure knowledge: version tables, and which nvcc, header and library each tool will pick."""

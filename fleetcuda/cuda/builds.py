@@ -1,0 +1,85 @@
+"""Every way in which a target would build: the shared ground for rules and for `show`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from fleetcuda.cuda.picks import Pick, Picker, Tool
+from fleetcuda.cuda.releases import Release, release
+from fleetcuda.cuda.workloads import Workload, find_workloads
+from fleetcuda.facts import CannotTellError, Facts, Toolkit
+
+_RUN_TIME_BUILDERS = {Tool.FLASHINFER, Tool.TORCH}
+
+
+@dataclass(frozen=True)
+class Build:
+    """One tool in one workload, with an nvcc that works."""
+
+    facts: Facts
+    workload: Workload
+    pick: Pick
+    toolkit: Toolkit
+    release: Release
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One workload on one target, and what each tool picks there."""
+
+    facts: Facts
+    workload: Workload
+    capabilities: tuple[str, ...]
+    picks: dict[Tool, Pick]
+    unknown: dict[Tool, str]
+
+    @property
+    def picker(self) -> Picker:
+        return Picker(self.facts, self.workload)
+
+    def uses(self, tool: Tool) -> bool:
+        """A person may run anything. A service that has torch or FlashInfer builds through those alone."""
+        builders = _RUN_TIME_BUILDERS & {*self.picks, *self.unknown}
+        return self.workload.kind == "login" or not builders or tool in builders
+
+    @cached_property
+    def builds(self) -> list[Build]:
+        """The working picks of the tools in use."""
+        return [build for tool in self.picks if self.uses(tool) and (build := self.build(tool))]
+
+    def build(self, tool: Tool) -> Build | None:
+        pick = self.picks.get(tool)
+        if not pick or not pick.nvcc or why_unusable(self.facts, pick):
+            return None
+        toolkit, version = self.facts.toolkit(pick.nvcc.toolkit), release(pick.nvcc.version)
+        return Build(self.facts, self.workload, pick, toolkit, version) if toolkit and version else None
+
+
+def find_scenes(facts: Facts, gpu_arch: tuple[str, ...] = ()) -> list[Scene]:
+    """`gpu_arch` is what to build for where there is no GPU to ask."""
+    seen = (gpu.compute_capability for gpu in facts.gpus or () if gpu.compute_capability)
+    capabilities = tuple(dict.fromkeys(seen)) or gpu_arch
+    scenes = []
+    for workload in find_workloads(facts):
+        picker = Picker(facts, workload)
+        picks, unknown = {}, {}
+        for tool in picker.tools():
+            try:
+                picks[tool] = picker.pick(tool)
+            except CannotTellError as error:
+                unknown[tool] = str(error)
+        scenes.append(Scene(facts, workload, capabilities, picks, unknown))
+    return scenes
+
+
+def why_unusable(facts: Facts, pick: Pick) -> str | None:
+    """What stops the picked nvcc from compiling anything at all."""
+    nvcc = pick.nvcc
+    if nvcc is None:
+        return None
+    if nvcc.failure:
+        return f"cannot run: {nvcc.failure}"
+    if nvcc.toolkit is None:
+        return "is a link or a copy outside its toolkit, so it finds neither its headers nor its parts"
+    toolkit = facts.toolkit(nvcc.toolkit)
+    missing = [part for part in ("cicc", "ptxas") if toolkit and part not in toolkit.parts]
+    return f"lacks {' and '.join(missing)}, which it runs for every kernel" if missing else None

@@ -1,0 +1,79 @@
+"""CUDA's header families: what each holds, who needs it, and which package brings it."""
+
+from dataclasses import dataclass
+
+from fleetcuda.cuda.picks import Tool
+from fleetcuda.cuda.releases import Release
+
+_EVERY_TOOL = frozenset(Tool)
+
+
+@dataclass(frozen=True)
+class Family:
+    """`needed_by` fail without it; `wanted_by` fail only for some of what they build."""
+
+    name: str
+    headers: tuple[str, ...]
+    deb: str
+    wheel_extra: str
+    conda: str
+    needed_by: frozenset[Tool] = frozenset()
+    wanted_by: frozenset[Tool] = frozenset()
+    since: Release | None = None
+
+    def system_package(self, manager: str | None, major: int, minor: int) -> str:
+        name = self.deb.replace("-dev", "-devel") if manager == "dnf" else self.deb
+        return f"{name}-{major}-{minor}"
+
+
+# All that `#include <curand_kernel.h>` pulls in. Only some of them being there fails one header at a time.
+_CURAND_PARTS = (
+    *("kernel", "discrete", "discrete2", "globals", "lognormal", "mrg32k3a", "mtgp32", "mtgp32_kernel"),
+    *("normal", "normal_static", "philox4x32_x", "poisson", "precalc", "uniform"),
+)
+_TORCH, _FLASHINFER = frozenset({Tool.TORCH}), frozenset({Tool.FLASHINFER})
+
+RUNTIME = Family(
+    "runtime",
+    ("cuda_runtime.h", "cuda_runtime_api.h", "cuda_fp16.h"),
+    "cuda-cudart-dev",
+    "cudart",
+    "cuda-cudart-dev",
+    _EVERY_TOOL,
+)
+CCCL = Family(
+    "CCCL",
+    ("nv/target",),
+    "cuda-cccl",
+    "cccl",
+    "cuda-cccl",
+    _TORCH | _FLASHINFER,
+    _EVERY_TOOL,
+    Release(12, 0),
+)
+CURAND = Family(
+    "cuRAND",
+    ("curand.h", *(f"curand_{part}.h" for part in _CURAND_PARTS)),
+    "libcurand-dev",
+    "curand",
+    "libcurand-dev",
+    _FLASHINFER,
+    _TORCH,
+)
+FAMILIES = (
+    RUNTIME,
+    Family("crt", ("crt/host_config.h", "crt/host_runtime.h"), "cuda-crt", "crt", "cuda-crt", _EVERY_TOOL),
+    CCCL,
+    CURAND,
+    Family("NVRTC", ("nvrtc.h",), "cuda-nvrtc-dev", "nvrtc", "cuda-nvrtc-dev", _FLASHINFER),
+    Family(
+        "cuBLAS",
+        ("cublas_v2.h", "cublasLt.h"),
+        "libcublas-dev",
+        "cublas",
+        "libcublas-dev",
+        _TORCH | _FLASHINFER,
+    ),
+    Family("cuSPARSE", ("cusparse.h",), "libcusparse-dev", "cusparse", "libcusparse-dev", _TORCH),
+    Family("cuSOLVER", ("cusolverDn.h",), "libcusolver-dev", "cusolver", "libcusolver-dev", _TORCH),
+)

@@ -1,0 +1,53 @@
+"""The headers and libraries that a build needs, and where it finds them."""
+
+from dataclasses import dataclass
+
+from fleetcuda.cuda.builds import Build
+from fleetcuda.cuda.headers import FAMILIES, Family
+from fleetcuda.cuda.picks import Tool
+from fleetcuda.cuda.releases import Release, release
+from fleetcuda.cuda.search import first_with, include_order, library_order
+
+_LINKED = {Tool.FLASHINFER: ("cudart", "cuda"), Tool.TORCH: ("cudart",), Tool.HOME: ("cudart",)}
+_LINKED_BY_NVCC = ("cudadevrt", "cudart_static")
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A header family that is not whole, or not the toolkit's own."""
+
+    family: Family
+    missing: tuple[str, ...]
+    lenders: dict[str, Release]
+
+
+def header_shortfalls(build: Build) -> list[Shortfall]:
+    """Raises CannotTellError."""
+    facts, order = build.facts, include_order(build)
+    shortfalls = []
+    for family in FAMILIES:
+        if family.since and build.release < family.since:
+            continue
+        missing, lenders = [], {}
+        for name in family.headers:
+            if not (place := first_with(facts, order, name)):
+                missing.append(name)
+                continue
+            link = facts.folder(place.folder).links.get(name)
+            source = link.removesuffix(f"/{name}") if link else place.folder
+            lent = release(facts.folder(source).cudart) if source in (facts.folder_paths or ()) else None
+            own = facts.real_folder(build.toolkit.include)
+            # A wrong runtime, and a folder that a variable puts first, have rules of their own.
+            foreign = link or (place.variable is None and facts.real_folder(place.folder) != own)
+            if foreign and lent and lent != build.release and "cuda_runtime.h" not in family.headers:
+                lenders[source] = lent
+        if missing or lenders:
+            shortfalls.append(Shortfall(family, tuple(missing), lenders))
+    return shortfalls
+
+
+def missing_libraries(build: Build) -> list[str]:
+    """The `-l` names that the tool passes and the linker does not find. Raises CannotTellError."""
+    order = library_order(build)
+    names = _LINKED.get(build.pick.tool, _LINKED_BY_NVCC)
+    return [name for name in names if not first_with(build.facts, order, f"lib{name}.so", f"lib{name}.a")]

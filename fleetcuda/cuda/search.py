@@ -1,0 +1,106 @@
+"""The order in which a build searches folders for headers and libraries."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from fleetcuda.cuda.builds import Build
+from fleetcuda.cuda.picks import Picker, Tool
+from fleetcuda.facts import Facts, clean_path
+
+_TOOL_FLAGS = {Tool.FLASHINFER: "FLASHINFER_EXTRA_CUDAFLAGS", Tool.CMAKE: "CUDAFLAGS"}
+_INCLUDE = ("-I", "--include-path")
+_SYSTEM_INCLUDE = ("-isystem", "--system-include")
+_LIBRARY = ("-L", "--library-path")
+_SYSTEM_LIBRARIES = ("/usr/local/lib64", "/usr/local/lib", "/usr/lib64", "/usr/lib")
+
+
+@dataclass(frozen=True)
+class Place:
+    """A searched folder, and the variable that put it there, if one did."""
+
+    folder: str
+    variable: str | None = None
+
+
+def include_order(build: Build) -> list[Place]:
+    """`-I` folders, nvcc's own, CPATH, and then the system ones. Raises CannotTellError.
+
+    A folder given both ways counts as a system one. torch's JIT and FlashInfer pass the toolkit's with
+    `-isystem`, so under them CPATH gets ahead of it, although it does not under plain nvcc.
+    """
+    tool, home = build.pick.tool, build.pick.home
+    tool_flags = _TOOL_FLAGS.get(tool, "")
+    before = _from_flags(build, _SYSTEM_INCLUDE, "NVCC_PREPEND_FLAGS")
+    by_tool = [Place(f"{home}/include")] if tool in (Tool.TORCH, Tool.FLASHINFER) and home else []
+    if tool is Tool.TORCH:
+        by_tool += _from_list(build, "CUDA_INC_PATH")
+    system = [
+        *(place for place in before + by_tool if clean_path(place.folder) != "/usr/include"),
+        *_from_flags(build, _SYSTEM_INCLUDE, tool_flags, "NVCC_APPEND_FLAGS"),
+        *_from_list(build, "CPLUS_INCLUDE_PATH"),
+        Place("/usr/local/include"),
+        Place("/usr/include"),
+    ]
+    user = [
+        *_from_flags(build, _INCLUDE, "NVCC_PREPEND_FLAGS", tool_flags, "NVCC_APPEND_FLAGS"),
+        Place(build.toolkit.include),
+        *_from_list(build, "CPATH"),
+    ]
+    real = build.facts.real_folder
+    demoted = {real(place.folder) for place in system}
+    ordered = [place for place in user if real(place.folder) not in demoted] + system
+    return [place for place in ordered if real(place.folder)]
+
+
+def library_order(build: Build) -> list[Place]:
+    """Where the linker looks. Raises CannotTellError."""
+    facts, tool, home = build.facts, build.pick.tool, build.pick.home
+    if tool in (Tool.CMAKE, Tool.SHELL):
+        own = _from_flags(build, _LIBRARY, "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+        own += map(Place, build.toolkit.libraries)
+    elif tool is Tool.FLASHINFER:
+        own = [Place(f"{home}/lib64"), Place(f"{home}/lib64/stubs")]
+        own += _from_flags(build, _LIBRARY, "FLASHINFER_EXTRA_LDFLAGS")
+    else:
+        only_lib = not facts.real_folder(f"{home}/lib64") and facts.real_folder(f"{home}/lib")
+        own = [Place(f"{home}/lib" if only_lib else f"{home}/lib64")]
+    # conda's own compilers search their prefix.
+    compiler = Picker(facts, build.workload).host_compiler() or ""
+    if build.toolkit.kind == "conda" and posixpath.dirname(compiler) == f"{build.toolkit.root}/bin":
+        own.append(Place(f"{build.toolkit.root}/lib"))
+    multiarch = [path for path in facts.folder_paths or () if re.fullmatch(r"/usr/lib/\w+-linux-gnu", path)]
+    return [*own, *_from_list(build, "LIBRARY_PATH"), *map(Place, [*multiarch, *_SYSTEM_LIBRARIES])]
+
+
+def first_with(facts: Facts, order: list[Place], *names: str) -> Place | None:
+    """The first place that holds one of the files. Raises CannotTellError."""
+    return next((place for place in order if set(names) & set(facts.folder(place.folder).files)), None)
+
+
+def _from_list(build: Build, variable: str) -> list[Place]:
+    return [Place(folder, variable) for folder in build.workload.entries(variable)]
+
+
+def _from_flags(build: Build, options: tuple[str, str], *variables: str) -> list[Place]:
+    return [
+        Place(folder, variable)
+        for variable in variables
+        for value in _option_values(build.workload.get(variable), options)
+        for folder in value.split(",")
+        if folder.startswith("/")
+    ]
+
+
+def _option_values(flags: str, options: tuple[str, str]) -> Iterator[str]:
+    """`-I/x`, `-I /x` and `-I=/x` are all the same to nvcc."""
+    try:
+        words = iter(shlex.split(flags))
+    except ValueError:
+        words = iter(flags.split())
+    for word in words:
+        for option in options:
+            if word.startswith(option):
+                yield word.removeprefix(option).removeprefix("=") or next(words, "")

@@ -1,0 +1,170 @@
+"""What a probe saw on one target.
+
+None means "could not tell"; an empty collection means "looked, and there is none".
+"""
+
+import posixpath
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class CannotTellError(Exception):
+    """The facts do not answer a question, so whatever asked it must stay silent."""
+
+
+class Fact(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class System(Fact):
+    os: str | None = None
+    family: tuple[str, ...] = ()
+    kernel: str | None = None
+    machine: str | None = None
+    glibc: str | None = None
+    probed_as: str | None = None
+
+
+class Gpu(Fact):
+    name: str
+    compute_capability: str | None = None
+    memory_mib: int | None = None
+
+
+class Variable(Fact):
+    value: str
+    origin: str | None = None
+
+
+Variables = dict[str, Variable]
+
+
+class Login(Fact):
+    user: str
+    home: str = ""
+    shell: str = ""
+    variables: Variables = {}
+    python: str | None = None
+
+
+class Service(Fact):
+    """`variables` is what the service is judged by: its configuration, or behind a launcher its process."""
+
+    name: str
+    user: str = "root"
+    active: bool = False
+    program: str = ""
+    launcher: bool = False
+    python: str | None = None
+    variables: Variables | None = None
+    running_variables: dict[str, str] | None = None
+
+
+class Torch(Fact):
+    version: str
+    cuda: str | None = None
+    pinned_toolkit: str | None = None
+
+
+class PythonEnv(Fact):
+    prefix: str
+    kind: Literal["venv", "conda", "system", "user", "standalone"] = "venv"
+    owner: str = "root"
+    version: str | None = None
+    named: bool = False
+    sites: tuple[str, ...] = ()
+    packages: dict[str, str] = {}
+    torch: Torch | None = None
+    activation: Variables | None = {}
+
+
+class PathFact(Fact):
+    kind: Literal["program", "file", "folder", "dangling", "hidden"]
+    real: str = ""
+    version: str | None = None
+
+
+class Nvcc(Fact):
+    """The nvcc at one path. Without a toolkit it is a stray, unless it is `opaque`: a launcher we cannot read."""
+
+    version: str | None = None
+    toolkit: str | None = None
+    wraps: str | None = None
+    opaque: bool = False
+    failure: str | None = None
+    architectures: tuple[str, ...] | None = None
+
+
+class Toolkit(Fact):
+    """One tree with an nvcc or headers. A part that is missing is not in `parts`; one with no version is None."""
+
+    root: str
+    kind: Literal["nvidia", "distribution", "conda", "pip"]
+    parts: dict[str, str | None] = {}
+    include: str
+    libraries: tuple[str, ...] = ()
+    launch_arguments: int | None = None
+    packages: dict[str, str] = {}
+    python: str | None = None
+
+
+class Folder(Fact):
+    """CUDA's headers and libraries in one folder. `files` holds those that can be opened."""
+
+    files: tuple[str, ...] = ()
+    links: dict[str, str] = {}
+    cudart: str | None = None
+
+    @property
+    def dangling(self) -> list[str]:
+        return [name for name in self.links if name not in self.files]
+
+
+class Gap(Fact):
+    """Something that the survey should have seen and did not. It makes the target `incomplete`."""
+
+    section: str
+    reason: str
+
+
+class Facts(Fact):
+    system: System | None = None
+    gpus: tuple[Gpu, ...] | None = None
+    driver: str | None = None
+    package_manager: str | None = None
+    packages: dict[str, str] | None = None
+    logins: tuple[Login, ...] | None = None
+    services: tuple[Service, ...] | None = None
+    python: tuple[PythonEnv, ...] | None = None
+    links: dict[str, str] | None = None
+    paths: dict[str, PathFact] | None = None
+    nvccs: dict[str, Nvcc] | None = None
+    toolkits: tuple[Toolkit, ...] | None = None
+    folders: dict[str, Folder] | None = None
+    folder_paths: dict[str, str | None] | None = None
+    custom: dict[str, str | None] = {}
+    gaps: tuple[Gap, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def toolkit(self, root: str | None) -> Toolkit | None:
+        return next((toolkit for toolkit in self.toolkits or () if toolkit.root == root), None)
+
+    def environment(self, prefix: str | None) -> PythonEnv | None:
+        return next((env for env in self.python or () if env.prefix == prefix), None)
+
+    def real_folder(self, path: str) -> str | None:
+        """Where a folder's path leads, or None if nowhere. Raises CannotTellError."""
+        if self.folder_paths is None:
+            raise CannotTellError("headers and libraries could not be examined")
+        if clean_path(path) not in self.folder_paths:
+            raise CannotTellError(f"{path} could not be examined")
+        return self.folder_paths[clean_path(path)]
+
+    def folder(self, path: str) -> Folder:
+        """Empty if it does not exist. Raises CannotTellError."""
+        return (self.folders or {}).get(self.real_folder(path) or "", Folder())
+
+
+def clean_path(path: str) -> str:
+    return "/" + posixpath.normpath(path).lstrip("/") if path.startswith("/") else path

@@ -1,0 +1,140 @@
+# shellcheck shell=sh
+# Functions that every probe can call.
+
+TAB='	'
+NL='
+'
+
+# emit FIELD...: one record. A tab or line break in a file name could forge another, so it is dropped.
+emit() {
+    _record=
+    for _field; do
+        case $_field in *"$TAB"* | *"$NL"*) return 0 ;; esac
+        _record=$_record$TAB$_field
+    done
+    printf '%s\n' "${_record#?}"
+}
+
+# first_time KEY: true once for each key.
+first_time() {
+    case $NL$_seen in *"$NL$1$NL"*) return 1 ;; esac
+    _seen=$_seen$1$NL
+}
+
+# real_folder PATH: sets $real, without starting a process.
+real_folder() {
+    real=
+    case $1 in /*) cd -P "$1" 2>/dev/null && real=$PWD && cd / ;; *) false ;; esac
+}
+
+# hidden PATH: true where a folder above it is closed to us, so that we cannot tell whether it exists.
+hidden() {
+    _above=$1
+    while [ -n "$_above" ] && [ ! -e "$_above" ]; do
+        case $_above in */*) _above=${_above%/*} ;; *) return 1 ;; esac
+    done
+    [ -d "$_above" ] && [ ! -x "$_above" ]
+}
+
+# trusted PATH [UID]: only root or that user can change the file and every folder above it.
+# Sets $real to the resolved path. Run that one: a link can be changed after the check.
+trusted() {
+    real=$(readlink -f -- "$1") && [ -f "$real" ] || return 1
+    _uid=${2:-$FC_UID} _above=$real
+    set -- /
+    while [ -n "$_above" ]; do
+        set -- "$@" "$_above"
+        _above=${_above%/*}
+    done
+    _loose=$(find "$@" -prune \( -perm -020 -o -perm -002 -o ! -user 0 ! -user "$_uid" \) -print) &&
+        [ -z "$_loose" ]
+}
+
+# account NAME_OR_UID: sets $user, $uid, $gid, $home and $shell.
+# shellcheck disable=SC2034
+account() {
+    _entry=$(getent passwd "$1" 2>/dev/null || awk -F: -v who="$1" '$1 == who || $3 == who' /etc/passwd)
+    _entry=${_entry%%"$NL"*}
+    [ -n "$_entry" ] || return 1
+    user=${_entry%%:*} _entry=${_entry#*:*:}
+    uid=${_entry%%:*} _entry=${_entry#*:}
+    gid=${_entry%%:*} _entry=${_entry#*:*:}
+    home=${_entry%%:*} shell=${_entry#*:}
+}
+
+# as_account SECONDS ARGV...: runs as the last `account`, away from any terminal, and killed on time.
+as_account() {
+    if command -v timeout >/dev/null; then set -- timeout -s KILL "$@"; else shift; fi
+    if command -v setsid >/dev/null; then set -- setsid "$@"; fi
+    if [ "$uid" = "$FC_UID" ]; then
+        "$@"
+    elif setpriv --help 2>&1 | grep -q -e --init-groups; then
+        setpriv --reuid "$uid" --regid "$gid" --init-groups -- "$@"
+    else
+        # shellcheck disable=SC2016
+        su -s /bin/sh -c 'exec "$0" "$@"' -- "$user" "$@"
+    fi
+}
+
+# allowed_variables SCOPE OWNER: NAME=VALUE lines in, records out. Nothing else leaves the target.
+allowed_variables() {
+    FC_PREFIX="var$TAB$1$TAB$2$TAB" awk '
+        { sub(/\r$/, ""); sub(/^[ \t]*(export[ \t]+)?/, ""); gsub(/\t/, " "); at = index($0, "=") }
+        at { name = substr($0, 1, at - 1); value = substr($0, at + 1); sub(/ +$/, "", name) }
+        at && name ~ /^[A-Za-z_]+$/ && index(" " ENVIRON["FC_VARIABLES"] " ", " " name " ") {
+            sub(/^ +/, "", value); sub(/ +$/, "", value)
+            if (value ~ /^".*"$/ || value ~ /^\047.*\047$/) value = substr(value, 2, length(value) - 2)
+            print ENVIRON["FC_PREFIX"] name "\t" value
+        }'
+}
+
+# origins SCOPE OWNER FILE...: the lines that set an allowed variable, by number and never by content.
+origins() {
+    _prefix="origin$TAB$1$TAB$2$TAB"
+    shift 2
+    for _file; do
+        shift
+        case $_file in *"$TAB"* | *"$NL"*) continue ;; esac
+        if [ -f "$_file" ] && [ -r "$_file" ]; then set -- "$@" "$_file"; fi
+    done
+    [ $# -gt 0 ] || return 0
+    FC_PREFIX=$_prefix awk '
+        BEGIN { count = split(ENVIRON["FC_VARIABLES"], names, " ") }
+        /^[ \t]*#/ || !/=|setenv|set -/ { next }
+        {
+            for (i = 1; i <= count; i++) {
+                if (!index($0, names[i]) || names[i] == "PATH" && tolower($0) !~ /cuda|nvidia/) continue
+                if ($0 ~ "(^|[^A-Za-z_])" names[i] "=|(setenv|set -[a-zA-Z]+) +" names[i] " ")
+                    print ENVIRON["FC_PREFIX"] names[i] "\t" FILENAME ":" FNR
+            }
+        }' "$@"
+}
+
+# read_variables SCOPE OWNER SECONDS COMMAND [NAME=VALUE...] SHELL ARG...: a shell of the last `account`.
+# COMMAND, sent on standard input too, must end in `exec AWK "$FC_DUMP"`. Whatever else the shell
+# prints is dropped, and a daemon that it starts is not waited for.
+read_variables() {
+    _scope=$1 _owner=$2 _seconds=$3 _command=$4
+    shift 4
+    _dump='BEGIN { print ""; n = split("'$FC_VARIABLES'", v, " "); for (i = 1; i <= n; i++) if (v[i] in ENVIRON) { s = ENVIRON[v[i]]; gsub(/[\t\n]/, " ", s); print "fc-var " v[i] "=" s }; print "fc-var-end" }'
+    _output=$(
+        (
+            {
+                cd "$home" || cd /
+                printf '\n\n\n\n\n\n\n\n%s\n' "$_command" |
+                    as_account "$_seconds" env -i FC_DUMP="$_dump" HOME="$home" USER="$user" \
+                        LOGNAME="$user" SHELL="$shell" TERM=dumb "$@"
+                printf '\nfc-var-none\n'
+            } 2>/dev/null &
+        ) | sed -n -e '/^fc-var-end/{p;q;}' -e '/^fc-var-none/q' -e 's/^fc-var //p'
+    )
+    case $_output in *fc-var-end) ;; *) return 1 ;; esac
+    printf '%s\n' "$_output" | allowed_variables "$_scope" "$_owner"
+}
+
+# release_in FILE: the release string inside one of NVIDIA's programs, which lies near its end.
+release_in() {
+    _pattern='Cuda compilation tools, release [0-9][0-9., V]*'
+    _release=$(tail -c 16000000 "$1" | grep -a -o -m 1 "$_pattern" || grep -a -o -m 1 "$_pattern" "$1")
+    printf '%s' "${_release%%"$NL"*}"
+}

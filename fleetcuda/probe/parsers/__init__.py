@@ -1,0 +1,63 @@
+"""Turns the probe script's output into Facts. Pure, so it can be tested from recorded output."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from fleetcuda.facts import Facts, Gap
+from fleetcuda.probe.parsers import environments, folders, gpus, programs, system, toolkits, workloads
+from fleetcuda.probe.playbook import Probe
+from fleetcuda.probe.sections import Section, split_sections
+
+_MAX_CUSTOM_CHARACTERS = 10_000
+
+
+def parse_facts(
+    output: str, probes: Sequence[Probe], named_services: Sequence[str] = (), cut_short: str | None = None
+) -> Facts:
+    """The facts of a section that failed stay None, and a gap says why."""
+    sections = split_sections(output)
+    usable = {name: section for name, section in sections.items() if not section.failure}
+    gaps = [Gap(section=name, reason=each.failure) for name, each in sections.items() if each.failure]
+    reason = cut_short or "its output is missing"
+    gaps += [Gap(section=probe.name, reason=reason) for probe in probes if probe.name not in sections]
+    notes: list[str] = []
+    for probe in probes:
+        if probe.built_in and (section := usable.get(probe.name)):
+            gaps += [Gap(section=probe.name, reason=reason) for reason in section.values("gap")]
+            notes += section.values("note")
+
+    found: dict[str, Any] = {}
+    python = usable.get("python", Section())
+    if "system" in usable:
+        found["system"] = system.parse_system(usable["system"])
+    if "packages" in usable:
+        found["package_manager"], found["packages"] = system.parse_packages(usable["packages"])
+    if "gpus" in usable:
+        found["gpus"], found["driver"] = gpus.parse_gpus(usable["gpus"], gaps, notes)
+    if "python" in usable:
+        found["python"] = environments.parse_environments(python, gaps, notes)
+    locator = environments.Locator(python, found.get("python", ()))
+    if "logins" in usable:
+        found["logins"] = workloads.parse_logins(usable["logins"], locator)
+    if "services" in usable:
+        found["services"] = workloads.parse_services(usable["services"], locator, named_services, gaps, notes)
+    if "programs" in usable:
+        found["links"] = usable["programs"].pairs("link")
+        found["paths"], found["nvccs"] = programs.parse_programs(usable["programs"])
+    if "folders" in usable:
+        found["folder_paths"], found["folders"] = folders.parse_folders(usable["folders"])
+    if "toolkits" in usable and "programs" in usable:
+        found["toolkits"] = toolkits.parse_toolkits(usable["toolkits"], Facts(**found))
+    custom = {probe.name: _custom(probe, usable.get(probe.name)) for probe in probes if not probe.built_in}
+    return Facts(**found, custom=custom, gaps=tuple(gaps), notes=tuple(dict.fromkeys(notes)))
+
+
+def _custom(probe: Probe, section: Section | None) -> str | None:
+    if section is None:
+        return None
+    text = section.text.strip()
+    if probe.pattern:
+        match = re.search(probe.pattern, text, re.MULTILINE)
+        text = (match[1 if match.re.groups else 0] or "") if match else ""
+    return text[:_MAX_CUSTOM_CHARACTERS]

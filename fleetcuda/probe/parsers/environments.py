@@ -1,0 +1,98 @@
+"""Python environments, from the names of their metadata folders and torch's version.py."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from packaging.utils import canonicalize_name
+
+from fleetcuda.facts import Gap, PythonEnv, Torch, Variables, clean_path
+from fleetcuda.probe.parsers.variables import parse_variables
+from fleetcuda.probe.sections import Section
+
+_KINDS: tuple[Any, ...] = get_args(PythonEnv.model_fields["kind"].annotation)
+_BUILD_TOOLS = {"cmake", "ninja"}
+_GPU_PACKAGES = re.compile(
+    r"torch|flashinfer.*|flash-attn.*|sglang.*|sgl-kernel|vllm.*|(pytorch-)?triton|nvidia-.+|cuda-.+|deepspeed|apex"
+)
+_METADATA_FOLDER = re.compile(r"(.+?)-(\d[^-]*).*\.(?:dist|egg)-info")
+
+
+def parse_environments(section: Section, gaps: list[Gap], notes: list[str]) -> tuple[PythonEnv, ...]:
+    named = set(section.pairs("named").values())
+    environments = []
+    for prefix, kind, owner, version in section.records("python", fields=4):
+        packages = _packages(section, prefix)
+        if kind not in _KINDS or not (packages.keys() - _BUILD_TOOLS or prefix in named or kind == "conda"):
+            continue
+        sites = tuple(section.values("site", prefix))
+        in_path = re.search(r"/python(3\.\d+)", " ".join(sites))
+        environments.append(
+            PythonEnv(
+                prefix=prefix,
+                kind=kind,
+                owner=owner,
+                version=".".join(version.split(".")[:3]) or (in_path[1] if in_path else None),
+                named=prefix in named,
+                sites=sites,
+                packages=packages,
+                torch=_torch(section, prefix),
+                activation=_activation(section, prefix, notes),
+            )
+        )
+    notes += [f"{path} is not a Python environment" for path in sorted(named - {e.prefix for e in environments})]
+    gaps += [
+        Gap(section="python", reason=f"{path} is closed to the SSH user: set sudo = true")
+        for path in section.values("closed", "named")
+    ]
+    return tuple(sorted(environments, key=lambda env: env.prefix))
+
+
+class Locator:
+    """Finds the environment that a path stands for, under whatever name a workload knows it."""
+
+    def __init__(self, section: Section, environments: Sequence[PythonEnv]) -> None:
+        self._real = {clean_path(given): real for given, real in section.pairs("used").items()}
+        self._by_prefix = {env.prefix: env for env in environments}
+
+    def at(self, prefix: str) -> PythonEnv | None:
+        return self._by_prefix.get(self._real.get(clean_path(prefix), prefix))
+
+    def of_program(self, program: str) -> PythonEnv | None:
+        return self.at(posixpath.dirname(posixpath.dirname(program)))
+
+    def activated_in(self, variables: Variables) -> PythonEnv | None:
+        for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+            if name in variables and variables[name].value:
+                return self.at(variables[name].value)
+        folders = variables["PATH"].value.split(":") if "PATH" in variables else []
+        on_path = (self.of_program(f"{folder.rstrip('/')}/python") for folder in folders)
+        return next((env for env in on_path if env and env.kind not in ("system", "user")), None)
+
+
+def _packages(section: Section, prefix: str) -> dict[str, str]:
+    packages: dict[str, str] = {}
+    for folder in section.values("package", prefix):
+        if match := _METADATA_FOLDER.fullmatch(folder):
+            name = canonicalize_name(match[1])
+            if name in _BUILD_TOOLS or _GPU_PACKAGES.fullmatch(name):
+                packages.setdefault(name, match[2])
+    return dict(sorted(packages.items()))
+
+
+def _torch(section: Section, prefix: str) -> Torch | None:
+    source = "\n".join(section.values("torch", prefix))
+    values = dict(re.findall(r"""^(\w+)[^=\n]*=\s*['"]([^'"]*)""", source, re.MULTILINE))
+    if "__version__" not in values:
+        return None
+    requires = "\n".join(section.values("torch-requires", prefix))
+    pin = re.search(r"^cuda-toolkit[^=;\n]*==\s*([\d.]*\d)", requires, re.MULTILINE)
+    return Torch(version=values["__version__"], cuda=values.get("cuda"), pinned_toolkit=pin[1] if pin else None)
+
+
+def _activation(section: Section, prefix: str, notes: list[str]) -> Variables | None:
+    if reasons := section.values("activation-unknown", prefix):
+        notes.append(f"{prefix} was not judged with a login: {reasons[0]}")
+        return None
+    return {name: each for name, each in parse_variables(section, "activation", prefix).items() if each.value}

@@ -1,0 +1,111 @@
+"""Logins and systemd services."""
+
+import posixpath
+import re
+from collections.abc import Sequence
+
+from fleetcuda.cuda.variables import TOOLKIT_VARIABLES
+from fleetcuda.facts import Gap, Login, PythonEnv, Service, Variables
+from fleetcuda.probe.parsers.environments import Locator
+from fleetcuda.probe.parsers.variables import parse_variables
+from fleetcuda.probe.sections import Section
+
+# Programs that start the real one, possibly with other variables than the unit gave them.
+_LAUNCHER = re.compile(r"(ba|da|z|tc|k)?sh|env|su|sudo|runuser|uvx?|(micro)?mamba|conda|poetry|pixi|pipenv")
+_VENDOR_UNITS = ("/lib/systemd/", "/usr/lib/systemd/")
+
+
+def parse_logins(section: Section, locator: Locator) -> tuple[Login, ...]:
+    logins = []
+    for user, home, shell in section.records("login", fields=3):
+        variables = parse_variables(section, "login", user)
+        env = locator.activated_in(variables)
+        python = env.prefix if env else None
+        logins.append(Login(user=user, home=home, shell=shell, variables=variables, python=python))
+    return tuple(logins)
+
+
+def parse_services(
+    section: Section, locator: Locator, named: Sequence[str], gaps: list[Gap], notes: list[str]
+) -> tuple[Service, ...]:
+    """The services that are named, and those that run or are enabled and have to do with CUDA."""
+    wanted = {name.removesuffix(".service") for name in named}
+    services, seen = [], set()
+    for unit, names, state, enabled, user, unit_file, unset in section.records("service", fields=7):
+        aliases = {name.removesuffix(".service") for name in [unit, *names.split()]}
+        seen |= aliases
+        service = _service(section, locator, unit, user, state == "active", unset.split())
+        in_use = state != "inactive" or enabled
+        if aliases & wanted or (in_use and _is_about_cuda(section, service, unit_file)):
+            services.append(service)
+            if service.variables is None and service.launcher:
+                notes.append(
+                    f"service {service.name} was not judged: a launcher sets it up, and no process of it could be read"
+                )
+            elif service.variables is None:
+                reason = f"an EnvironmentFile of {service.name} is closed to the SSH user: set sudo = true"
+                gaps.append(Gap(section="services", reason=reason))
+    if not section.values("note"):
+        notes += [f"there is no service {name}" for name in sorted(wanted - seen)]
+    return tuple(sorted(services, key=lambda service: service.name))
+
+
+def _service(section: Section, locator: Locator, unit: str, user: str, active: bool, unset: list[str]) -> Service:
+    runs = section.pairs("runs", unit)
+    inherited = parse_variables(section, "manager", "-") | parse_variables(section, "service", unit)
+    configured = {name: variable for name, variable in inherited.items() if name not in unset}
+    process = parse_variables(section, "process", unit)
+    if "PATH" not in process:
+        process = {}  # a process that renames itself overwrites its environment
+    launcher = _is_launcher(runs)
+
+    variables: Variables | None = configured
+    if launcher:
+        kept = {
+            name: each for name, each in configured.items() if name in process and process[name].value == each.value
+        }
+        variables = process | kept or None
+    elif section.values("unreadable", unit):
+        variables = None
+    env = _python_of(runs, variables or configured, locator)
+    return Service(
+        name=unit.removesuffix(".service"),
+        user=user,
+        active=active,
+        program=runs.get("start", ""),
+        launcher=launcher,
+        python=env.prefix if env else None,
+        variables=variables,
+        running_variables={name: each.value for name, each in process.items()} or None,
+    )
+
+
+def _is_about_cuda(section: Section, service: Service, unit_file: str) -> bool:
+    # The distribution's own daemons share the system's Python, and use none of its GPU packages.
+    if service.python and not (service.python == "/usr" and unit_file.startswith(_VENDOR_UNITS)):
+        return True
+    own = parse_variables(section, "service", f"{service.name}.service").keys()
+    launched = (service.variables or {}).keys() - parse_variables(section, "manager", "-").keys()
+    return not (own | launched).isdisjoint(TOOLKIT_VARIABLES)
+
+
+def _is_python(program: str) -> bool:
+    return posixpath.basename(program).startswith("python")
+
+
+def _python_of(runs: dict[str, str], variables: Variables, locator: Locator) -> PythonEnv | None:
+    """What the unit starts decides; the process does only behind a launcher."""
+    start = runs.get("start", "")
+    for program in (start, runs.get("interpreter", ""), runs.get("process", "")):
+        if _is_python(program):
+            return locator.of_program(program) if "/" in program else locator.activated_in(variables)
+    env = locator.of_program(start)
+    return env if env and env.kind in ("venv", "conda") else locator.activated_in(variables)
+
+
+def _is_launcher(runs: dict[str, str]) -> bool:
+    start = runs.get("start", "")
+    if _LAUNCHER.fullmatch(posixpath.basename(start)):
+        return True
+    starts_python = _is_python(start) or _is_python(runs.get("interpreter", ""))
+    return not starts_python and ("interpreter" in runs or "process" in runs)

@@ -1,0 +1,54 @@
+"""Compiles probes into one POSIX sh script."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from fleetcuda.cuda.variables import ALLOWED_VARIABLES, INHERITED_PATH
+from fleetcuda.inventory import Target
+from fleetcuda.probe.playbook import Probe
+from fleetcuda.remote import Limits, shell
+from fleetcuda.resources import PACKAGE
+
+# Beyond a probe's own deadline: for the relay to give up, and for a slow link.
+_SLACK_SECONDS = 10
+
+
+class ProbeScript:
+    def __init__(self, probes: Sequence[Probe]) -> None:
+        self.probes = probes
+        self._marker = shell.new_marker()
+        constants = {"FC_VARIABLES": " ".join(ALLOWED_VARIABLES), "FC_INHERITED_PATH": INHERITED_PATH}
+        self._body = "\n".join(
+            [
+                shell.exports(constants),
+                f"fc_marker={self._marker}",
+                f"fc_helpers={shell.quote(_source('helpers.sh'))}",
+                _source("runner.sh"),
+                *map(self._section, probes),
+                'echo "$fc_marker end"',
+            ]
+        )
+
+    def body(self, target: Target | None = None) -> str:
+        """The script, with what the inventory names for the target."""
+        users, services, python = (target.users, target.services, target.python) if target else ((), (), ())
+        named = {"FC_USERS": users, "FC_SERVICES": services, "FC_PYTHON": python}
+        return shell.exports({name: "\n".join(values) for name, values in named.items()}) + self._body
+
+    def limits(self, seconds: float | None = None) -> Limits:
+        """Each section prints by its deadline, so a longer silence means that the target has stalled."""
+        deadlines = [probe.timeout for probe in self.probes]
+        return Limits(seconds or sum(deadlines) + _SLACK_SECONDS, max(deadlines) + _SLACK_SECONDS)
+
+    def _section(self, probe: Probe) -> str:
+        kept = {each.name: f"fc_output_{index}" for index, each in enumerate(self.probes)}
+        earlier = "\n".join(f"${kept[name]}" for name in probe.needs)
+        call = f'fc_section {probe.name} {probe.timeout} {shell.quote(probe.script)} "{earlier}"'
+        if any(probe.name in each.needs for each in self.probes):
+            return f"{kept[probe.name]}=$({call})\nprintf '%s\\n' \"${kept[probe.name]}\"\n"
+        return f"{call}\n"
+
+
+@cache
+def _source(name: str) -> str:
+    return (PACKAGE / "probe" / name).read_text(encoding="utf-8")

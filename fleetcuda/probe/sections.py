@@ -1,0 +1,61 @@
+"""Splits the script's output into sections, and a section into records."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from fleetcuda.text import last_line
+
+_BEGIN = re.compile(r"^(fleetcuda-[0-9a-f]+) begin ", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Section:
+    text: str = ""
+    failure: str | None = None
+
+    def records(self, kind: str, *key: str, fields: int) -> list[list[str]]:
+        """What follows the key in the records of one kind. Output is untrusted: another shape is skipped."""
+        return [
+            record[len(key) :]
+            for record in self._by_kind.get(kind, ())
+            if len(record) == len(key) + fields and record[: len(key)] == list(key)
+        ]
+
+    def values(self, kind: str, *key: str) -> list[str]:
+        return [record[0] for record in self.records(kind, *key, fields=1)]
+
+    def pairs(self, kind: str, *key: str) -> dict[str, str]:
+        return {record[0]: record[1] for record in self.records(kind, *key, fields=2)}
+
+    @cached_property
+    def _by_kind(self) -> dict[str, list[list[str]]]:
+        by_kind = defaultdict(list)
+        for line in self.text.split("\n"):
+            kind, *fields = line.split("\t")
+            by_kind[kind].append(fields)
+        return by_kind
+
+
+def split_sections(output: str) -> dict[str, Section]:
+    """A section that the output breaks off in is left out."""
+    if not (first := _BEGIN.search(output)):
+        return {}
+    marker = first[1]
+    _, *chunks = f"\n{output}".split(f"\n{marker} begin ")
+    if chunks and f"\n{marker} end\n" not in f"{chunks[-1]}\n" and f"\n{marker} done" not in chunks[-1]:
+        chunks.pop()
+    return {name: _section(rest, marker) for name, _, rest in (chunk.partition("\n") for chunk in chunks)}
+
+
+def _section(chunk: str, marker: str) -> Section:
+    if f"{marker} flood" in chunk:
+        return Section(failure="printed too much")
+    text, ended, ending = f"\n{chunk}".partition(f"\n{marker} ending\n")
+    if not ended:
+        return Section(failure="timed out" if f"{marker} done" in chunk else "hung, or printed too much")
+    said, _, status = ending.partition(f"\n{marker} done")[0].strip().rpartition("\n")
+    if status == "0":
+        return Section(text.strip("\n"))
+    return Section(failure=": ".join(filter(None, [f"failed with exit status {status[:8]}", last_line(said)])))

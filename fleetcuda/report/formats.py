@@ -1,0 +1,99 @@
+"""A survey as JSON, CSV and Markdown. Text from hosts stays text in each."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fleetcuda.probe import Probe
+from fleetcuda.report.causes import group_by_cause, group_unchecked, shortened
+from fleetcuda.report.rows import NONE, cells, fold_rows, headings, summary
+from fleetcuda.results import TargetResult
+from fleetcuda.text import count, listing, printable
+
+SCHEMA = 1
+
+
+def json_document(**content: Any) -> str:
+    return json.dumps({"schema": SCHEMA, **content}, indent=2) + "\n"
+
+
+def survey_json(results: Sequence[TargetResult], _probes: Sequence[Probe]) -> str:
+    return json_document(targets=[target_json(result) for result in results])
+
+
+def target_json(result: TargetResult) -> dict[str, Any]:
+    return {
+        "name": result.target.name,
+        "status": result.status,
+        "rack": result.target.rack,
+        "groups": result.target.groups,
+        "reason": result.reason,
+        "detail": result.detail,
+        "facts": result.facts.model_dump(mode="json") if result.facts else {},
+        "findings": [finding.model_dump(mode="json") for finding in result.findings],
+        "unchecked": result.unchecked,
+    }
+
+
+def survey_csv(results: Sequence[TargetResult], probes: Sequence[Probe]) -> str:
+    """One row a target, unfolded, for sorting and filtering."""
+    rows = [["target", "status", "rack", *(each.lower() for each in headings(probes)), "findings", "reason"]]
+    for result in results:
+        values = ["" if cell == NONE else cell for cell in cells(result, probes)]
+        codes = " ".join(dict.fromkeys(finding.code for finding in result.findings))
+        rows.append([result.target.name, result.status, result.target.rack or "", *values, codes, result.reason or ""])
+    return csv_text(rows)
+
+
+def csv_text(rows: Iterable[Sequence[str]]) -> str:
+    """A spreadsheet would run a cell that starts like a formula, so those get a leading apostrophe."""
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows(
+        [re.sub(r"(^|;)(?=\s*[=+\-@])", r"\1'", printable(cell)) for cell in row] for row in rows
+    )
+    return buffer.getvalue()
+
+
+def survey_markdown(results: Sequence[TargetResult], probes: Sequence[Probe]) -> str:
+    rows = [[row.targets, row.status, *row.cells, row.cause] for row in fold_rows(results, probes)]
+    totals = ", ".join(f"{number:,} {status}" for status, number in summary(results))
+    lines = [f"**{count(len(results), 'target')}:** {totals}", ""]
+    lines += markdown_table(["Target", "Status", *headings(probes), "Cause"], rows)
+    for cause in group_by_cause(results):
+        finding = cause.finding
+        lines += ["", f"### {finding.severity}: {finding.code} on {escaped(cause.targets)}", ""]
+        lines += [escaped(finding.message), "", *(f"- {escaped(line)}" for line in cause.evidence)]
+        if cause.workloads:
+            lines.append(f"- In: {escaped(listing(shortened(cause.workloads)))}")
+        if finding.symptom:
+            lines.append(f"- You would see: {code_span(finding.symptom)}")
+        if finding.remedy:
+            steps = (code_span(step[2:]) if step.startswith("$ ") else escaped(step) for step in finding.remedy)
+            lines.append(f"- Fix: {' '.join(steps)}")
+    if unchecked := group_unchecked(results):
+        lines += [
+            "",
+            "### Not checked",
+            "",
+            *(f"- {escaped(names)}: {escaped(note)}" for note, names in unchecked),
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    lines = [f"| {' | '.join(map(escaped, row))} |" for row in [header, *rows]]
+    return [lines[0], "|" + "---|" * len(header), *lines[1:]]
+
+
+def escaped(text: str) -> str:
+    entities = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+    special = r"[<>&\\`*_\[\]|~#$@]|:(?=//)|(?<=www)\."
+    return re.sub(special, lambda match: entities.get(match[0], f"\\{match[0]}"), printable(text))
+
+
+def code_span(text: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {printable(text)} {fence}" if len(fence) > 1 else f"`{printable(text)}`"

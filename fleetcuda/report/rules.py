@@ -1,0 +1,29 @@
+"""Rules explained, in the terminal and as the reference page."""
+
+from collections.abc import Iterable
+
+from rich.console import Console
+from rich.text import Text
+
+from fleetcuda.report.console import plain, print_indented, print_steps
+from fleetcuda.rules import Rule
+
+
+def print_rule(console: Console, rule: Rule, seen: str | None = None) -> None:
+    print_indented(console, Text("  ").join([plain(rule.code, "bold"), plain(rule.title)]), 0)
+    if seen:
+        print_indented(console, plain(seen[:300], "dim"), 4)
+    print_indented(console, plain(rule.explanation), 2)
+    print_steps(console, "fix: ", [rule.remedy], 2)
+
+
+def print_rule_list(console: Console, rules: Iterable[Rule]) -> None:
+    for rule in rules:
+        print_indented(console, plain(f"{rule.code:<25}", "bold") + plain(rule.title), 0)
+
+
+def rules_page(rules: Iterable[Rule]) -> str:
+    head = "# Rules\n\n`make docs` writes this page from the records that `fleetcuda explain CODE` prints.\n"
+    return head + "".join(
+        f"\n## {rule.code}\n\n**{rule.title}.** {rule.explanation}\n\nFix: {rule.remedy}\n" for rule in rules
+    )

@@ -1,0 +1,43 @@
+"""A survey in the terminal."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from fleetcuda.probe import Probe
+from fleetcuda.report.causes import group_by_cause, group_unchecked, print_cause
+from fleetcuda.report.console import STYLES, plain, print_indented
+from fleetcuda.report.rows import fold_rows, headings, summary
+from fleetcuda.report.table import print_table
+from fleetcuda.results import TargetResult
+from fleetcuda.text import count
+
+_LINES_SHOWN = 10
+
+
+def print_survey(console: Console, results: Sequence[TargetResult], probes: Sequence[Probe]) -> None:
+    print_table(console, headings(probes), fold_rows(results, probes))
+    print_findings(console, results)
+    console.print()
+    parts = [plain(f"{number:,} {status}", STYLES[status]) for status, number in summary(results)]
+    print_indented(console, Text(f"{count(len(results), 'target')}: ") + Text(", ").join(parts), 0)
+
+
+def print_findings(console: Console, results: Sequence[TargetResult]) -> None:
+    for cause in group_by_cause(results):
+        print_cause(console, cause)
+    details = dict.fromkeys(result.detail for result in results if result.detail)
+    _print_list(console, "not reached", list(details))
+    _print_list(console, "not checked", [f"{names}: {note}" for note, names in group_unchecked(results)])
+
+
+def _print_list(console: Console, title: str, lines: list[str]) -> None:
+    if not lines:
+        return
+    console.print()
+    console.print(plain(title, "bold"))
+    if len(lines) > _LINES_SHOWN + 1:
+        lines[_LINES_SHOWN:] = [f"and {len(lines) - _LINES_SHOWN:,} more; --format json has them all"]
+    for line in lines:
+        print_indented(console, plain(line), 2)

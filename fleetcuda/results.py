@@ -1,0 +1,57 @@
+"""What a survey found, target by target."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+from fleetcuda.cuda.builds import Scene, find_scenes
+from fleetcuda.facts import Facts
+from fleetcuda.inventory import Target
+from fleetcuda.rules import Finding, Severity, diagnose
+
+
+class Status(StrEnum):
+    """Listed in the order of need for attention."""
+
+    ERROR = "error"
+    UNREACHABLE = "unreachable"
+    INCOMPLETE = "incomplete"
+    WARNING = "warning"
+    OK = "ok"
+    STOPPED = "stopped"
+
+
+@dataclass(frozen=True)
+class TargetResult:
+    """`reason` says why a target is unreachable or was seen only in part; it names no host, `detail` may."""
+
+    target: Target
+    facts: Facts | None = None
+    findings: tuple[Finding, ...] = ()
+    unchecked: tuple[str, ...] = ()
+    reason: str | None = None
+    detail: str | None = None
+
+    @classmethod
+    def judged(cls, target: Target, facts: Facts) -> "TargetResult":
+        diagnosis = diagnose(facts, target.gpu_arch)
+        by_reason: dict[str, list[str]] = {}
+        for gap in facts.gaps:
+            by_reason.setdefault(gap.reason, []).append(gap.section)
+        reason = "; ".join(f"{', '.join(sections)}: {why}" for why, sections in by_reason.items())
+        return cls(target, facts, diagnosis.findings, facts.notes + diagnosis.unchecked, reason or None)
+
+    @property
+    def status(self) -> Status:
+        if self.facts is None:
+            return Status.UNREACHABLE if self.reason else Status.STOPPED
+        severities = {finding.severity for finding in self.findings}
+        if Severity.ERROR in severities:
+            return Status.ERROR
+        if self.reason:
+            return Status.INCOMPLETE
+        return Status.WARNING if Severity.WARNING in severities else Status.OK
+
+    @cached_property
+    def scenes(self) -> list[Scene]:
+        return find_scenes(self.facts, self.target.gpu_arch) if self.facts else []

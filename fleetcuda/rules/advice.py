@@ -1,0 +1,91 @@
+"""Remedies in words and commands, filled from facts. A line that starts with `$ ` is a command."""
+
+from collections.abc import Sequence
+from shlex import quote
+
+from fleetcuda.cuda.builds import Scene
+from fleetcuda.cuda.choice import best_toolkit, home_of, wanted_release, wheel_pin
+from fleetcuda.cuda.headers import Family
+from fleetcuda.cuda.picks import Pick
+from fleetcuda.cuda.releases import Release
+from fleetcuda.cuda.workloads import Workload
+from fleetcuda.facts import Facts, Toolkit
+
+COMPILER_EXTRAS = ("nvcc", "crt", "nvvm", "cudart", "cccl")
+
+
+def describe_pick(pick: Pick) -> str:
+    if pick.path is None:
+        return f"{pick.tool} finds none ({pick.why})"
+    version = f" {pick.nvcc.version}" if pick.nvcc and pick.nvcc.version else ""
+    verb = "runs" if pick.nvcc else "looks for"
+    return f"{pick.tool} {verb} {pick.path}{version} ({pick.why})"
+
+
+def pick_evidence(workload: Workload, pick: Pick) -> str:
+    """The variable behind a pick. PATH is long, so only its deciding entry is shown."""
+    if pick.variable in (None, "PATH"):
+        origin = workload.variables["PATH"].origin if pick.variable else None
+        return describe_pick(pick) + (f", set in {origin}" if origin else "")
+    return workload.describe(pick.variable)
+
+
+def select_toolkit(scene: Scene) -> list[str]:
+    toolkit = best_toolkit(scene)
+    if toolkit is None:
+        if not (wanted := wanted_release(scene)):
+            return ["no one toolkit suits both this torch and these GPUs: install a torch built for them"]
+        install = system_install(scene.facts, [f"cuda-toolkit-{wanted.major}-{wanted.minor}"])
+        return [
+            f"install CUDA {wanted} beside the others (no driver comes with it), then select it:",
+            install,
+        ]
+    home = quote(home_of(toolkit))
+    if scene.workload.kind == "service":
+        return [
+            f"give the service CUDA_HOME={home}, with its bin folder first on PATH, and restart it:",
+            f"$ systemctl edit {quote(scene.workload.owner)}",
+        ]
+    return [
+        "set all three in the login's profile, or in the environment's activation script:",
+        f'$ export CUDA_HOME={home} CUDACXX={home}/bin/nvcc PATH={home}/bin:"$PATH"',
+    ]
+
+
+def align_parts(facts: Facts, toolkit: Toolkit) -> list[str]:
+    if toolkit.kind == "pip":
+        return [_pip_install(facts, toolkit, COMPILER_EXTRAS, wheel_pin(facts, toolkit))]
+    if toolkit.kind == "conda":
+        return [f"$ conda install -p {quote(toolkit.root)} cuda-nvcc cuda-version={wheel_pin(facts, toolkit)[:4]}"]
+    if toolkit.packages:
+        return [system_install(facts, list(toolkit.packages), again=True)]
+    return [f"install {toolkit.root} again, from one release"]
+
+
+def complete_headers(facts: Facts, toolkit: Toolkit, cuda: Release, families: Sequence[Family]) -> list[str]:
+    if toolkit.kind == "pip":
+        pin = wheel_pin(facts, toolkit)
+        pin = pin if pin.startswith(f"{cuda}.") else f"{cuda}.*"
+        return [_pip_install(facts, toolkit, [family.wheel_extra for family in families], pin)]
+    if toolkit.kind == "conda":
+        names = " ".join(family.conda for family in families)
+        return [f"$ conda install -p {quote(toolkit.root)} {names} cuda-version={cuda}"]
+    if toolkit.kind == "distribution":
+        return [system_install(facts, ["nvidia-cuda-dev"], again=True)]
+    packages = [family.system_package(facts.package_manager, *cuda) for family in families]
+    return [system_install(facts, packages, again=not set(packages).isdisjoint(facts.packages or ()))]
+
+
+def system_install(facts: Facts, packages: Sequence[str], *, again: bool = False) -> str:
+    if facts.package_manager == "dnf":
+        command = "dnf reinstall" if again else "dnf install"
+    else:
+        command = "apt-get install --reinstall" if again else "apt-get install"
+    return f"$ {command} {' '.join(map(quote, packages))}"
+
+
+def _pip_install(facts: Facts, toolkit: Toolkit, extras: Sequence[str], pin: str) -> str:
+    env = facts.environment(toolkit.python)
+    python = f"{env.prefix}/bin/python" if env and env.kind in ("venv", "conda") else "python3"
+    requirement = f"cuda-toolkit[{','.join(extras)}]=={pin}"
+    return f"$ {quote(python)} -m pip install {quote(requirement)}"

@@ -1,0 +1,237 @@
+"""Is an nvcc picked at all, does it work, and do the tools agree on it?"""
+
+from collections.abc import Iterator
+from shlex import quote
+
+from fleetcuda.cuda.builds import Scene, why_unusable
+from fleetcuda.cuda.choice import available_toolkits, best_toolkit
+from fleetcuda.cuda.picks import DEFAULT_HOME, Pick, Tool
+from fleetcuda.cuda.variables import TOOLKIT_VARIABLES
+from fleetcuda.facts import clean_path
+from fleetcuda.rules import advice
+from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
+from fleetcuda.text import listing
+
+_SELECT = "Select one toolkit with CUDA_HOME, CUDACXX and PATH together."
+
+NVCC_NOT_FOUND = Rule(
+    "nvcc-not-found",
+    "A build tool finds no nvcc",
+    "torch and FlashInfer read CUDA_HOME and fall back on /usr/local/cuda. CMake does neither: it needs "
+    "CUDACXX, or an nvcc on PATH. This is an error where the workload shows that it builds (CUDA_HOME is "
+    "set, or FlashInfer or DeepSpeed is installed), and otherwise a warning. A service that compiles through "
+    "torch or FlashInfer does not run CMake, so for it CMake's failure is an info.",
+    f"{_SELECT} Then configure in a new build folder: CMake's cache keeps the failure.",
+    (
+        r"No CMAKE_CUDA_COMPILER could be found",
+        r"Failed to detect a default CUDA architecture",
+        r"CUDA_HOME environment variable is not set",
+        r"Could not find nvcc",
+        r"(?<!/)nvcc: (command )?not found",
+    ),
+)
+CUDA_HOME_INVALID = Rule(
+    "cuda-home-invalid",
+    "A variable points at no compiler",
+    "No tool checks CUDA_HOME, CUDA_PATH or CUDACXX before using it, and none falls back when it is wrong. "
+    "Typical values are a list in the manner of PATH, a removed toolkit, or a folder of runtime libraries.",
+    _SELECT,
+    (
+        r"No such file or directory: '.*/bin/nvcc'",
+        r"/bin/nvcc: (not found|No such file)",
+        r"Could not find compiler set in environment variable CUDACXX",
+    ),
+)
+NVCC_CONFLICT = Rule(
+    "nvcc-conflict",
+    "Tools in one workload pick different releases",
+    "torch never reads CUDACXX and CMake never reads CUDA_HOME. CMake also prefers an nvcc beside the C++ "
+    "compiler to the one on PATH, so the distribution's /usr/bin/nvcc wins. This is an error in a login where "
+    "torch and CMake disagree.",
+    _SELECT,
+    (r"Found two conflicting CUDA (versions|installs)",),
+)
+NVCC_UNUSABLE = Rule(
+    "nvcc-unusable",
+    "The nvcc that is picked cannot compile",
+    "nvcc finds its headers and parts from the folder it is called in. A link to it from another folder "
+    "answers --version and compiles nothing. The same goes for a toolkit that has lost cicc or ptxas.",
+    f"{_SELECT} Use PATH or a wrapper script, never a link to nvcc itself.",
+    (r"cuda_runtime\.h: No such file", r"(cicc|ptxas): (command )?not found", r"nvcc: Permission denied"),
+)
+CUDA_LINK_BROKEN = Rule(
+    "cuda-link-broken",
+    "/usr/local/cuda leads nowhere",
+    "Removing a toolkit can leave /usr/local/cuda, or a link like cuda-12, missing or dangling while variables "
+    "still refer to it. torch and FlashInfer also use /usr/local/cuda when nothing is set.",
+    "Point the link at an installed toolkit.",
+    (
+        r"No such file or directory: '/usr/local/cuda/bin/nvcc'",
+        r"/usr/local/cuda/bin/nvcc: (not found|No such)",
+    ),
+)
+
+
+def nvcc_not_found(scene: Scene) -> Iterator[Finding]:
+    workload = scene.workload
+    lost = [pick for pick in scene.picks.values() if pick.tool is not Tool.SHELL and not pick.nvcc]
+    if not lost or any(_set_by_variable(pick) or _broken_link_behind(scene, pick) for pick in lost):
+        return
+    toolkits = available_toolkits(scene)
+    if scene.facts.toolkits is None or not (toolkits or workload.reason_to_build):
+        return
+    used = [pick for pick in lost if scene.uses(pick.tool)]
+    severity = error_if(workload.reason_to_build) if used else Severity.INFO
+    who = listing(pick.tool for pick in lost)
+    if not toolkits:
+        subject, message = "no toolkit", f"{workload.reason_to_build}, but there is no CUDA compiler."
+    elif [pick.tool for pick in lost] == [Tool.CMAKE]:
+        subject = "CMake"
+        message = "CMake finds no nvcc: none is on PATH, CUDACXX is not set, and it never reads CUDA_HOME."
+    else:
+        subject, message = "all tools", f"{who} find no nvcc, although a toolkit is installed."
+    symptoms = {
+        Tool.FLASHINFER: "Could not find nvcc",
+        Tool.TORCH: "CUDA_HOME environment variable is not set",
+        Tool.CMAKE: "Failed to detect a default CUDA architecture",
+    }
+    yield NVCC_NOT_FOUND.finding(
+        severity,
+        workload,
+        subject,
+        message,
+        evidence=[
+            workload.describe("CUDA_HOME"),
+            *(advice.describe_pick(pick) for pick in lost if pick.path),
+            f"installed: {listing(toolkit.root for toolkit in toolkits)}" if toolkits else "",
+        ],
+        symptom=symptoms.get(lost[0].tool),
+        remedy=advice.select_toolkit(scene),
+    )
+
+
+def cuda_home_invalid(scene: Scene) -> Iterator[Finding]:
+    workload = scene.workload
+    followed = {pick.variable: pick for pick in scene.picks.values() if _set_by_variable(pick)}
+    for variable in filter(workload.get, TOOLKIT_VARIABLES):
+        pick, value = followed.get(variable), workload.get(variable)
+        is_home = variable in ("CUDA_HOME", "CUDA_PATH")
+        broken = not pick.nvcc if pick else is_home and not scene.picker.look(f"{value}/bin/nvcc")
+        if not broken or _broken_link_in(scene, value):
+            continue
+        yield CUDA_HOME_INVALID.finding(
+            error_if(pick and scene.uses(pick.tool)),
+            workload,
+            f"{variable}={value}",
+            f"{variable} {_fault_in(scene, value, is_home)}.",
+            evidence=[workload.describe(variable)],
+            symptom=f"No such file or directory: '{pick.path}'" if pick else None,
+            remedy=advice.select_toolkit(scene),
+        )
+
+
+def cuda_link_broken(scene: Scene) -> Iterator[Finding]:
+    workload = scene.workload
+    referrers: dict[str, list[str]] = {}
+    for variable in (*TOOLKIT_VARIABLES, "PATH", "LD_LIBRARY_PATH"):
+        for entry in workload.entries(variable):
+            if link := _broken_link_in(scene, entry):
+                origin = workload.variables[variable].origin
+                referrers.setdefault(link, []).append(
+                    f"{variable} names {entry}" + (f" (set in {origin})" if origin else "")
+                )
+    for pick in scene.picks.values():
+        if pick.variable is None and pick.home and (link := _broken_link_in(scene, pick.home)):
+            referrers.setdefault(link, []).append(f"{pick.tool} falls back on it")
+
+    for link, evidence in referrers.items():
+        victims = [
+            pick
+            for pick in scene.picks.values()
+            if scene.uses(pick.tool) and pick.tool is not Tool.SHELL and _broken_link_behind(scene, pick) == link
+        ]
+        dangling, toolkit = scene.picker.look(link), best_toolkit(scene)
+        yield CUDA_LINK_BROKEN.finding(
+            error_if(victims and (workload.reason_to_build or any(map(_set_by_variable, victims)))),
+            workload,
+            link,
+            f"{link} points at {dangling.real}, which is gone." if dangling else f"{link} does not exist.",
+            evidence=evidence,
+            symptom=f"No such file or directory: '{link}/bin/nvcc'" if victims else None,
+            remedy=[f"$ ln -sfn {quote(toolkit.root)} {quote(link)}"]
+            if toolkit and toolkit.kind == "nvidia"
+            else advice.select_toolkit(scene),
+        )
+
+
+def nvcc_unusable(scene: Scene) -> Iterator[Finding]:
+    for pick in scene.picks.values():
+        if pick.nvcc and pick.path and (fault := why_unusable(scene.facts, pick)):
+            found = scene.picker.look(pick.path)
+            stray = not pick.nvcc.failure and pick.nvcc.toolkit is None
+            yield NVCC_UNUSABLE.finding(
+                error_if(scene.uses(pick.tool)),
+                scene.workload,
+                pick.nvcc.toolkit or pick.path,
+                f"{pick.path} {fault}.",
+                evidence=[
+                    advice.pick_evidence(scene.workload, pick),
+                    f"it leads to {found.real}" if found and found.real != pick.path else "",
+                ],
+                symptom="cuda_runtime.h: No such file or directory" if stray else None,
+                remedy=advice.select_toolkit(scene),
+            )
+
+
+def nvcc_conflict(scene: Scene) -> Iterator[Finding]:
+    builds = {tool: build for tool in scene.picks if (build := scene.build(tool))}
+    releases = sorted({build.release for build in builds.values()})
+    if len(releases) < 2:
+        return
+    torch, cmake = builds.get(Tool.TORCH), builds.get(Tool.CMAKE)
+    severity = error_if(torch and cmake and torch.release != cmake.release and scene.uses(Tool.CMAKE))
+    camps = [f"{listing(tool for tool, build in builds.items() if build.release == each)}: {each}" for each in releases]
+    yield NVCC_CONFLICT.finding(
+        severity if len({build.release for build in scene.builds}) > 1 else Severity.INFO,
+        scene.workload,
+        " ".join(sorted({build.toolkit.root for build in builds.values()})),
+        f"The tools pick different compilers ({'; '.join(camps)}).",
+        evidence=[advice.describe_pick(build.pick) for build in builds.values()],
+        symptom="Found two conflicting CUDA versions" if severity is Severity.ERROR else None,
+        remedy=advice.select_toolkit(scene),
+    )
+
+
+def _set_by_variable(pick: Pick) -> bool:
+    return pick.variable in TOOLKIT_VARIABLES
+
+
+def _fault_in(scene: Scene, value: str, is_home: bool) -> str:
+    if ":" in value:
+        return "is a list, but must name one toolkit"
+    if value.startswith("~") or "$" in value:
+        return f"holds {value}, which nothing has expanded"
+    if not scene.picker.look(value):
+        return f"names {value}, which does not exist"
+    return f"names {value}, which holds no bin/nvcc" if is_home else f"names {value}, which is not a compiler"
+
+
+def _broken_link_in(scene: Scene, path: str) -> str | None:
+    """The missing or dangling toolkit link that a path goes through."""
+    for link in (DEFAULT_HOME, *(scene.facts.links or ())):
+        if f"{clean_path(path)}/".startswith(f"{link}/"):
+            found = scene.picker.look(link)
+            return link if found is None or found.kind == "dangling" else None
+    return None
+
+
+def _broken_link_behind(scene: Scene, pick: Pick) -> str | None:
+    """The broken link because of which a tool has no nvcc."""
+    if pick.nvcc:
+        return None
+    paths = [pick.path] if pick.path else scene.workload.entries("PATH")
+    return next(filter(None, (_broken_link_in(scene, path) for path in paths)), None)
+
+
+RULES = (NVCC_NOT_FOUND, CUDA_HOME_INVALID, NVCC_CONFLICT, NVCC_UNUSABLE, CUDA_LINK_BROKEN)
+SCENE_CHECKS = (nvcc_not_found, cuda_home_invalid, cuda_link_broken, nvcc_unusable, nvcc_conflict)

@@ -1,0 +1,147 @@
+"""Does the toolkit hold the headers and link names that the workload's builds need?"""
+
+from collections.abc import Iterator
+from shlex import quote
+
+from fleetcuda.cuda.builds import Build, Scene
+from fleetcuda.cuda.link_names import missing_link_names
+from fleetcuda.cuda.needs import Shortfall, header_shortfalls, missing_libraries
+from fleetcuda.cuda.picks import Tool
+from fleetcuda.rules import advice
+from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
+from fleetcuda.text import listing
+
+_COMPLETE = "Install the family's development package from the toolkit's own release."
+
+HEADERS_MISSING = Rule(
+    "headers-missing",
+    "Headers that the workload includes are missing",
+    "A toolkit installed in pieces can lack whole families. FlashInfer includes cuRAND only when it first "
+    "compiles a sampling kernel, so a service starts, answers, and dies on a later request. torch extensions "
+    "include cuBLAS, cuSPARSE and cuSOLVER. A family counts as present only if every header in it can be opened.",
+    f"{_COMPLETE} Linking headers in one by one only moves the failure to the next.",
+    (
+        r"(curand\w*|cublas\w*|cusparse|cusolver\w*|nvrtc|crt/host_\w+)\.h: No such file",
+        r"nv/target: No such file",
+    ),
+)
+HEADERS_BORROWED = Rule(
+    "headers-borrowed",
+    "Headers come from another release",
+    "Headers linked in from another toolkit, or found in /usr/include, compile until that toolkit is removed or "
+    "upgraded, and the library that they describe is still missing.",
+    _COMPLETE,
+    (r"cannot find -lcurand",),
+)
+LINK_LIBRARIES_MISSING = Rule(
+    "link-libraries-missing",
+    "The linker cannot find CUDA's libraries",
+    "FlashInfer links -lcudart and -lcuda from lib64 and lib64/stubs. pip and conda trees have no lib64, wheels "
+    "ship libcudart.so.13 without the name libcudart.so, and a container often has libcuda.so.1 without "
+    "libcuda.so. Everything compiles, and the last step fails.",
+    "Add the missing names as links. Do not put the stubs folder on LD_LIBRARY_PATH.",
+    (r"cannot find -l(cudart|cudart_static|cudadevrt|cuda)\b",),
+)
+
+
+def headers(scene: Scene) -> Iterator[Finding]:
+    """Tools that share a toolkit are judged together, so that one finding names all that is missing."""
+    by_toolkit: dict[str, list[Build]] = {}
+    for build in scene.builds:
+        by_toolkit.setdefault(build.toolkit.root, []).append(build)
+    for builds in by_toolkit.values():
+        shortfalls = [(build, each) for build in builds for each in header_shortfalls(build)]
+        yield from _missing([(build, each) for build, each in shortfalls if each.missing])
+        yield from _borrowed([(build, each) for build, each in shortfalls if each.lenders])
+
+
+def _missing(shortfalls: list[tuple[Build, Shortfall]]) -> Iterator[Finding]:
+    needed = [(build, each) for build, each in shortfalls if build.pick.tool in each.family.needed_by]
+    # A family that is partly there was wanted by someone, whatever the tools.
+    wanted = [
+        (build, each)
+        for build, each in shortfalls
+        if build.pick.tool in each.family.wanted_by or each.missing != each.family.headers or _dangling(build, each)
+    ]
+    if not shortfalls:
+        return
+    severity = error_if(needed) if needed or wanted else Severity.INFO
+    relevant = needed + wanted or shortfalls
+    build, first = relevant[0]
+    by_family = {each.family: each for _, each in relevant}
+    who = listing(each.pick.tool for each, _ in needed if each.pick.tool in (Tool.TORCH, Tool.FLASHINFER))
+    consequence = (
+        f"builds under {who} include" if who else "every kernel includes" if needed else "some kernels include"
+    )
+    yield HEADERS_MISSING.finding(
+        severity,
+        build.workload,
+        build.toolkit.root,
+        f"CUDA {build.release} lacks {listing(family.name for family in by_family)} headers, which {consequence}.",
+        evidence=[
+            *(f"not in {build.toolkit.include}: {listing(each.missing, 2)}" for each in by_family.values()),
+            *(
+                f"dangling links: {listing(names, 2)}"
+                for each in by_family.values()
+                if (names := _dangling(build, each))
+            ),
+        ],
+        symptom=f"{first.missing[0]}: No such file or directory",
+        remedy=advice.complete_headers(build.facts, build.toolkit, build.release, list(by_family)),
+    )
+
+
+def _dangling(build: Build, shortfall: Shortfall) -> list[str]:
+    return [name for name in build.facts.folder(build.toolkit.include).dangling if name in shortfall.missing]
+
+
+def _borrowed(shortfalls: list[tuple[Build, Shortfall]]) -> Iterator[Finding]:
+    if not shortfalls:
+        return
+    build = shortfalls[0][0]
+    families = list(dict.fromkeys(each.family for _, each in shortfalls))
+    lenders = {folder: lent for _, each in shortfalls for folder, lent in each.lenders.items()}
+    yield HEADERS_BORROWED.finding(
+        Severity.WARNING,
+        build.workload,
+        build.toolkit.root,
+        f"CUDA {build.release} takes its {listing(family.name for family in families)} headers "
+        f"from {listing(map(str, lenders.values()))}.",
+        evidence=[f"{build.toolkit.root} borrows from {folder}" for folder in lenders],
+        remedy=advice.complete_headers(build.facts, build.toolkit, build.release, families),
+    )
+
+
+def link_libraries(build: Build) -> Iterator[Finding]:
+    toolkit, pick = build.toolkit, build.pick
+    missing = missing_libraries(build)
+    if not missing:
+        return
+    flags = listing(f"-l{name}" for name in missing)
+    home = pick.home or toolkit.root
+    real = build.facts.real_folder
+    if toolkit.kind != "distribution" and real(f"{home}/include") != real(f"{toolkit.root}/include"):
+        cause = f"it takes {home} for the toolkit, but nvcc's own is {toolkit.root}"
+        remedy = [f"$ export CUDA_HOME={quote(toolkit.root)}"]
+    else:
+        links = missing_link_names(build.facts, toolkit, driver="cuda" in missing)
+        names = [link.removeprefix(f"{toolkit.root}/") for link in links]
+        cause = f"the toolkit has no {listing(names)}" if names else "the library is not installed"
+        remedy = [f"$ ln -s {quote(target)} {quote(link)}" for link, target in links.items()]
+        if not links:
+            package = "cuda-driver-dev" if missing == ["cuda"] else "cuda-cudart-dev"
+            remedy = [f"install {package} for CUDA {build.release}"]
+    yield LINK_LIBRARIES_MISSING.finding(
+        Severity.ERROR,
+        build.workload,
+        toolkit.root,
+        f"Builds under {pick.tool} cannot link {flags}: {cause}.",
+        evidence=[advice.pick_evidence(build.workload, pick)],
+        symptom=f"cannot find -l{missing[0]}",
+        remedy=remedy,
+    )
+
+
+RULES = (HEADERS_MISSING, HEADERS_BORROWED, LINK_LIBRARIES_MISSING)
+SCENE_CHECKS = (headers,)
+BUILD_CHECKS = (link_libraries,)

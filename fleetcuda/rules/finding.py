@@ -1,0 +1,73 @@
+"""Rules, and the findings that they give."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict
+
+from fleetcuda.cuda.workloads import Workload
+
+
+class Severity(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+class Finding(BaseModel):
+    """One cause. Findings with the same code and subject are one, however many workloads share it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    code: str
+    severity: Severity
+    message: str
+    subject: str
+    workloads: tuple[str, ...] = ()
+    evidence: tuple[str, ...] = ()
+    symptom: str | None = None
+    remedy: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rule:
+    """The one record behind a finding's code, `explain` and docs/rules.md."""
+
+    code: str
+    title: str
+    explanation: str
+    remedy: str
+    log_patterns: tuple[str, ...] = ()
+
+    def finding(
+        self,
+        severity: Severity,
+        workload: Workload | None,
+        subject: str,
+        message: str,
+        *,
+        evidence: Iterable[str] = (),
+        symptom: str | None = None,
+        remedy: Iterable[str] = (),
+    ) -> Finding:
+        if severity is Severity.ERROR and not (workload and workload.definite):
+            severity = Severity.WARNING
+        return Finding(
+            code=self.code,
+            severity=severity,
+            message=message,
+            subject=subject,
+            workloads=(workload.name,) if workload else (),
+            evidence=tuple(dict.fromkeys(filter(None, evidence))),
+            symptom=symptom,
+            remedy=tuple(remedy),
+        )
+
+
+def error_if(condition: object) -> Severity:
+    return Severity.ERROR if condition else Severity.WARNING

@@ -1,0 +1,38 @@
+"""Is a service running with the environment that it is judged by?"""
+
+from collections.abc import Iterator
+from shlex import quote
+
+from fleetcuda.cuda.builds import Scene
+from fleetcuda.rules.finding import Finding, Rule, Severity
+from fleetcuda.text import listing
+
+RESTART_PENDING = Rule(
+    "restart-pending",
+    "A service still runs with its old variables",
+    "A service is judged by its configured environment. Its running process keeps the variables that it started "
+    "with, so a repair has not reached it yet, or a change will break it at its next start.",
+    "Restart the service when its work allows.",
+)
+
+
+def restart_pending(scene: Scene) -> Iterator[Finding]:
+    workload = scene.workload
+    for service in scene.facts.services or ():
+        running = service.running_variables
+        if (workload.kind, workload.owner) != ("service", service.name) or running is None:
+            continue
+        names = sorted(name for name in {*running, *workload.variables} if running.get(name, "") != workload.get(name))
+        if names:
+            yield RESTART_PENDING.finding(
+                Severity.WARNING,
+                workload,
+                service.name,
+                f"Service {service.name} has not been restarted since {listing(names)} changed.",
+                evidence=[f"{workload.describe(name)}; running: {running.get(name) or 'not set'}" for name in names],
+                remedy=[f"$ systemctl restart {quote(service.name)}"],
+            )
+
+
+RULES = (RESTART_PENDING,)
+SCENE_CHECKS = (restart_pending,)

@@ -1,0 +1,95 @@
+# shellcheck shell=sh disable=SC2154
+# Every nvcc, host compiler, CMake and ninja that a workload could pick, and what its paths lead to.
+
+# look PATH: records what is there. True for a file.
+look() {
+    if [ -d "$1" ]; then
+        if real_folder "$1"; then emit path "$1" folder "$real"; else emit path "$1" hidden ""; fi
+    elif [ -f "$1" ]; then
+        real=$(readlink -f -- "$1")
+        if [ -x "$1" ]; then emit path "$1" program "$real"; else emit path "$1" file "$real"; fi
+        return 0
+    elif hidden "$1"; then
+        emit path "$1" hidden ""
+    elif [ -L "$1" ]; then
+        emit path "$1" dangling "$(readlink -f -- "$1" || readlink -- "$1")"
+    fi
+    return 1
+}
+
+is_script() { [ "$(head -c 2 "$1")" = '#!' ]; }
+
+describe_nvcc() {
+    if is_script "$real"; then
+        # A wrapper is read, not run: what it calls may not be trusted.
+        wrapped=$(sed -n -E "s|^[[:space:]]*(exec +)?[\"']?(/[^\"'\$]*/nvcc)[\"']? .*|\\2|p" "$real" | tail -n 1)
+        emit wrapper "$1" "$wrapped"
+        [ -z "$wrapped" ] || examine "$wrapped"
+        return
+    fi
+    program=$real
+    # nvcc finds its toolkit from the folder it was called in, not the one a link leads to.
+    if [ -f "${1%/*}/nvcc.profile" ] && real_folder "${1%/*}"; then emit nvcc-home "$1" "${real%/*}"; fi
+    first_time "real $program" || return 0
+    case ${program##*/} in *ccache) return ;; esac
+    if [ ! -x "$program" ] || ! trusted "$program"; then
+        emit version "$program" "$(release_in "$program")"
+    elif answer=$("$real" --version 2>&1); then
+        answer="release${answer#*release}"
+        emit version "$program" "${answer%%"$NL"*}"
+        emit architectures "$program" "$("$real" --list-gpu-code 2>/dev/null | tr '\n' ' ')"
+    else
+        answer=${answer:-exit status $?}
+        emit version "$program" "$(release_in "$program")"
+        emit fails "$program" "${answer%%"$NL"*}"
+    fi
+}
+
+describe_other() {
+    if first_time "real $real" && ! is_script "$real" && trusted "$real"; then
+        answer=$("$real" --version 2>&1) && emit version "$real" "${answer%%"$NL"*}"
+    fi
+}
+
+examine() {
+    first_time "$1" && look "$1" || return 0
+    case ${1##*/} in nvcc*) describe_nvcc "$1" ;; *) describe_other ;; esac
+}
+
+for link in /usr/local/cuda* /opt/cuda*; do
+    if [ -L "$link" ]; then emit link "$link" "$(readlink -- "$link")"; fi
+done
+
+{
+    for home in /usr/local/cuda /usr/local/cuda?* /opt/cuda* /opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*; do
+        if [ -e "$home" ] || [ -L "$home" ]; then emit home "$home"; fi
+    done
+    for compiler in /usr/bin/g++-[0-9]*; do emit program "$compiler"; done
+    awk -F '\t' '
+        function add(kind, path) { if (path ~ /^\// && !seen[kind path]++) print kind "\t" path }
+        function add_all(list, suffix) { n = split(list, entry, ":"); for (i = 1; i <= n; i++) add("folder", entry[i] suffix) }
+        BEGIN { add_all("/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin:/opt/bin") }
+        $1 == "python" { add("folder", $2 "/bin") }
+        $1 == "site" { add("site", $3) }
+        $1 != "var" { next }
+        $4 == "PATH" || $4 == "CMAKE_PROGRAM_PATH" { add_all($5) }
+        $4 == "CMAKE_PREFIX_PATH" { add_all($5, "/bin") }
+        $4 == "CUDA_HOME" || $4 == "CUDA_PATH" { add("home", $5) }
+        $4 ~ /^(CUDACXX|FLASHINFER_NVCC|PYTORCH_NVCC|CC|CXX|CUDAHOSTCXX|NVCC_CCBIN)$/ {
+            add("program", $5)
+            n = split($5, word, " "); for (i = 1; i <= n; i++) add("program", word[i])
+            if ($4 == "CXX" && sub(/\/[^\/]*$/, "", word[1])) add("folder", word[1])
+        }'
+} | while IFS=$TAB read -r kind path; do
+    case $kind in
+    home) look "$path" || examine "$path/bin/nvcc" ;;
+    site) for nvcc in "$path"/nvidia/cu[0-9]*/bin/nvcc; do examine "$nvcc"; done ;;
+    program) examine "$path" ;;
+    folder)
+        examine "$path/nvcc"
+        [ -d "$path" ] || continue
+        for name in c++ g++ gcc clang++ cmake ninja; do examine "$path/$name"; done
+        ;;
+    esac
+done
+exit 0

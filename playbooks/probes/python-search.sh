@@ -1,0 +1,38 @@
+# shellcheck shell=sh
+# Python environments in the usual places. The search is bounded in depth and time, stays on each
+# file system, and enters a network one only for the homes of examined users.
+
+homes=$(awk -F '\t' '$1 == "login" && $3 != "/" { print $3 }')
+IFS=$NL
+
+on_network() {
+    case $(stat -f -c %T "$1") in nfs* | cifs | smb* | lustre | gpfs | ceph | autofs | fuse*) ;; *) false ;; esac
+}
+
+# Tools keep their environments in hidden folders, which the search below skips.
+look_in_home() {
+    for prefix in "$1/.local" "$1"/.conda/envs/* "$1"/.virtualenvs/* "$1"/.pyenv/versions/* \
+        "$1"/.local/share/virtualenvs/* "$1"/.local/share/uv/tools/* "$1"/.local/share/pipx/venvs/* \
+        "$1"/.local/share/mamba/envs/* "$1"/.cache/pypoetry/virtualenvs/*; do
+        if [ -d "$prefix/lib" ] && first_time "$prefix"; then emit found "$prefix"; fi
+    done
+}
+
+set --
+for home in $homes; do
+    look_in_home "$home"
+    if [ -d "$home" ] && first_time "$home"; then set -- "$@" "$home"; fi
+done
+for folder in /opt /srv /root /home /usr/local /app /workspace /venv /data; do
+    if [ ! -d "$folder" ] || ! first_time "$folder" || on_network "$folder"; then continue; fi
+    set -- "$@" "$folder"
+    if [ "$folder" = /home ]; then for home in /home/*; do look_in_home "$home"; done; fi
+done
+
+set -- find -H "$@" -xdev -maxdepth 4 \
+    \( -name pyvenv.cfg -o -name conda-meta \) ! -path "*[$TAB$NL]*" -prune -exec printf 'marker\t%s\n' {} \; \
+    -o -type d \( -name '.*' ! -name '.*env*' -o -name lib -o -name lib64 -o -name include -o -name share \
+    -o -name pkgs -o -name node_modules -o -name targets \) -prune
+if command -v timeout >/dev/null; then set -- timeout -s KILL $(((FC_SECONDS + 1) / 2)) "$@"; fi
+"$@" 2>/dev/null
+[ $? -lt 124 ] || emit note "the search for Python environments ran out of time; name them with python = [...]"

@@ -1,0 +1,142 @@
+# shellcheck shell=sh disable=SC2154
+# What each Python environment holds, read from file names and never by importing or running it.
+
+awk=$(command -v awk)
+
+# Sets $sites to the package folders of an installation, in the order Python searches them.
+add_sites() {
+    for _site in "$1"/lib/python3*/site-packages "$1"/lib64/python3*/site-packages "$1"/lib/python3*/dist-packages; do
+        if [ -d "$_site" ] && [ ! -L "${_site%/*}" ] && [ ! -L "${_site%/*/*}" ]; then sites=$sites$_site$NL; fi
+    done
+}
+
+add_system_sites() { add_sites /usr/local && add_sites /usr; }
+
+# Sets $packages to the metadata folders of the packages that matter in $sites.
+list_packages() {
+    packages=
+    for site in $sites; do
+        for info in "$site"/torch-* "$site"/flash* "$site"/s*gl* "$site"/vllm* "$site"/*triton* \
+            "$site"/nvidia_* "$site"/cuda_* "$site"/deepspeed-* "$site"/apex-* "$site"/cmake-* "$site"/ninja-*; do
+            case $info in *-[0-9]*.dist-info | *-[0-9]*.egg-info) packages=$packages$info$NL ;; esac
+        done
+    done
+}
+
+describe_torch() {
+    for site in $sites; do
+        [ -f "$site/torch/version.py" ] || continue
+        grep -E '^(__version__|cuda|hip)[ :=]' "$site/torch/version.py" | while read -r line; do
+            emit torch "$prefix" "$line"
+        done
+        for metadata in "$site"/torch-*.dist-info/METADATA; do
+            [ -f "$metadata" ] || continue
+            grep -E '^Requires-Dist: (cuda-toolkit|nvidia-cuda-runtime)' "$metadata" | while read -r _ line; do
+                emit torch-requires "$prefix" "$line"
+            done
+        done
+        return
+    done
+}
+
+# Activation scripts are programs: those that mention the toolchain are run as their owner.
+describe_activation() {
+    set --
+    for script in "$prefix/bin/activate" "$prefix"/etc/conda/activate.d/*.sh; do
+        case $kind:$script in conda:*/bin/activate) continue ;; esac
+        [ -f "$script" ] || continue
+        grep -qE 'CUDA|NVCC|FLASHINFER|CPATH|(LIBRARY|INCLUDE)_PATH|/cuda|/nvidia|CXX' "$script" || continue
+        if ! account "$runner" || ! trusted "$script" "$uid"; then
+            emit activation-unknown "$prefix" "others can change $script, so it was not run"
+            return
+        fi
+        set -- "$@" "$real"
+    done
+    if [ -f "$prefix/conda-meta/state" ]; then
+        tr ',{}' '[\n*]' <"$prefix/conda-meta/state" | sed -n 's/^ *"\([^"]*\)": */\1=/p' |
+            allowed_variables activation "$prefix"
+    fi
+    [ $# -gt 0 ] || return 0
+    conda_prefix=
+    [ "$kind" != conda ] || conda_prefix=$prefix
+    # shellcheck disable=SC2016
+    command='for script; do . "$script"; done; exec '$awk' "$FC_DUMP"'
+    read_variables activation "$prefix" $(((FC_SECONDS + 3) / 4)) '' PATH="$FC_INHERITED_PATH" \
+        CONDA_PREFIX="$conda_prefix" "$(command -v bash || command -v sh)" -c "$command" sh "$@" ||
+        emit activation-unknown "$prefix" "its activation scripts did not finish"
+    origins activation "$prefix" "$@"
+}
+
+describe() {
+    sites='' version=''
+    if [ -f "$prefix/pyvenv.cfg" ]; then
+        kind=venv && add_sites "$prefix"
+        while IFS=' =' read -r key value; do
+            case $key in
+            home) base=${value%/*} ;;
+            version | version_info) version=$value ;;
+            include-system-site-packages) shares=$value ;;
+            esac
+        done <"$prefix/pyvenv.cfg"
+        case $shares:$base in true:/usr | true:) add_system_sites ;; true:*) add_sites "$base" ;; esac
+        shares=''
+    elif [ -d "$prefix/conda-meta" ]; then
+        kind=conda && add_sites "$prefix"
+    elif [ "$prefix" = /usr ]; then
+        kind=system && add_system_sites
+    elif [ "${prefix##*/}" = .local ]; then
+        kind=user && add_sites "$prefix"
+    elif [ -e "$prefix/bin/python3" ]; then
+        kind=standalone && add_sites "$prefix"
+    else
+        return
+    fi
+    list_packages
+    [ -n "$packages" ] || [ "$reason" = named ] || { [ "$kind" = conda ] && [ -e "$prefix/bin/nvcc" ]; } || return
+    if [ "$kind" = user ]; then add_system_sites && list_packages; fi
+
+    for site in $sites; do emit site "$prefix" "$site"; done
+    for info in $packages; do emit package "$prefix" "${info##*/}"; done
+    describe_torch
+    owner=$(stat -c %u "$prefix") runner=$FC_UID
+    [ "$FC_UID" != 0 ] || runner=$owner
+    if account "$owner"; then owner=$user; fi
+    describe_activation
+    emit python "$prefix" "$kind" "$owner" "$version"
+}
+
+IFS=$NL
+awk -F '\t' '
+    function above(path) { sub(/\/+[^\/]*\/*$/, "", path); return path }
+    function add(reason, path) { if (path ~ /^\// && !seen[reason path]++) found[++count] = reason "\t" path }
+    $1 == "login" && home == "" { home = $3 }
+    $1 == "runs" { add("used", above(above($4))) }
+    $1 == "var" && ($4 == "VIRTUAL_ENV" || $4 == "CONDA_PREFIX") { add("used", $5) }
+    $1 == "var" && $4 == "PATH" { n = split($5, entry, ":"); for (i = 1; i <= n; i++) add("used", above(entry[i])) }
+    $1 == "var" && $4 ~ /^CUDA_(HOME|PATH)$/ && sub(/\/lib(64)?\/python3[^\/]*\/site-packages\/.*/, "", $5) { add("found", $5) }
+    $1 == "found" { add("found", $2) }
+    $1 == "marker" { add("found", above($2)) }
+    END {
+        n = split(ENVIRON["FC_PYTHON"], named, "\n")
+        for (i = 1; i <= n; i++) {
+            if (named[i] ~ /^~\//) named[i] = home substr(named[i], 2)
+            sub(/\/bin(\/(python[0-9.]*)?)?$/, "", named[i])
+            print "named\t" named[i]
+        }
+        print "found\t/usr"
+        for (i = 1; i <= count; i++) print found[i]
+    }' | while IFS=$TAB read -r reason given; do
+    if ! real_folder "$given"; then
+        if hidden "$given"; then
+            emit closed "$reason" "$given"
+        elif [ "$reason" = named ]; then
+            emit note "there is no Python environment at $given"
+        fi
+        continue
+    fi
+    prefix=$real
+    if [ "$prefix" = /usr/local ] && [ ! -e /usr/local/bin/python3 ]; then prefix=/usr; fi
+    [ "$reason" = found ] || emit "$reason" "$given" "$prefix"
+    if first_time "$prefix"; then describe; fi
+done
+exit 0

@@ -1,0 +1,60 @@
+# shellcheck shell=sh disable=SC2154
+# Each tree with an nvcc or CUDA's headers, and the release of each part of its compiler.
+
+machine=$(uname -m)
+
+# part NAME FILE...: the first of the files that exists. ptxas has --version, cicc has not.
+part() {
+    name=$1
+    shift
+    for file; do
+        [ -f "$file" ] || continue
+        if [ "$name" = ptxas ] && trusted "$file" && answer=$("$real" --version 2>/dev/null); then
+            answer="release${answer#*release}"
+            emit part "$root" "$name" "${answer%%"$NL"*}"
+        else
+            emit part "$root" "$name" "$(release_in "$file")"
+        fi
+        return
+    done
+}
+
+describe() {
+    target=
+    for folder in "targets/$machine-linux" targets/sbsa-linux; do
+        if [ -z "$target" ] && [ -d "$root/$folder" ]; then target=$folder; fi
+    done
+    if [ -f "$root/bin/nvcc.profile" ] && [ -f "$root/bin/nvcc" ]; then
+        grep -E '^(TOP|INCLUDES|LIBRARIES)[[:space:]+=]' "$root/bin/nvcc.profile" | tr '\t' ' ' | while read -r line; do
+            emit profile "$root" "$line"
+        done
+        ptxas=$root/bin/ptxas
+        [ "${root##*/}" != nvidia-cuda-toolkit ] || ptxas=/usr/bin/ptxas
+        part ptxas "$ptxas"
+        part cicc "$root/nvvm/bin/cicc" "$root/bin/cicc"
+    elif [ ! -e "$root/include/cuda_runtime_api.h" ] && [ ! -e "$root/$target/include/cuda_runtime_api.h" ]; then
+        return
+    fi
+    # crt has no version macro, but this signature differs between releases.
+    if [ -f "$root/$target/include/crt/host_runtime.h" ]; then
+        emit crt "$root" "$(grep -m 1 -o 'define __cudaLaunch([^)]*)' "$root/$target/include/crt/host_runtime.h")"
+    fi
+    if [ -d "$root/conda-meta" ]; then
+        emit conda "$root" ""
+        for record in "$root"/conda-meta/cuda-*.json; do emit conda "$root" "${record##*/}"; done
+    fi
+    emit toolkit "$root" "$target"
+}
+
+awk -F '\t' '
+    $1 == "nvcc-home" { print $3 }
+    $1 == "path" && $3 == "folder" && $4 != "/usr" { print $4 }
+    $1 == "python" && $3 == "conda" { print $2 }
+    $1 == "site" { print $3 "/nvidia" }' | while IFS= read -r candidate; do
+    set -- "$candidate"
+    case $candidate in *-packages/nvidia) set -- "$candidate"/cu[0-9]* "$candidate/cuda_runtime" ;; esac
+    for candidate; do
+        if real_folder "$candidate" && root=$real && first_time "$root"; then describe; fi
+    done
+done
+exit 0
