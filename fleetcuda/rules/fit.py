@@ -67,6 +67,8 @@ def torch_toolkit_mismatch(scene: Scene) -> Iterator[Finding]:
         consequence = "and Apex insists on the same minor"
     elif workload.package("deepspeed") and wanted.major >= 13 and workload.get("DS_SKIP_CUDA_CHECK") != "1":
         consequence = "and DeepSpeed insists on the same minor"
+    elif release(build.toolkit.parts.get("runtime")) == wanted:
+        return  # only the compiler has strayed, which header-version-mismatch reports
     else:
         severity, consequence = Severity.INFO, "which builds with a warning"
     yield TORCH_TOOLKIT_MISMATCH.finding(

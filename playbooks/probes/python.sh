@@ -31,7 +31,7 @@ describe_torch() {
         done
         for metadata in "$site"/torch-*.dist-info/METADATA; do
             [ -f "$metadata" ] || continue
-            grep -E '^Requires-Dist: (cuda-toolkit|nvidia-cuda-runtime)' "$metadata" | while read -r _ line; do
+            grep -E '^Requires-Dist: (cuda-toolkit|nvidia-cuda-runtime)' "$metadata" | while IFS=' ' read -r _ line; do
                 emit torch-requires "$prefix" "$line"
             done
         done

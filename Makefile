@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: survey test lint docs picture lab-tools lab lab-down benchmark clean
+
+# The survey's own exit code (1: errors found, 3: incomplete) is its answer, not a failure of make.
+survey: $(READY)
+	@$(BIN)/fleetcuda survey inventories/local.toml || case $$? in 1 | 3) ;; *) exit 2 ;; esac
+
+test: $(READY)
+	$(BIN)/python -m pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict fleetcuda
+	$(BIN)/shellcheck .ci/run $$(find fleetcuda playbooks tests -name '*.sh')
+
+docs: $(READY)
+	$(BIN)/python -m tests.generated docs
+
+picture: $(READY)
+	$(BIN)/python -m tests.generated picture
+
+lab-tools:
+	sh tests/lab/install-tools.sh
+
+lab: $(READY)
+	$(BIN)/python -m tests.lab up
+
+lab-down: $(READY)
+	$(BIN)/python -m tests.lab down
+
+benchmark: $(READY)
+	$(BIN)/python -m tests.benchmarks.survey
+
+clean:
+	rm -rf .venv .mypy_cache .pytest_cache .ruff_cache
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fleetcuda needs Python 3.11 or newer; try make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
