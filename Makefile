@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: survey test lint docs picture lab-tools lab lab-down benchmark clean
+.PHONY: survey test lint docs recordings picture lab-tools lab lab-down benchmark clean
 
 # The survey's own exit code (1: errors found, 3: incomplete) is its answer, not a failure of make.
 survey: $(READY)
@@ -19,6 +19,9 @@ lint: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -m tests.generated docs
+
+recordings: $(READY)
+	$(BIN)/python -m tests.generated recordings
 
 picture: $(READY)
 	$(BIN)/python -m tests.generated picture

@@ -10,7 +10,9 @@ from fleetcuda.facts import CannotTellError, Facts, Nvcc, PathFact, clean_path
 
 DEFAULT_HOME = "/usr/local/cuda"
 
-# CMake searches these after PATH, whether or not they are on it. It never tries /usr/local/cuda.
+# CMake knows these only after project(): enable_language(CUDA) searches them, project(... CUDA) does not.
+# It never tries /usr/local/cuda.
+IN_A_SYSTEM_FOLDER = "in a system folder, which only enable_language(CUDA) searches"
 _CMAKE_SYSTEM_FOLDERS = (
     "/usr/local/bin",
     "/usr/local/sbin",
@@ -119,8 +121,8 @@ class Picker:
             ),
             ("in CMAKE_PROGRAM_PATH", "CMAKE_PROGRAM_PATH", workload.entries("CMAKE_PROGRAM_PATH")),
             ("first on PATH", "PATH", workload.entries("PATH")),
-            ("in a system folder", None, list(_CMAKE_SYSTEM_FOLDERS)),
             ("CUDA_PATH is set", "CUDA_PATH", [f"{home}/bin" for home in workload.entries("CUDA_PATH")]),
+            (IN_A_SYSTEM_FOLDER, None, list(_CMAKE_SYSTEM_FOLDERS)),
         ]
         for why, variable, folders in searches:
             if found := self._first(Tool.CMAKE, why, variable, folders):

@@ -5,7 +5,7 @@ from shlex import quote
 
 from fleetcuda.cuda.builds import Scene, why_unusable
 from fleetcuda.cuda.choice import available_toolkits, best_toolkit
-from fleetcuda.cuda.picks import DEFAULT_HOME, Pick, Tool
+from fleetcuda.cuda.picks import DEFAULT_HOME, IN_A_SYSTEM_FOLDER, Pick, Tool
 from fleetcuda.cuda.variables import TOOLKIT_VARIABLES
 from fleetcuda.facts import clean_path
 from fleetcuda.rules import advice
@@ -37,7 +37,7 @@ CUDA_HOME_INVALID = Rule(
     "Typical values are a list in the manner of PATH, a removed toolkit, or a folder of runtime libraries.",
     _SELECT,
     (
-        r"No such file or directory: '.*/bin/nvcc'",
+        r"(No such file or directory:|nvcc not found at) '.*/bin/nvcc'",
         r"/bin/nvcc: (not found|No such file)",
         r"Could not find compiler set in environment variable CUDACXX",
     ),
@@ -108,6 +108,19 @@ def nvcc_not_found(scene: Scene) -> Iterator[Finding]:
         symptom=symptoms.get(lost[0].tool),
         remedy=advice.select_toolkit(scene),
     )
+
+
+def nvcc_found_only_by_some_projects(scene: Scene) -> Iterator[Finding]:
+    pick = scene.picks.get(Tool.CMAKE)
+    if pick and pick.why == IN_A_SYSTEM_FOLDER and scene.uses(Tool.CMAKE):
+        yield NVCC_NOT_FOUND.finding(
+            Severity.WARNING,
+            scene.workload,
+            "CMake",
+            f"{pick.path} is not on PATH, so CMake finds it for enable_language(CUDA) but not for project(... CUDA).",
+            symptom="Failed to detect a default CUDA architecture",
+            remedy=advice.select_toolkit(scene),
+        )
 
 
 def cuda_home_invalid(scene: Scene) -> Iterator[Finding]:
@@ -234,4 +247,11 @@ def _broken_link_behind(scene: Scene, pick: Pick) -> str | None:
 
 
 RULES = (NVCC_NOT_FOUND, CUDA_HOME_INVALID, NVCC_CONFLICT, NVCC_UNUSABLE, CUDA_LINK_BROKEN)
-SCENE_CHECKS = (nvcc_not_found, cuda_home_invalid, cuda_link_broken, nvcc_unusable, nvcc_conflict)
+SCENE_CHECKS = (
+    nvcc_not_found,
+    nvcc_found_only_by_some_projects,
+    cuda_home_invalid,
+    cuda_link_broken,
+    nvcc_unusable,
+    nvcc_conflict,
+)

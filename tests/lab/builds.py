@@ -29,6 +29,23 @@ END
 c++ -shared kernel.o -L"$CUDA_HOME/lib64" -L"$CUDA_HOME/lib64/stubs" -lcudart -lcuda -o kernel.so
 """)
 
+_SMALL_KERNEL = """
+cat >kernel.cu <<'END'
+#include <cuda/std/version>
+__global__ void fill(int *out) { *out = 1; }
+int main() { fill<<<1, 1>>>(0); }
+END
+"""
+
+#: The nvcc on PATH, with nothing but its own defaults.
+PLAIN_NVCC = _in_a_new_folder(_SMALL_KERNEL + "nvcc -arch=sm_120 kernel.cu")
+
+TORCH_JIT = _in_a_new_folder(f"""{_SMALL_KERNEL}
+TORCH_CUDA_ARCH_LIST=12.0 {VENV}/bin/python -B -c "
+from torch.utils.cpp_extension import load
+load('kernel', ['kernel.cu'], build_directory='.', is_python_module=False)"
+""")
+
 CMAKE_CONFIGURE = _in_a_new_folder("""
 cat >CMakeLists.txt <<'END'
 cmake_minimum_required(VERSION 3.25)
@@ -50,7 +67,7 @@ from torch.utils.cpp_extension import BuildExtension, CUDAExtension
 extension = CUDAExtension("kernel", ["kernel.cu"])
 setup(name="kernel", ext_modules=[extension], cmdclass=dict(build_ext=BuildExtension))
 END
-TORCH_CUDA_ARCH_LIST=12.0 {VENV}/bin/python -B setup.py build_ext
+TORCH_CUDA_ARCH_LIST=${{TORCH_CUDA_ARCH_LIST:-12.0}} {VENV}/bin/python -B setup.py build_ext
 """)
 
 

@@ -1,0 +1,60 @@
+"""Writes the files that are made from code or from the rack: python -m tests.generated docs|picture|recordings."""
+
+import io
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from fleetcuda.inventory import load_inventory
+from fleetcuda.probe import ProbeScript, load_probes
+from fleetcuda.remote.shell import for_standard_input
+from fleetcuda.report.rules import rules_page
+from fleetcuda.rules import RULES
+from tests.lab import practice
+from tests.lab.rack import Rack
+from tests.support.cases import CASES, RECORDED, build_case
+from tests.support.cli import fleetcuda
+
+DOCS = Path(__file__).parents[1] / "docs"
+PICTURE_COLUMNS = 132
+
+
+def docs():
+    (DOCS / "rules.md").write_text(rules_page(RULES.values()))
+
+
+def picture():
+    with tempfile.TemporaryDirectory() as folder, Rack(Path(folder)) as rack:
+        practice.populate(rack)
+        terminal = {"FORCE_COLOR": "1", "TERM": "xterm-256color", "COLUMNS": str(PICTURE_COLUMNS)}
+        output = fleetcuda("survey", "inventory.toml", cwd=folder, **terminal).stdout
+    console = Console(record=True, width=PICTURE_COLUMNS, file=io.StringIO())
+    console.print(Text.from_ansi(output))
+    svg = console.export_svg(title="fleetcuda survey inventory.toml", unique_id="survey")
+    (DOCS / "survey.svg").write_text(re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.DOTALL))
+
+
+def recordings():
+    for name in CASES:
+        with tempfile.TemporaryDirectory() as folder, Rack(Path(folder)) as rack:
+            _record(rack, build_case(rack, name), name)
+    with tempfile.TemporaryDirectory() as folder, Rack(Path(folder)) as rack:
+        practice.populate(rack)
+        for name in ("gpu01", "gpu04", "gpu05", "gpu06", "pve1", "pve1/200", "pve1/201", "pve1/202", "pve1/203"):
+            _record(rack, rack[name], name.replace("/", "-"))
+
+
+def _record(rack, where, name):
+    host = where.name.partition("/")[0]
+    target = next(each for each in load_inventory(rack.inventory).targets if each.name == host)
+    output = where.check("sh -s", stdin=for_standard_input(ProbeScript(load_probes()).body(target)))
+    output = re.sub(r"^kernel\t[^\t]+", "kernel\t6.8.0", output, flags=re.MULTILINE)
+    (RECORDED / f"{name}.txt").write_text(re.sub(r"fleetcuda-[0-9a-f]{24}", "fleetcuda-0", output))
+
+
+if __name__ == "__main__":
+    {"docs": docs, "picture": picture, "recordings": recordings}[sys.argv[1]]()

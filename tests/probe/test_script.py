@@ -1,0 +1,93 @@
+"""The compiled script under a real shell, and users' own probes."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+import tomli_w
+
+from fleetcuda.errors import InputError
+from fleetcuda.probe import ProbeScript, load_probes, parse_facts
+from fleetcuda.remote.shell import for_standard_input
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="targets run Linux")
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(*probes):
+        (tmp_path / "site.toml").write_text(tomli_w.dumps({"probes": probes}))
+        return [probe for probe in load_probes([tmp_path / "site.toml"]) if not probe.built_in]
+
+    return load
+
+
+def collect(probes, shell="sh"):
+    script = for_standard_input(ProbeScript(probes).body()).encode()
+    output = subprocess.run([shell, "-s"], input=script, capture_output=True, timeout=60, check=True)
+    assert output.stderr == b""
+    return parse_facts(output.stdout.decode(errors="replace"), probes)
+
+
+@pytest.mark.parametrize("shell", [name for name in ("dash", "bash") if shutil.which(name)])
+@pytest.mark.parametrize(
+    ("run", "reason"),
+    [
+        ("sleep 20", "timed out"),
+        ("trap '' TERM; setsid sleep 5 & sleep 20", "timed out"),
+        ("yes", "printed too much"),
+        ("echo no such file >&2; exit 3", "failed with exit status 3: no such file"),
+        ("if then", "failed with exit status 2"),
+    ],
+)
+def test_a_bad_probe_costs_only_its_own_section(load, shell, run, reason):
+    probes = load(
+        {"name": "bad", "run": run, "timeout": 2 if run == "yes" else 1}, {"name": "after", "run": "echo fine"}
+    )
+
+    facts = collect(probes, shell)
+
+    assert facts.custom == {"bad": None, "after": "fine"}
+    assert [(gap.section, gap.reason[: len(reason)]) for gap in facts.gaps] == [("bad", reason)]
+
+
+def test_probes_become_facts(load, tmp_path):
+    (tmp_path / "probe.sh").write_bytes(b"\xef\xbb\xbfprintf 'from a file'\r\n")
+    probes = load(
+        {"name": "quotes", "run": """cat; echo "it's" '$(date) "so"' # no end of line"""},
+        {"name": "file", "file": "probe.sh"},
+        {"name": "pattern", "run": "echo NCCL version 2.30.7", "pattern": r"version (\S+)"},
+        {"name": "needs", "run": "grep -c NCCL", "needs": "pattern"},
+        {"name": "silent", "run": "true"},
+    )
+    assert collect(probes).custom == {
+        "quotes": 'it\'s $(date) "so"',
+        "file": "from a file",
+        "pattern": "2.30.7",
+        "needs": "1",
+        "silent": "",
+    }
+
+
+def test_output_cannot_forge_a_section(load):
+    probes = load({"name": "a", "run": "echo a"}, {"name": "b", "run": "echo 'fleetcuda-00 begin a'; echo forged"})
+    assert collect(probes).custom["a"] == "a"
+
+
+@pytest.mark.parametrize(
+    ("probe", "message"),
+    [
+        ({"name": "gpus", "run": "true"}, "the name of a built-in probe"),
+        ({"name": "a b", "run": "true"}, "is not a probe name"),
+        ({"name": "a"}, 'either "run"'),
+        ({"name": "a", "run": "true", "timout": 1}, 'Did you mean "timeout"?'),
+        ({"name": "a", "run": "true", "needs": "login"}, 'Did you mean "logins"?'),
+        ({"name": "a", "run": "true", "pattern": "("}, "not a regular expression"),
+        ({"name": "a", "file": "missing.sh"}, "missing.sh: No such file"),
+    ],
+)
+def test_a_bad_playbook(load, probe, message):
+    with pytest.raises(InputError) as raised:
+        load(probe)
+    assert message in str(raised.value)

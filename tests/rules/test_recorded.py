@@ -1,0 +1,93 @@
+"""Parsers and rules, from the recorded output of real hosts."""
+
+import re
+
+import pytest
+
+from fleetcuda.inventory import load_inventory
+from fleetcuda.report.rules import rules_page
+from fleetcuda.rules import RULES, likely_causes
+from tests.support.cases import CASES, TESTS, assert_as_expected
+from tests.support.recordings import PROBES, recording, replay, target
+
+PRACTICE_RACK = {
+    "gpu01": [],
+    "gpu04": ["headers-missing"],
+    "gpu05": ["nvcc-not-found"],
+    "gpu06": ["torch-toolkit-mismatch"],
+    "pve1": [],
+    "pve1-200": ["header-version-mismatch", "link-libraries-missing"],
+    "pve1-201": ["compiler-parts-mismatch", "link-libraries-missing"],
+    "pve1-202": ["link-libraries-missing"],
+    "pve1-203": [],
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(name, tmp_path):
+    inventory = tmp_path / "inventory.toml"
+    inventory.write_text(f"[[hosts]]\nname = 'a'\ngpu_arch = '{CASES[name].get('keys', {}).get('gpu_arch', '')}'")
+
+    result = replay(name, load_inventory(inventory).targets[0])
+
+    assert_as_expected(name, [finding.model_dump(mode="json") for finding in result.findings])
+    assert "hunter2" not in recording(name)
+
+
+@pytest.mark.parametrize("name", PRACTICE_RACK)
+def test_incident(name):
+    assert [finding.code for finding in replay(name).findings] == PRACTICE_RACK[name]
+
+
+def test_the_remedy_keeps_torchs_pin():
+    (remedy,) = replay("pve1-200").findings[0].remedy
+    assert remedy == "$ /srv/venv/bin/python -m pip install 'cuda-toolkit[nvcc,crt,nvvm,cudart,cccl]==13.0.3'"
+
+
+def test_one_cause_is_one_finding_for_all_its_workloads():
+    assert set(replay("pve1-200").findings[0].workloads) == {
+        "service sglang with /srv/venv",
+        "root's login with /srv/venv",
+        "root's login",
+    }
+
+
+def test_gpus_outrank_the_inventorys_architecture():
+    assert replay("gpu01", target(gpu_arch=("7.0",))).findings == ()
+
+
+@pytest.mark.parametrize("section", [probe.name for probe in PROBES])
+@pytest.mark.parametrize("name", ["gpu01", "pve1-203"])
+def test_a_section_that_times_out_raises_no_alarm(name, section):
+    def time_out(output):
+        return re.sub(rf"(begin {section}\n).*?(fleetcuda-0 done)", r"\1\2", output, count=1, flags=re.DOTALL)
+
+    result = replay(name, edit=time_out)
+
+    assert (result.status, result.reason, result.findings) == ("incomplete", f"{section}: timed out", ())
+
+
+@pytest.mark.parametrize("name", ["gpu04", "pve1-200"])
+def test_no_damaged_line_breaks_the_controller(name):
+    lines = recording(name).split("\n")
+    statuses = set()
+    for index, line in enumerate(lines):
+        for damaged in (line.rpartition("\t")[0], line.rpartition("\t")[0] + "\t", line.replace("\t", "\t\x1b\u0663")):
+            output = "\n".join([*lines[:index], damaged, *lines[index + 1 :]])
+            statuses.add(replay(name, edit=lambda _, output=output: output).status)
+    assert "error" in statuses
+
+
+def test_every_rule_has_a_case():
+    expected = {finding.split()[1] for case in CASES.values() for finding in case["findings"]}
+    assert expected.union(*PRACTICE_RACK.values()) >= RULES.keys() - {"baseline-departure", "build-check-failed"}
+
+
+def test_the_reference_page_is_current():
+    assert (TESTS.parent / "docs/rules.md").read_text() == rules_page(RULES.values()), "run make docs"
+
+
+@pytest.mark.parametrize("name", ["gpu04", "gpu05", "gpu06", "pve1-200", "pve1-201", "pve1-202"])
+def test_a_log_with_the_symptom_leads_back_to_the_cause(name):
+    finding = replay(name).findings[0]
+    assert likely_causes(f"building\n{finding.symptom}\nninja: build stopped")[0][0].code == finding.code

@@ -1,0 +1,50 @@
+"""The cases of tests/cases.toml: building them on a rack, and holding findings against them."""
+
+import tomllib
+from pathlib import Path
+
+from tests.lab import layers
+
+TESTS = Path(__file__).parents[1]
+RECORDED = TESTS / "recorded"
+CASES = tomllib.loads((TESTS / "cases.toml").read_text())
+
+_VENVS = {"torch": layers.TORCH, "flashinfer": layers.FLASHINFER, "pip-toolkit": layers.PIP_TOOLKIT}
+HELPERS = rf"""
+PIP_CUDA_HOME={layers.PIP_CUDA_HOME}
+IDLE_PYTHON='{layers.VENV}/bin/python -c "import signal; signal.pause()"'
+login() {{ printf '%s\n' "$1" >>/etc/profile.d/case.sh; }}
+choose() {{ login "export CUDA_HOME=$1 PATH=$1/bin:\$PATH"; }}
+wrapper() {{ printf '#!/bin/sh\nexec %s "$@"\n' "$2" >"$1"; chmod +x "$1"; }}
+wheel() {{ mkdir "{layers.VENV}/lib/python3.11/site-packages/$1-$2.dist-info"; }}
+old_env() {{
+    python3 -m venv --without-pip "$1"
+    site="$1/lib/python3.11/site-packages"
+    mkdir "$site/torch" "$site/torch-2.10.0.dist-info"
+    printf "__version__ = '2.10.0+cu128'\ncuda: Optional[str] = '12.8'\n" >"$site/torch/version.py"
+}}
+unit() {{
+    printf '%s\n' '[Service]' Type=exec "$@" >/etc/systemd/system/serve.service
+    systemctl start serve
+}}
+"""
+
+
+def layers_of(names):
+    releases = [name for name in names if name not in _VENVS]
+    return [*([layers.toolkits(*releases)] if releases else []), *(_VENVS[name] for name in names if name in _VENVS)]
+
+
+def build_case(rack, name):
+    case = CASES[name]
+    stack, setup = layers_of(case.get("layers", [])), HELPERS + case.get("setup", "")
+    if case.get("container"):
+        return rack.add_container(rack.add_node("node", **case.get("keys", {})), 200, stack, setup)
+    return rack.add_host("host", stack, setup, gpu=case.get("gpu", True), **case.get("keys", {}))
+
+
+def assert_as_expected(name, findings):
+    """`findings` are as in the JSON output."""
+    assert [f"{each['severity']} {each['code']}" for each in findings] == CASES[name]["findings"], findings
+    for text in CASES[name].get("says", []):
+        assert text in str(findings)

@@ -1,0 +1,33 @@
+"""Runs the real command."""
+
+import json
+import os
+import subprocess
+import sys
+
+
+def fleetcuda(*arguments, stdin="", cwd=None, **variables):
+    """Away from the developer's own SSH agent, and never ending in a traceback."""
+    env = {name: value for name, value in os.environ.items() if name not in ("SSH_AUTH_SOCK", "COLUMNS")}
+    result = subprocess.run(
+        [sys.executable, "-m", "fleetcuda", *map(str, arguments)],
+        input=stdin,
+        env=env | variables,
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert "Traceback" not in result.stderr, result.stderr
+    return result
+
+
+def surveyed(inventory, *arguments, **options):
+    """The JSON for each target, by name."""
+    result = fleetcuda("survey", inventory, "--format", "json", *arguments, **options)
+    assert result.stdout, result.stderr
+    return {target["name"]: target for target in json.loads(result.stdout)["targets"]}
+
+
+def codes(target, severity="error"):
+    return [finding["code"] for finding in target["findings"] if finding["severity"] == severity]
