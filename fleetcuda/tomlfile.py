@@ -65,7 +65,9 @@ class TomlFile:
 
     @classmethod
     def read(cls, path: Path) -> "TomlFile":
-        return cls(path, read_text(path))
+        # Text pasted from a web page has no-break spaces around its keys.
+        before_any_quote = re.compile(r"""^[^"'\n\xa0]*\xa0[^"'\n]*""", re.MULTILINE)
+        return cls(path, before_any_quote.sub(lambda match: match[0].replace("\xa0", " "), read_text(path)))
 
     def parse(self, model: type[Model]) -> Model:
         try:

@@ -66,7 +66,7 @@ CUDA_LINK_BROKEN = Rule(
     "still refer to it. torch and FlashInfer also use /usr/local/cuda when nothing is set.",
     "Point the link at an installed toolkit.",
     (
-        r"No such file or directory: '/usr/local/cuda/bin/nvcc'",
+        r"(No such file or directory:|nvcc not found at) '/usr/local/cuda/bin/nvcc'",
         r"/usr/local/cuda/bin/nvcc: (not found|No such)",
     ),
 )
@@ -138,7 +138,7 @@ def cuda_home_invalid(scene: Scene) -> Iterator[Finding]:
             f"{variable}={value}",
             f"{variable} {_fault_in(scene, value, is_home)}.",
             evidence=[workload.describe(variable)],
-            symptom=f"No such file or directory: '{pick.path}'" if pick else None,
+            symptom=_symptom_of_absence(pick) if pick else None,
             remedy=advice.select_toolkit(scene),
         )
 
@@ -170,7 +170,7 @@ def cuda_link_broken(scene: Scene) -> Iterator[Finding]:
             link,
             f"{link} points at {dangling.real}, which is gone." if dangling else f"{link} does not exist.",
             evidence=evidence,
-            symptom=f"No such file or directory: '{link}/bin/nvcc'" if victims else None,
+            symptom=_symptom_of_absence(victims[0]) if victims else None,
             remedy=[f"$ ln -sfn {quote(toolkit.root)} {quote(link)}"]
             if toolkit and toolkit.kind == "nvidia"
             else advice.select_toolkit(scene),
@@ -217,6 +217,13 @@ def nvcc_conflict(scene: Scene) -> Iterator[Finding]:
 
 def _set_by_variable(pick: Pick) -> bool:
     return pick.variable in TOOLKIT_VARIABLES
+
+
+def _symptom_of_absence(pick: Pick) -> str:
+    if pick.tool is Tool.CMAKE:
+        named = "Could not find compiler set in environment variable CUDACXX"
+        return named if pick.path else "Failed to detect a default CUDA architecture"
+    return f"nvcc not found at '{pick.path}'" if pick.tool is Tool.TORCH else f"{pick.path}: not found"
 
 
 def _fault_in(scene: Scene, value: str, is_home: bool) -> str:

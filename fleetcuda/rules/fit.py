@@ -24,7 +24,7 @@ TORCH_TOOLKIT_MISMATCH = Rule(
     "but Apex insists on the same minor, as does DeepSpeed from CUDA 13 on.",
     "Select a toolkit of torch's release, installing it beside the others if there is none.",
     (
-        r"The detected CUDA version .* mismatches the version",
+        r"The detected CUDA version .*mismatches the version",
         r"does not match the version torch was compiled with",
         r"Cuda extensions are being compiled with a version of Cuda that does not match",
     ),

@@ -63,9 +63,10 @@ def test_defaults_ranges_and_containers(load, tmp_path):
         CLEAN.replace("true", '"yes"'),
         CLEAN.replace('["inference"]', '"inference"').replace('["vllm"]', '"vllm"'),
         CLEAN.replace('"pve1"', '" pve1 "'),
+        CLEAN.replace(" = ", "\xa0=\xa0", 5),
         "version = 1\n" + CLEAN,
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(load, saved):
     assert load(saved) == load(CLEAN)

@@ -26,7 +26,8 @@ def agent(tmp_path_factory, monkeypatch, start):
             time.sleep(0.01)
         monkeypatch.setenv("SSH_AUTH_SOCK", str(socket))
         async with asyncssh.connect_agent(str(socket)) as client:
-            await client.add_keys(keys)
+            for key in keys:
+                await client.add_keys([key])
 
     yield add
     for process in processes:

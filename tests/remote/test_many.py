@@ -46,7 +46,8 @@ async def test_two_hops_from_the_config(start, home):
     server = await start()
     (first, _), (second, jump) = await behind(start, server), await behind(start, server)
     (home / ".ssh/config").write_text(
-        f"Host edge\n  HostName 127.0.0.1\n  Port {first.port}\nHost gpu01\n  HostName 127.0.0.1\n  ProxyJump edge,{jump}\n"
+        f"Host edge\n  HostName 127.0.0.1\n  Port {first.port}\n"
+        f"Host gpu01\n  HostName 127.0.0.1\n  ProxyJump edge,{jump}\n"
     )
     assert await reaches(server.host(address="gpu01"))
     assert [each.log().count("Accepted publickey") for each in (first, second)] == [1, 1]

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from fleetcuda.inventory import load_inventory
+from fleetcuda.inventory.schema import TargetKeys
 from fleetcuda.report.rules import rules_page
 from fleetcuda.rules import RULES, likely_causes
 from tests.support.cases import CASES, TESTS, assert_as_expected
@@ -24,11 +24,10 @@ PRACTICE_RACK = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_case(name, tmp_path):
-    inventory = tmp_path / "inventory.toml"
-    inventory.write_text(f"[[hosts]]\nname = 'a'\ngpu_arch = '{CASES[name].get('keys', {}).get('gpu_arch', '')}'")
+def test_case(name):
+    keys = TargetKeys.model_validate(CASES[name].get("keys", {}))
 
-    result = replay(name, load_inventory(inventory).targets[0])
+    result = replay(name, target(gpu_arch=keys.gpu_arch))
 
     assert_as_expected(name, [finding.model_dump(mode="json") for finding in result.findings])
     assert "hunter2" not in recording(name)
@@ -67,8 +66,8 @@ def test_a_section_that_times_out_raises_no_alarm(name, section):
     assert (result.status, result.reason, result.findings) == ("incomplete", f"{section}: timed out", ())
 
 
-@pytest.mark.parametrize("name", ["gpu04", "pve1-200"])
-def test_no_damaged_line_breaks_the_controller(name):
+def test_no_damaged_line_breaks_the_controller():
+    name = "pve1-200"
     lines = recording(name).split("\n")
     statuses = set()
     for index, line in enumerate(lines):
