@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
-from ClusterShell.RangeSet import RangeSet, RangeSetException
 
 MAX_TARGETS = 100_000
 
@@ -26,7 +25,7 @@ def size(patterns: str) -> int:
     for pattern in split(patterns):
         if set("[]") & set(_BRACKETS.sub("", pattern)):
             raise ValueError(f'"{pattern}" has an unmatched bracket')
-        total += math.prod(sum(map(_span_size, _spans(spans))) for spans in _BRACKETS.findall(pattern))
+        total += math.prod(sum(len(_range(span)) for span in _spans(spans)) for spans in _BRACKETS.findall(pattern))
     if total > MAX_TARGETS:
         raise ValueError(f'"{patterns[:80]}" stands for {total:,} names; the limit is {MAX_TARGETS:,}')
     return total
@@ -51,18 +50,16 @@ def _spans(spans: str) -> list[str]:
     return spans.replace(" ", "").split(",")
 
 
-def _span_size(span: str) -> int:
+def _range(span: str) -> range:
     match = _SPAN.fullmatch(span)
     if not match:
         raise ValueError(f'"[{span}]" is not a range; write it like [01-16] or [1,3,5-8]')
     first, last, step = int(match[1]), int(match[2] or match[1]), int(match[3] or 1)
     if last < first:
         raise ValueError(f'the range "[{span}]" runs backwards')
-    return (last - first) // step + 1
+    return range(first, last + 1, step)
 
 
 def _numbers(spans: str) -> list[str]:
-    try:
-        return [number for span in _spans(spans) for number in RangeSet(span).striter()]
-    except RangeSetException as error:
-        raise ValueError(f'"[{spans}]" is not a usable range: {error}') from None
+    """Padded like the first number, so that [01-100] works, which ClusterShell refuses."""
+    return [str(number).zfill(len(span.partition("-")[0])) for span in _spans(spans) for number in _range(span)]

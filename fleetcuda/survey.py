@@ -1,6 +1,7 @@
 """Probes many targets at once. A failure is a value in its target's result, and costs no other."""
 
 import asyncio
+import traceback
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, AsyncExitStack
 from dataclasses import dataclass, replace
@@ -43,6 +44,13 @@ class Prober:
 
 def unreachable(target: Target, error: UnreachableError, prefix: str = "") -> TargetResult:
     return TargetResult(target, reason=prefix + error.reason, detail=error.detail)
+
+
+def _our_fault(error: Exception) -> UnreachableError:
+    """Even a bug that one target sets off must not cost the others their rows."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    detail = f"{type(error).__name__} in {place.name}, line {place.lineno}: {str(error)[:200]}"
+    return UnreachableError("fleetcuda failed on this target, which is a bug", detail)
 
 
 def hosts_to_visit(inventory: Inventory, selection: Selection) -> dict[Host, list[Target]]:
@@ -92,7 +100,8 @@ class _Visit:
                 with self._watcher.waiting_for(self._host.name):
                     node = await connection.enter_async_context(fleet.connect(self._host.host))
                 await self._probe_all(node)
-        except UnreachableError as error:
+        except Exception as failure:
+            error = failure if isinstance(failure, UnreachableError) else _our_fault(failure)
             self.results = [
                 unreachable(target, error, "" if target.container is None else "its node: ")
                 for target in self._selected
@@ -125,7 +134,10 @@ class _Visit:
     async def _probe(self, node: Node, target: Target, running: dict[int, bool]) -> TargetResult:
         stopped = target.container is not None and running.get(target.container) is False
         with self._watcher.waiting_for(target.name):
-            result = TargetResult(target) if stopped else await self._prober.probe(node, target)
+            try:
+                result = TargetResult(target) if stopped else await self._prober.probe(node, target)
+            except Exception as error:
+                result = unreachable(target, _our_fault(error))
         self._watcher.advance(1)
         return result
 

@@ -77,7 +77,7 @@ class TomlFile:
         except RecursionError:
             raise InputError(f"{self.path}: not valid TOML: nested too deeply") from None
         except ValidationError as error:
-            problems = [self._describe(*_explain(each)) for each in error.errors()[:_MAX_ERRORS_SHOWN]]
+            problems = [self._describe(*explain_error(each)) for each in error.errors()[:_MAX_ERRORS_SHOWN]]
             raise InputError("\n".join(problems)) from None
         except ValueError as error:
             raise InputError(f"{self.path}: not valid TOML: {error}") from None
@@ -145,7 +145,7 @@ def read_text(path: Path) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
-def _explain(error: ErrorDetails) -> tuple[Place, str]:
+def explain_error(error: ErrorDetails) -> tuple[Place, str]:
     place, kind = error["loc"], error["type"]
     if kind == "unknown_key":
         return (*place, error["ctx"]["key"]), error["msg"]

@@ -58,7 +58,9 @@ class Reach:
         bool, typer.Option("--ask-sudo-password", "-K", help="Ask once for the sudo password.")
     ] = False
 
+    @functools.cached_property
     def settings(self) -> Settings:
+        """Asks for the sudo password, once."""
         return Settings(
             concurrency=self.concurrency,
             per_node=self.per_node,

@@ -15,7 +15,7 @@ from fleetcuda.survey import Prober, hosts_to_visit, survey
 
 def run_survey(inventory: Inventory, selection: Selection, probes: Sequence[Probe], reach: Reach) -> list[TargetResult]:
     hosts = hosts_to_visit(inventory, selection)
-    settings = reach.settings()
+    settings = reach.settings
     console = make_console(stderr=True)
 
     async def run() -> list[TargetResult]:

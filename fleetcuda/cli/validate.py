@@ -1,3 +1,4 @@
+import os
 import sys
 
 from fleetcuda import hostsets
@@ -19,5 +20,5 @@ def validate(inventory: InventoryPath, limit: Limit = None, playbook: ProbePlayb
     if nodes := [target.name for target in targets if selection.looks_inside(target)]:
         print(f"  and the containers found on {hostsets.fold(nodes)}")
     files = {path for each in selected for path in (each.host.identity_file, each.host.ssh_config) if path}
-    for path in sorted(path for path in files if not path.is_file()):
-        print(f"warning: {path} does not exist on this machine", file=sys.stderr)
+    for path in sorted(path for path in files if not os.access(path, os.R_OK)):
+        print(f"warning: {path} cannot be read on this machine", file=sys.stderr)

@@ -39,7 +39,9 @@ class Scene:
     def uses(self, tool: Tool) -> bool:
         """A person may run anything. A service that has torch or FlashInfer builds through those alone."""
         builders = _RUN_TIME_BUILDERS & {*self.picks, *self.unknown}
-        return self.workload.kind == "login" or not builders or tool in builders
+        if self.workload.kind == "login":
+            return True
+        return tool in builders if builders or self.facts.python is None else True
 
     @cached_property
     def builds(self) -> list[Build]:
@@ -58,17 +60,18 @@ def find_scenes(facts: Facts, gpu_arch: tuple[str, ...] = ()) -> list[Scene]:
     """`gpu_arch` is what to build for where there is no GPU to ask."""
     seen = (gpu.compute_capability for gpu in facts.gpus or () if gpu.compute_capability)
     capabilities = tuple(dict.fromkeys(seen)) or gpu_arch
-    scenes = []
-    for workload in find_workloads(facts):
-        picker = Picker(facts, workload)
-        picks, unknown = {}, {}
-        for tool in picker.tools():
-            try:
-                picks[tool] = picker.pick(tool)
-            except CannotTellError as error:
-                unknown[tool] = str(error)
-        scenes.append(Scene(facts, workload, capabilities, picks, unknown))
-    return scenes
+    return [make_scene(facts, workload, capabilities) for workload in find_workloads(facts)]
+
+
+def make_scene(facts: Facts, workload: Workload, capabilities: tuple[str, ...]) -> Scene:
+    picker = Picker(facts, workload)
+    picks, unknown = {}, {}
+    for tool in picker.tools():
+        try:
+            picks[tool] = picker.pick(tool)
+        except CannotTellError as error:
+            unknown[tool] = str(error)
+    return Scene(facts, workload, capabilities, picks, unknown)
 
 
 def why_unusable(facts: Facts, pick: Pick) -> str | None:

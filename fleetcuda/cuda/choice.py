@@ -4,13 +4,17 @@ from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.releases import Release, builds_for, flashinfer_floor, release
 from fleetcuda.facts import Facts, Toolkit
 
-_INSTALLABLE = (Release(11, 8), Release(12, 6), Release(12, 8), Release(12, 9), Release(13, 0))
+INSTALLABLE = (Release(11, 8), Release(12, 6), Release(12, 8), Release(12, 9), Release(13, 0), Release(13, 2))
+# What torch's default wheels are built for.
+_DEFAULT_RELEASE = Release(13, 0)
 
 
 def available_toolkits(scene: Scene) -> list[Toolkit]:
-    """Those with a compiler, leaving out the ones inside other Python environments."""
+    """Those with a compiler, leaving out the ones inside other Python environments unless they are picked."""
     own = scene.workload.python.prefix if scene.workload.python else None
-    return [each for each in scene.facts.toolkits or () if "nvcc" in each.parts and each.python in (None, own)]
+    picked = {pick.nvcc.toolkit for pick in scene.picks.values() if pick.nvcc}
+    compilers = [each for each in scene.facts.toolkits or () if "nvcc" in each.parts]
+    return [each for each in compilers if each.python in (None, own) or each.root in picked]
 
 
 def suits(scene: Scene, cuda: Release) -> bool:
@@ -54,8 +58,8 @@ def _can_compile(scene: Scene, toolkit: Toolkit) -> bool:
 def wanted_release(scene: Scene) -> Release | None:
     """The release to install where no toolkit suits: torch's own, or the nearest that does suit."""
     torch = release(scene.workload.torch_cuda)
-    candidates = [each for each in _INSTALLABLE if not torch or each > torch]
-    ordered = [torch, *candidates] if torch else candidates[::-1]
+    candidates = [each for each in INSTALLABLE if not torch or each > torch]
+    ordered = [torch, *candidates] if torch else [_DEFAULT_RELEASE, *candidates[::-1]]
     return next((each for each in ordered if suits(scene, each)), None)
 
 

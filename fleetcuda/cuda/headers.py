@@ -10,7 +10,10 @@ _EVERY_TOOL = frozenset(Tool)
 
 @dataclass(frozen=True)
 class Family:
-    """`needed_by` fail without it; `wanted_by` fail only for some of what they build."""
+    """`needed_by` fail without it; `wanted_by` fail only for some of what they build.
+
+    `files` are globs for the whole family, where it can be copied into a toolkit by itself.
+    """
 
     name: str
     headers: tuple[str, ...]
@@ -20,6 +23,7 @@ class Family:
     needed_by: frozenset[Tool] = frozenset()
     wanted_by: frozenset[Tool] = frozenset()
     since: Release | None = None
+    files: str = ""
 
     def system_package(self, manager: str | None, major: int, minor: int) -> str:
         name = self.deb.replace("-dev", "-devel") if manager == "dnf" else self.deb
@@ -59,13 +63,14 @@ CURAND = Family(
     "libcurand-dev",
     _FLASHINFER,
     _TORCH,
+    files="curand*.h",
 )
 FAMILIES = (
     RUNTIME,
     Family("crt", ("crt/host_config.h", "crt/host_runtime.h"), "cuda-crt", "crt", "cuda-crt", _EVERY_TOOL),
     CCCL,
     CURAND,
-    Family("NVRTC", ("nvrtc.h",), "cuda-nvrtc-dev", "nvrtc", "cuda-nvrtc-dev", _FLASHINFER),
+    Family("NVRTC", ("nvrtc.h",), "cuda-nvrtc-dev", "nvrtc", "cuda-nvrtc-dev", _FLASHINFER, files="nvrtc.h"),
     Family(
         "cuBLAS",
         ("cublas_v2.h", "cublasLt.h"),
@@ -74,6 +79,8 @@ FAMILIES = (
         "libcublas-dev",
         _TORCH | _FLASHINFER,
     ),
-    Family("cuSPARSE", ("cusparse.h",), "libcusparse-dev", "cusparse", "libcusparse-dev", _TORCH),
-    Family("cuSOLVER", ("cusolverDn.h",), "libcusolver-dev", "cusolver", "libcusolver-dev", _TORCH),
+    Family("cuSPARSE", ("cusparse.h",), "libcusparse-dev", "cusparse", "libcusparse-dev", _TORCH, files="cusparse*.h"),
+    Family(
+        "cuSOLVER", ("cusolverDn.h",), "libcusolver-dev", "cusolver", "libcusolver-dev", _TORCH, files="cusolver*.h"
+    ),
 )

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 
 class Release(NamedTuple):
@@ -24,7 +24,7 @@ def release(version: str | None) -> Release | None:
 def package_version(version: str | None) -> tuple[int, ...] | None:
     try:
         return Version(version or "").release
-    except InvalidVersion:
+    except ValueError:
         return None
 
 

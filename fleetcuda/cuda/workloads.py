@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fleetcuda.cuda.variables import INHERITED_PATH, SEARCH_PATHS
 from fleetcuda.facts import Facts, Login, PythonEnv, Variable, Variables
 
 
@@ -95,15 +94,7 @@ def _is_definite(env: PythonEnv, facts: Facts) -> bool:
 
 def _activated(login: Login, env: PythonEnv) -> Variables:
     """The login's variables after `activate`."""
-    variables = dict(login.variables)
-    path = variables.get("PATH", Variable(value=""))
-    if env.kind in ("venv", "conda"):
-        variables["PATH"] = path.model_copy(update={"value": f"{env.prefix}/bin:{path.value}"})
-    for name, variable in (env.activation or {}).items():
-        value = variable.value
-        if name == "PATH":
-            value = value.replace(INHERITED_PATH, variables.get("PATH", path).value)
-        elif name in SEARCH_PATHS and name in variables:
-            value = f"{value}:{variables[name].value}"
-        variables[name] = Variable(value=value, origin=variable.origin or (path.origin if name == "PATH" else None))
-    return variables
+    path = login.variables.get("PATH", Variable(value=""))
+    own_path = {"PATH": path.model_copy(update={"value": f"{env.prefix}/bin:{path.value}"})}
+    variables = login.variables | (own_path if env.kind in ("venv", "conda") else {}) | (env.activation or {})
+    return {name: variable for name, variable in variables.items() if variable.value}

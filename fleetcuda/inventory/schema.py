@@ -35,7 +35,7 @@ def _not_boolean(value: Any) -> Any:
 def _host_names(pattern: str) -> str:
     hostsets.size(pattern)
     shapes = [re.sub(r"\[.*?\]", "0", each) for each in hostsets.split(pattern)]
-    if not shapes or not all(re.fullmatch(r"\w[\w.:-]{0,252}", each) for each in shapes):
+    if not shapes or not all(re.fullmatch(r"(?!.*\d{19})\w[\w.:-]{0,252}", each) for each in shapes):
         raise ValueError(f'"{pattern[:80]}" is not a host name: use letters, digits, ".", "-" and ranges like [01-16]')
     return pattern
 

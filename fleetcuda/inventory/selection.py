@@ -40,7 +40,8 @@ class _Term:
         if self.kind in ("group", "rack") or not node.has_unlisted_containers:
             return False
         return any(name.startswith(f"{node.name}/") for name in self.names) or any(
-            "/" in glob and fnmatchcase(node.name, glob.partition("/")[0]) for glob in self.globs
+            fnmatchcase(node.name, glob.partition("/")[0]) if "/" in glob else re.fullmatch(r"\*[\d*?]+", glob)
+            for glob in self.globs
         )
 
 

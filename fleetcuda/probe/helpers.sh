@@ -38,16 +38,45 @@ hidden() {
 
 # trusted PATH [UID]: only root or that user can change the file and every folder above it.
 # Sets $real to the resolved path. Run that one: a link can be changed after the check.
-trusted() {
-    real=$(readlink -f -- "$1") && [ -f "$real" ] || return 1
-    _uid=${2:-$FC_UID} _above=$real
+trusted() { real=$(readlink -f -- "$1") && [ -f "$real" ] && closed_to_others "$real" "${2:-$FC_UID}"; }
+
+trusted_folder() { real_folder "$1" && closed_to_others "$real" "${2:-$FC_UID}"; }
+
+closed_to_others() {
+    _above=$1 _uid=$2
     set -- /
     while [ -n "$_above" ]; do
         set -- "$@" "$_above"
         _above=${_above%/*}
     done
-    _loose=$(find "$@" -prune \( -perm -020 -o -perm -002 -o ! -user 0 ! -user "$_uid" \) -print) &&
-        [ -z "$_loose" ]
+    _loose=$(find "$@" -prune \( -perm -002 -o ! -user 0 ! -user "$_uid" \) -print -o \
+        -perm -020 -exec stat -c %g {} +) || return 1
+    [ -n "$_loose" ] || return 0
+    # conda's files, and all those made under umask 002, are writable by a group that holds only their owner.
+    for _gid in $(printf '%s\n' "$_loose" | sort -u); do
+        case $_gid in *[!0-9]*) return 1 ;; esac
+        _group=$(getent group "$_gid") && _entry=$(getent passwd "${_group%%:*}") || return 1
+        case $_group in *: | *":${_group%%:*}") ;; *) return 1 ;; esac
+        case $_entry in *:*:0:"$_gid":* | *:*:"$_uid:$_gid":*) ;; *) return 1 ;; esac
+    done
+}
+
+# owner_above PATH: sets $owner to the first user other than root who owns a folder above the path, or else
+# to ourselves. Root must not write there: that user could swap a folder for a link.
+# shellcheck disable=SC2034
+owner_above() {
+    owner=$FC_UID _above=${1%/*}
+    [ "$FC_UID" = 0 ] || return 0
+    while [ -n "$_above" ] && [ ! -d "$_above" ]; do _above=${_above%/*}; done
+    real_folder "${_above:-/}"
+    set --
+    for _above in "$real" "$_above"; do
+        while [ -n "$_above" ]; do
+            set -- "$_above" "$@"
+            _above=${_above%/*}
+        done
+    done
+    owner=$(stat -c %u / "$@" | grep -v -m 1 -x 0) || owner=0
 }
 
 # account NAME_OR_UID: sets $user, $uid, $gid, $home and $shell.
@@ -62,28 +91,39 @@ account() {
     home=${_entry%%:*} shell=${_entry#*:}
 }
 
-# as_account SECONDS ARGV...: runs as the last `account`, away from any terminal, and killed on time.
-as_account() {
-    if command -v timeout >/dev/null; then set -- timeout -s KILL "$@"; else shift; fi
-    if command -v setsid >/dev/null; then set -- setsid "$@"; fi
+# as_user ARGV...: runs as the last `account`.
+as_user() {
     if [ "$uid" = "$FC_UID" ]; then
         "$@"
     elif setpriv --help 2>&1 | grep -q -e --init-groups; then
-        setpriv --reuid "$uid" --regid "$gid" --init-groups -- "$@"
+        setpriv --reuid "$uid" --regid "$gid" --init-groups -- env HOME="$home" USER="$user" LOGNAME="$user" "$@"
     else
         # shellcheck disable=SC2016
         su -s /bin/sh -c 'exec "$0" "$@"' -- "$user" "$@"
     fi
 }
 
+# as_account SECONDS ARGV...: the same, away from any terminal, and killed on time.
+as_account() {
+    if command -v timeout >/dev/null; then set -- timeout -s KILL "$@"; else shift; fi
+    if command -v setsid >/dev/null; then set -- setsid "$@"; fi
+    as_user "$@"
+}
+
 # allowed_variables SCOPE OWNER: NAME=VALUE lines in, records out. Nothing else leaves the target.
 allowed_variables() {
     FC_PREFIX="var$TAB$1$TAB$2$TAB" awk '
-        { sub(/\r$/, ""); sub(/^[ \t]*(export[ \t]+)?/, ""); gsub(/\t/, " "); at = index($0, "=") }
+        { sub(/\r$/, ""); sub(/^[ \t]*/, ""); gsub(/\t/, " "); at = index($0, "=") }
         at { name = substr($0, 1, at - 1); value = substr($0, at + 1); sub(/ +$/, "", name) }
         at && name ~ /^[A-Za-z_]+$/ && index(" " ENVIRON["FC_VARIABLES"] " ", " " name " ") {
             sub(/^ +/, "", value); sub(/ +$/, "", value)
-            if (value ~ /^".*"$/ || value ~ /^\047.*\047$/) value = substr(value, 2, length(value) - 2)
+            if (value ~ /^\047.*\047$/) value = substr(value, 2, length(value) - 2)
+            else if (value ~ /^".*"$/) {
+                rest = substr(value, 2, length(value) - 2)
+                for (value = ""; match(rest, /\\["$`\\]/); rest = substr(rest, RSTART + 2))
+                    value = value substr(rest, 1, RSTART - 1) substr(rest, RSTART + 1, 1)
+                value = value rest
+            }
             print ENVIRON["FC_PREFIX"] name "\t" value
         }'
 }
@@ -100,7 +140,7 @@ origins() {
     [ $# -gt 0 ] || return 0
     FC_PREFIX=$_prefix awk '
         BEGIN { count = split(ENVIRON["FC_VARIABLES"], names, " ") }
-        /^[ \t]*#/ || !/=|setenv|set -/ { next }
+        /^[ \t]*#/ || !/=|setenv|set -/ || /^[ \t]*export / && ENVIRON["FC_PREFIX"] ~ /^origin\tservice/ { next }
         {
             for (i = 1; i <= count; i++) {
                 if (!index($0, names[i]) || names[i] == "PATH" && tolower($0) !~ /cuda|nvidia/) continue

@@ -3,12 +3,6 @@
 # hangs, or leaves a child behind, costs only its own section.
 
 exec 2>/dev/null
-cd / || return
-export FC_CALLER_PATH="$PATH" LC_ALL=C
-export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bin:/run/current-system/sw/bin
-unset BASH_ENV CDPATH ENV LD_LIBRARY_PATH LD_PRELOAD
-FC_UID=$(id -u)
-export FC_UID
 
 # After the probe's output come its last words on standard error, and its exit status.
 # shellcheck disable=SC2016

@@ -1,13 +1,12 @@
 """Compiles probes into one POSIX sh script."""
 
 from collections.abc import Sequence
-from functools import cache
 
-from fleetcuda.cuda.variables import ALLOWED_VARIABLES, INHERITED_PATH
+from fleetcuda.cuda.variables import ALLOWED_VARIABLES
 from fleetcuda.inventory import Target
 from fleetcuda.probe.playbook import Probe
 from fleetcuda.remote import Limits, shell
-from fleetcuda.resources import PACKAGE
+from fleetcuda.resources import source
 
 # Beyond a probe's own deadline: for the relay to give up, and for a slow link.
 _SLACK_SECONDS = 10
@@ -17,13 +16,13 @@ class ProbeScript:
     def __init__(self, probes: Sequence[Probe]) -> None:
         self.probes = probes
         self._marker = shell.new_marker()
-        constants = {"FC_VARIABLES": " ".join(ALLOWED_VARIABLES), "FC_INHERITED_PATH": INHERITED_PATH}
         self._body = "\n".join(
             [
-                shell.exports(constants),
+                shell.exports({"FC_VARIABLES": " ".join(ALLOWED_VARIABLES)}),
                 f"fc_marker={self._marker}",
-                f"fc_helpers={shell.quote(_source('helpers.sh'))}",
-                _source("runner.sh"),
+                f"fc_helpers={shell.quote(source('probe/helpers.sh'))}",
+                source("probe/setup.sh"),
+                source("probe/runner.sh"),
                 *map(self._section, probes),
                 'echo "$fc_marker end"',
             ]
@@ -47,8 +46,3 @@ class ProbeScript:
         if any(probe.name in each.needs for each in self.probes):
             return f"{kept[probe.name]}=$({call})\nprintf '%s\\n' \"${kept[probe.name]}\"\n"
         return f"{call}\n"
-
-
-@cache
-def _source(name: str) -> str:
-    return (PACKAGE / "probe" / name).read_text(encoding="utf-8")

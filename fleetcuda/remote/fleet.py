@@ -4,16 +4,18 @@ import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
 from fleetcuda.inventory import Host
 from fleetcuda.remote.dialer import Dialer, hang_up
 from fleetcuda.remote.host_keys import HostKeys
-from fleetcuda.remote.keyring import AskSecret, Keyring
+from fleetcuda.remote.keyring import AskSecret, Credentials, Keyring
 from fleetcuda.remote.local import LocalTransport
 from fleetcuda.remote.node import Node
 from fleetcuda.remote.routes import Route, find_route
 from fleetcuda.remote.ssh import SshTransport
+from fleetcuda.remote.sudo import Sudo
 from fleetcuda.remote.transport import Transport, UnreachableError
 
 
@@ -25,15 +27,18 @@ class Settings:
     accept_new_host_keys: bool = False
     sudo_password: str | None = field(default=None, repr=False)
     ask_passphrase: AskSecret | None = None
+    #: Kept here so that a command which connects twice asks for a passphrase once.
+    key_files: dict[Path, Credentials] = field(default_factory=dict, repr=False)
 
 
 class Fleet:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._slots = asyncio.Semaphore(settings.concurrency)
-        self._keyring = Keyring(settings.ask_passphrase)
+        self._keyring = Keyring(settings.ask_passphrase, settings.key_files)
         self._host_keys = HostKeys(accept_new=settings.accept_new_host_keys)
         self._dialer = Dialer(self._keyring, self._host_keys, settings.connect_seconds)
+        self._sudo = Sudo(settings.sudo_password)
         self._routes: dict[Host, Route] = {}
 
     async def __aenter__(self) -> Self:
@@ -65,8 +70,9 @@ class Fleet:
     async def connect(self, host: Host) -> AsyncIterator[Node]:
         """Raises UnreachableError."""
         async with self._transport(host) as transport:
-            password, slots = self._settings.sudo_password, self._settings.per_node
-            yield Node(transport, sudo=host.sudo, sudo_password=password, slots=slots)
+            node = Node(transport, sudo=self._sudo if host.sudo else None, slots=self._settings.per_node)
+            await node.settle_sudo()
+            yield node
 
     @asynccontextmanager
     async def _transport(self, host: Host) -> AsyncIterator[Transport]:

@@ -30,11 +30,11 @@ class Credentials:
 
 
 class Keyring:
-    def __init__(self, ask_passphrase: AskSecret | None) -> None:
+    def __init__(self, ask_passphrase: AskSecret | None, files: dict[Path, Credentials]) -> None:
         self._ask_passphrase = ask_passphrase
         self._agents: list[SSHAgentClient] = []
         self._agent_keys: dict[str, list[SSHKeyPair]] = {}
-        self._files: dict[Path, Credentials] = {}
+        self._files = files
 
     async def credentials(self, route: Route) -> Credentials:
         """Named keys come first: sshd allows six tries, which a full agent would use up."""
@@ -42,7 +42,7 @@ class Keyring:
         others = [] if route.setting("IdentitiesOnly") else in_agent
         defaults = [Path.home() / ".ssh" / name for name in _DEFAULT_FILES]
         found = Credentials()
-        for path in route.identity_files or filter(Path.exists, defaults):
+        for path in route.identity_files or filter(os.path.exists, defaults):
             worth_asking = bool(route.identity_files) or not (others or found.keys)
             loaded = self._identity(path, in_agent, worth_asking)
             certificates = [f"{path}-cert.pub", *route.setting("CertificateFile", [])]

@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager, suppress
 
 from fleetcuda.remote.transport import Streams, UnreachableError
 
+_REAP_TRIES = 200
+
 
 class LocalTransport:
     @asynccontextmanager
@@ -35,5 +37,9 @@ class LocalTransport:
             if child.get_returncode() is None:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(child.get_pid(), signal.SIGKILL)
+            # Closing before asyncio has reaped the child makes it log a warning. Under sudo it may outlive us.
+            for _ in range(_REAP_TRIES):
+                if child.get_returncode() is None:
+                    await asyncio.sleep(0.01)
             with suppress(PermissionError):
                 child.close()

@@ -2,9 +2,11 @@
 
 import asyncio
 import re
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from fleetcuda.remote import shell
+from fleetcuda.remote.sudo import REFUSED, Sudo
 from fleetcuda.remote.transport import (
     ContainerStoppedError,
     Limits,
@@ -23,7 +25,7 @@ _REFUSALS = {
     r"not in the sudoers|not allowed to (execute|run)|may not run sudo|I'm afraid I can't": (
         "this user may not use sudo"
     ),
-    shell.SUDO_REFUSED: "sudo refused the password",
+    r"Sorry, try again|incorrect password|[Aa]uthentication failed|no password was provided": REFUSED,
     r"password is required|authentication is required": "sudo wants a password: use --ask-sudo-password",
     r"must have a tty": "sudo insists on a terminal: turn requiretty off for this user",
     r"please run as root": "pct needs root: log in as root, or set sudo = true",
@@ -43,26 +45,27 @@ class Reply:
 
 
 class Node:
-    def __init__(self, transport: Transport, *, sudo: bool, sudo_password: str | None, slots: int) -> None:
+    def __init__(self, transport: Transport, *, sudo: Sudo | None, slots: int) -> None:
         self._transport = transport
         self._sudo = sudo
-        self._sudo_password = sudo_password
+        self._password: str | None = None
         self._slots = asyncio.Semaphore(slots)
-        self._password_refused: UnreachableError | None = None
-        self._password_accepted = False
-        self._password_turn = asyncio.Lock()
 
-    async def run(self, script: str, limits: Limits, container: int | None = None) -> Reply:
-        """Run a script in one round trip. Raises UnreachableError or ContainerStoppedError if it never began."""
-        if self._sudo and self._sudo_password is not None:
-            # One script at a time until the password is known to be right: wrong ones lock accounts.
-            async with self._password_turn:
-                if self._password_refused:
-                    raise self._password_refused
-                if not self._password_accepted:
-                    return await self._run(script, limits, container)
-        async with self._slots:
-            return await self._run(script, limits, container)
+    async def settle_sudo(self) -> None:
+        """A host that needs no password is never sent one: sudo would log it as input. Raises UnreachableError."""
+        if not self._sudo or self._sudo.password is None or not await self._try_sudo(None):
+            return
+        password = self._sudo.password
+        await self._sudo.vet(lambda: self._try_sudo(password))
+        self._password = password
+
+    async def run(self, script: str, limits: Limits, container: int | None = None, *, queued: bool = True) -> Reply:
+        """Run a script in one round trip. Raises UnreachableError or ContainerStoppedError if it never began.
+
+        One that is not `queued` takes none of the node's slots, so it may last while others run.
+        """
+        async with self._slots if queued else nullcontext():
+            return await self._run(script, limits, container, as_root=self._sudo is not None)
 
     async def containers(self, limits: Limits) -> dict[int, bool]:
         """The node's container ids, and whether each is running."""
@@ -72,20 +75,23 @@ class Node:
         rows = re.findall(r"^(\d{3,9}) +(\w+)", reply.text, re.MULTILINE)
         return {int(container): status == "running" for container, status in rows}
 
-    async def _run(self, script: str, limits: Limits, container: int | None) -> Reply:
+    async def _try_sudo(self, password: str | None) -> str | None:
+        reply = await self._run(shell.try_sudo(password), Limits(), None, as_root=False)
+        return None if reply.exit_status == 0 else reply.cut_short or _refusal(reply.text) or REFUSED
+
+    async def _run(self, script: str, limits: Limits, container: int | None, *, as_root: bool) -> Reply:
         marker = shell.new_marker()
         body = shell.framed(script, marker)
         if container is not None:
             body = shell.in_container(body, container)
-        if self._sudo:
-            body = shell.as_root(body, self._sudo_password)
+        if as_root:
+            body = shell.as_root(body, self._password)
         end = re.compile(rf"\n{marker}-end (\d+)\n".encode())
         output = await collect(self._transport, shell.for_standard_input(body).encode(), limits, end)
 
         _, begun, printed = output.stdout.partition(f"{marker}-begin\n".encode())
         if not begun:
             raise self._why_not_begun(output, container)
-        self._password_accepted = True
         if ending := end.search(printed):
             return Reply(decode(bytes(printed[: ending.start()])), int(ending[1]))
         return Reply(decode(bytes(printed)), None, output.cut_short or "the session ended early")
@@ -95,13 +101,9 @@ class Node:
         if f"container '{container}' not running" in words:
             return ContainerStoppedError()
         reason = _refusal(words) or output.cut_short
-        if self._sudo_password:
-            words = words.replace(self._sudo_password, "********")
-        said = last_line(words)
-        error = UnreachableError(reason or f"the shell did not run the script: {said or 'it said nothing'}")
-        if self._sudo and not self._password_accepted and shell.SUDO_REFUSED.encode() in output.stderr:
-            self._password_refused = error
-        return error
+        if self._sudo and self._sudo.password:
+            words = words.replace(self._sudo.password, "********")
+        return UnreachableError(reason or f"the shell did not run the script: {last_line(words) or 'it said nothing'}")
 
 
 def _refusal(words: str) -> str | None:

@@ -49,8 +49,8 @@ def find_route(host: Host, depth: int = 0) -> Route:
     """Raises UnreachableError where the configuration cannot work."""
     if depth > _MAX_HOPS:
         raise UnreachableError("the jump hosts in the SSH config form a loop")
-    if host.identity_file and not host.identity_file.is_file():
-        raise UnreachableError(f"identity_file {host.identity_file} does not exist")
+    if host.identity_file and not os.access(host.identity_file, os.R_OK):
+        raise UnreachableError(f"identity_file {host.identity_file} does not exist, or cannot be read")
     config = _read_config(host)
     hostname = str(config.get("Hostname") or host.address)
     port = cast(int, config.get("Port", 22))

@@ -5,14 +5,14 @@ inside the script, each feeding the next through the builtin `printf`, so neithe
 a password appears on a command line.
 """
 
+import re
 import secrets
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 quote = shlex.quote
 join = shlex.join
 
-SUDO_REFUSED = "fleetcuda: sudo refused the password"
 CONTAINER_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # An rc file that reads from standard input eats one of these instead of the script.
@@ -25,6 +25,35 @@ def new_marker() -> str:
 
 def exports(variables: Mapping[str, str]) -> str:
     return "".join(f"export {name}={quote(value)}\n" for name, value in variables.items())
+
+
+def assignments(variables: Mapping[str, str]) -> str:
+    """Not exported, so that no child inherits them."""
+    return "".join(f"{name}={quote(value)}\n" for name, value in variables.items())
+
+
+def export_prepended(name: str, value: str, separator: str) -> str:
+    return f'export {name}={quote(value)}"${{{name}:+{separator}${name}}}"\n'
+
+
+def for_environment_file(value: str) -> str:
+    """systemd's quoting, which expands nothing."""
+    return '"' + re.sub(r'["$`\\]', r"\\\g<0>", value) + '"'
+
+
+def call(*words: str) -> str:
+    return f"{join(words)}\n"
+
+
+def for_each(name: str, rows: Iterable[Sequence[str]]) -> str:
+    """Defines `name FUNCTION`, which calls FUNCTION with each row and stops at the first failure."""
+    calls = " &&\n".join(f'"$1" {join(row)}' for row in rows)
+    return f"{name}() {{\n{calls or ':'}\n}}\n"
+
+
+def with_arguments(name: str, arguments: Sequence[str]) -> str:
+    """Defines `name ARGV...`, which runs ARGV with the arguments appended."""
+    return f'{name}() {{ "$@" {join(arguments)}; }}\n'
 
 
 def for_standard_input(body: str) -> str:
@@ -52,12 +81,15 @@ def as_root(body: str, password: str | None) -> str:
     # Where sudo does not ask, the password reaches the shell, which must discard it and not run it.
     marker = new_marker()
     skip_to_marker = quote(f'while read -r line && [ "$line" != {marker} ]; do :; done; exec sh -s')
-    send_password = f"printf '%s\\n' {quote(password)}"
-    return (
-        f"{head}{send_password} | LC_ALL=C sudo -k -S -p '' true ||"
-        f" {{ echo {quote(SUDO_REFUSED)} >&2; return 1; }}\n"
-        f"{{ {send_password} {marker}; {feed}; }} | sudo -k -S -p '' sh -c {skip_to_marker}"
-    )
+    lines = f"printf '%s\\n' {quote(password)} {marker}"
+    return f"{head}{{ {lines}; {feed}; }} | LC_ALL=C sudo -k -S -p '' sh -c {skip_to_marker}"
+
+
+def try_sudo(password: str | None) -> str:
+    """Succeeds if sudo would run a script. The password alone is sent, so a wrong one costs one try."""
+    if password is None:
+        return '[ "$(id -u)" = 0 ] || LC_ALL=C sudo -k -n true 2>&1'
+    return f"printf '%s\\n' {quote(password)} | LC_ALL=C sudo -k -S -p '' true 2>&1"
 
 
 def _feed(body: str) -> str:

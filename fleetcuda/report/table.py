@@ -10,6 +10,8 @@ from rich.text import Text
 
 from fleetcuda.report.console import STYLES, plain, print_indented
 from fleetcuda.report.rows import Row
+from fleetcuda.results import Status
+from fleetcuda.text import count
 
 _GAP = 2
 _WIDEST_TARGETS = 48
@@ -32,7 +34,9 @@ def print_table(console: Console, headings: Sequence[str], rows: Sequence[Row]) 
 
     _print_line(console, header + [plain("CAUSE", "bold")] * beside, widths + [spare] * beside)
     for row, line in zip(rows, lines, strict=True):
-        line[0] = Text("\n", "bold").join(map(plain, _broken_at_commas(row.targets, widths[0])))
+        too_many = len(row.targets) > widths[0] and len(row.names) > 1
+        if too_many:
+            line[0] = plain(count(len(row.names), "target"), "bold")
         if not any(row.cells):
             rest = max(console.width - sum(widths[:2]) - 2 * _GAP, _NARROWEST_CELL)
             _print_line(console, [*line[:2], plain(row.cause)], [*widths[:2], rest])
@@ -42,6 +46,10 @@ def print_table(console: Console, headings: Sequence[str], rows: Sequence[Row]) 
             _print_line(console, line, widths)
             if row.cause:
                 print_indented(console, plain(row.cause, "dim"), _GAP)
+        # Healthy targets are all the others, and naming them would push the outliers off the screen.
+        if too_many and row.status is not Status.OK:
+            for names in _broken_at_commas(row.targets, console.width - _GAP):
+                print_indented(console, plain(names), _GAP)
 
 
 def _broken_at_commas(targets: str, width: int) -> list[str]:

@@ -164,8 +164,9 @@ def cuda_link_broken(scene: Scene) -> Iterator[Finding]:
             if scene.uses(pick.tool) and pick.tool is not Tool.SHELL and _broken_link_behind(scene, pick) == link
         ]
         dangling, toolkit = scene.picker.look(link), best_toolkit(scene)
+        fails = victims and (workload.reason_to_build or any(map(_set_by_variable, victims)))
         yield CUDA_LINK_BROKEN.finding(
-            error_if(victims and (workload.reason_to_build or any(map(_set_by_variable, victims)))),
+            error_if(fails) if fails or available_toolkits(scene) else Severity.INFO,
             workload,
             link,
             f"{link} points at {dangling.real}, which is gone." if dangling else f"{link} does not exist.",

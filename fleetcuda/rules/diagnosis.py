@@ -1,11 +1,10 @@
 """Runs every rule over a target's facts, and merges what they find by cause."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import partial
 
-from fleetcuda.cuda.builds import find_scenes
+from fleetcuda.cuda.builds import Scene, find_scenes
 from fleetcuda.facts import CannotTellError, Facts
 from fleetcuda.rules import compiler, completeness, fit, releases, services
 from fleetcuda.rules.finding import Finding, Rule
@@ -20,8 +19,6 @@ _SCENE_CHECKS = (
 )
 _BUILD_CHECKS = (*releases.BUILD_CHECKS, *completeness.BUILD_CHECKS)
 
-Subject = TypeVar("Subject")
-
 
 @dataclass(frozen=True)
 class Diagnosis:
@@ -31,27 +28,36 @@ class Diagnosis:
 
 def diagnose(facts: Facts, gpu_arch: tuple[str, ...] = ()) -> Diagnosis:
     """Where facts are unknown a rule stays silent, and `unchecked` says what could not be told."""
-    findings: list[Finding] = []
-    unchecked: list[str] = []
+    scenes = find_scenes(facts, gpu_arch)
+    parts = [diagnose_scene(scene) for scene in scenes]
+    findings = [finding for part in parts for finding in part.findings]
+    unchecked = [note for part in parts for note in part.unchecked]
 
-    def run(checks: Iterable[Callable[[Subject], Iterator[Finding]]], subject: Subject) -> None:
-        for check in checks:
-            try:
-                findings.extend(check(subject))
-            except CannotTellError as error:
-                unchecked.append(str(error))
-
-    selected: set[str] = set()
-    for scene in find_scenes(facts, gpu_arch):
-        unchecked += scene.unknown.values()
-        run(_SCENE_CHECKS, scene)
-        for build in scene.builds:
-            selected.add(build.toolkit.root)
-            run(_BUILD_CHECKS, build)
+    selected = {build.toolkit.root for scene in scenes for build in scene.builds}
     for toolkit in facts.toolkits or ():
         if toolkit.root not in selected:
             findings += releases.unselected_toolkit(facts, toolkit)
-    return Diagnosis(_merged(findings), tuple(dict.fromkeys(unchecked)))
+    paired = {scene.workload.python.prefix for scene in scenes if scene.workload.python}
+    unchecked += [
+        f"{env.prefix} was not judged: add its owner, {env.owner}, to users"
+        for env in facts.python or ()
+        if env.torch and env.prefix not in paired and env.activation is not None and facts.logins
+    ]
+    return Diagnosis(merged(findings), tuple(dict.fromkeys(unchecked)))
+
+
+def diagnose_scene(scene: Scene) -> Diagnosis:
+    """One workload's findings."""
+    findings: list[Finding] = []
+    unchecked = list(scene.unknown.values())
+    checks = [partial(check, scene) for check in _SCENE_CHECKS]
+    checks += [partial(check, build) for build in scene.builds for check in _BUILD_CHECKS]
+    for check in checks:
+        try:
+            findings += check()
+        except CannotTellError as error:
+            unchecked.append(str(error))
+    return Diagnosis(merged(findings), tuple(unchecked))
 
 
 def likely_causes(log: str) -> list[tuple[Rule, str]]:
@@ -65,7 +71,7 @@ def likely_causes(log: str) -> list[tuple[Rule, str]]:
     return [(rule, line) for _, rule, line in sorted(hits, key=lambda hit: hit[0])]
 
 
-def _merged(findings: list[Finding]) -> tuple[Finding, ...]:
+def merged(findings: list[Finding]) -> tuple[Finding, ...]:
     """The gravest speaks for a cause, and lists the workloads in which it is that grave."""
     by_cause: dict[tuple[str, str], Finding] = {}
     for finding in sorted(findings, key=lambda each: -each.severity.rank):

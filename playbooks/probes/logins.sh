@@ -3,18 +3,23 @@
 
 awk=$(command -v awk)
 
+# What every login has before its shell starts: from pam_env, or from a Docker image.
+inherited=$(
+    {
+        [ ! -e /.dockerenv ] || tr '\0' '\n' </proc/1/environ
+        sed -n -E '/[$@][{]/d; s/^([A-Za-z_]+)[[:space:]].*(DEFAULT|OVERRIDE)=("[^"]*"|[^[:space:]]+).*/\1=\3/p' \
+            /etc/security/pam_env.conf
+        sed 's/^ *export  *//' /etc/environment
+    } 2>/dev/null | allowed_variables - - | awk -F '\t' '{ print $4 "=" $5 }'
+)
+
 examine() {
-    # pam_env gives these to every login, before the shell starts.
     set -- PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
-    if [ -r /etc/environment ]; then
-        IFS=$NL
-        set -f
-        for assignment in $(allowed_variables - - </etc/environment | awk -F '\t' '{ print $4 "=" $5 }'); do
-            set -- "$@" "$assignment"
-        done
-        set +f
-        unset IFS
-    fi
+    IFS=$NL
+    set -f
+    for assignment in $inherited; do set -- "$@" "$assignment"; done
+    set +f
+    unset IFS
 
     # The command goes both to -c and to standard input: an rc file may exec another shell.
     dump="exec $awk \"\$FC_DUMP\""
@@ -28,7 +33,7 @@ examine() {
         return
     fi
 
-    set -- /etc/environment
+    set -- /etc/security/pam_env.conf /etc/environment
     case ${shell##*/} in
     *csh) set -- "$@" /etc/csh.cshrc /etc/csh.login /etc/profile.d/*.csh "$home/.cshrc" "$home/.tcshrc" "$home/.login" ;;
     fish) set -- "$@" /etc/fish/conf.d/*.fish /etc/fish/config.fish "$home/.config/fish/config.fish" ;;
@@ -39,18 +44,22 @@ examine() {
     emit login "$user" "$home" "$shell"
 }
 
-printf '%s\n' "${SUDO_USER:-}" "$FC_UID" "${FC_USERS:-}" | while read -r name; do
-    [ -n "$name" ] || continue
-    if ! account "$name"; then
-        emit note "there is no user $name"
-    elif ! first_time "$user"; then
-        continue
-    elif [ "$uid" != "$FC_UID" ] && [ "$FC_UID" != 0 ]; then
-        emit gap "the login of $user can only be examined as root: set sudo = true"
-    else
-        case ${shell:=/bin/sh} in
-        */nologin | */false) emit note "$user cannot log in" ;;
-        *) examine ;;
-        esac
-    fi
-done
+[ "$FC_UID" = 0 ] || SUDO_USER=
+printf '%s\n' "${SUDO_USER:-}" "$FC_UID" "${FC_USERS:-}" | {
+    while read -r name; do
+        [ -n "$name" ] || continue
+        if ! account "$name"; then
+            emit note "there is no user $name"
+        elif ! first_time "$user"; then
+            continue
+        elif [ "$uid" != "$FC_UID" ] && [ "$FC_UID" != 0 ]; then
+            emit gap "the login of $user can only be examined as root: set sudo = true"
+        else
+            case ${shell:=/bin/sh} in */nologin | */false) emit note "$user cannot log in" && continue ;; esac
+            # Side by side, so that slow logins do not add up. This record keeps their order.
+            emit examined "$user" "$home"
+            printf '%s\n' "$(examine)" &
+        fi
+    done
+    wait
+}

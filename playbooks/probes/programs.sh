@@ -29,9 +29,13 @@ describe_nvcc() {
     fi
     program=$real
     # nvcc finds its toolkit from the folder it was called in, not the one a link leads to.
-    if [ -f "${1%/*}/nvcc.profile" ] && real_folder "${1%/*}"; then emit nvcc-home "$1" "${real%/*}"; fi
+    if [ -f "${1%/*}/nvcc.profile" ] && real_folder "${1%/*}"; then
+        emit nvcc-home "$1" "${real%/*}"
+    elif [ -z "$(release_in "$program")" ]; then
+        emit wrapper "$1" "" # a compiled launcher, such as ccache or the HPC SDK's
+        return
+    fi
     first_time "real $program" || return 0
-    case ${program##*/} in *ccache) return ;; esac
     if [ ! -x "$program" ] || ! trusted "$program"; then
         emit version "$program" "$(release_in "$program")"
     elif answer=$("$real" --version 2>&1); then

@@ -35,4 +35,9 @@ set -- find -H "$@" -xdev -maxdepth 4 \
     -o -name pkgs -o -name node_modules -o -name targets \) -prune
 if command -v timeout >/dev/null; then set -- timeout -s KILL $(((FC_SECONDS + 1) / 2)) "$@"; fi
 "$@" 2>/dev/null
-[ $? -lt 124 ] || emit note "the search for Python environments ran out of time; name them with python = [...]"
+[ $? -ge 124 ] || exit 0
+if [ -n "${FC_PYTHON:-}" ]; then
+    emit note "the search for further Python environments ran out of time"
+else
+    emit gap "it ran out of time: name the environments with python = [...]"
+fi

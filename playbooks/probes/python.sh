@@ -2,6 +2,8 @@
 # What each Python environment holds, read from file names and never by importing or running it.
 
 awk=$(command -v awk)
+earlier=$(cat)
+examined=$(printf '%s\n' "$earlier" | awk -F '\t' '$1 == "examined" { print $2 }')
 
 # Sets $sites to the package folders of an installation, in the order Python searches them.
 add_sites() {
@@ -39,32 +41,56 @@ describe_torch() {
     done
 }
 
-# Activation scripts are programs: those that mention the toolchain are run as their owner.
-describe_activation() {
+# Sets $login to the user whose login the environment pairs with: its owner, or else the SSH user.
+paired_login() {
+    login=$owner
+    case $NL$examined$NL in *"$NL$owner$NL"*) return 0 ;; esac
+    login=${examined%%"$NL"*}
+    [ -n "$login" ] && { [ "$reason" = named ] || [ "$owner" = root ]; }
+}
+
+# Activation scripts are programs. Those that may touch the toolchain are run as the environment's owner,
+# starting from the paired login's variables.
+run_activation() {
     set --
     for script in "$prefix/bin/activate" "$prefix"/etc/conda/activate.d/*.sh; do
         case $kind:$script in conda:*/bin/activate) continue ;; esac
         [ -f "$script" ] || continue
-        grep -qE 'CUDA|NVCC|FLASHINFER|CPATH|(LIBRARY|INCLUDE)_PATH|/cuda|/nvidia|CXX' "$script" || continue
+        grep -qE -e 'CUDA|NVCC|FLASHINFER|CPATH|(LIBRARY|INCLUDE)_PATH|/cuda|/nvidia|CXX' \
+            -e '^([^#]*[;&| ])?(\.|source) +["$/~]' "$script" || continue
         if ! account "$runner" || ! trusted "$script" "$uid"; then
             emit activation-unknown "$prefix" "others can change $script, so it was not run"
             return
         fi
         set -- "$@" "$real"
     done
+    [ $# -gt 0 ] || return 0
+    origins activation "$prefix" "$@"
+    # shellcheck disable=SC2016
+    command='for script; do . "$script"; done; exec '$awk' "$FC_DUMP"'
+    # shellcheck disable=SC2016
+    [ "$kind" != conda ] || command='export CONDA_PREFIX="$0" PATH="$0/bin:$PATH"; '$command
+    set -- "$(command -v bash || command -v sh)" -c "$command" "$prefix" "$@"
+    set -f
+    for assignment in $(printf '%s\n' "$earlier" | login=$login awk -F '\t' '
+        $1 == "var" && $2 == "login" && $3 == ENVIRON["login"] { print $4 "=" $5 }'); do
+        set -- "$assignment" "$@"
+    done
+    set +f
+    if read_variables activation "$prefix" $(((FC_SECONDS + 3) / 4)) '' "$@"; then
+        emit activated "$prefix" "$login"
+    else
+        emit activation-unknown "$prefix" "its activation scripts did not finish"
+    fi
+}
+
+describe_activation() {
+    paired_login || return 0
+    run_activation
     if [ -f "$prefix/conda-meta/state" ]; then
         tr ',{}' '[\n*]' <"$prefix/conda-meta/state" | sed -n 's/^ *"\([^"]*\)": */\1=/p' |
             allowed_variables activation "$prefix"
     fi
-    [ $# -gt 0 ] || return 0
-    conda_prefix=
-    [ "$kind" != conda ] || conda_prefix=$prefix
-    # shellcheck disable=SC2016
-    command='for script; do . "$script"; done; exec '$awk' "$FC_DUMP"'
-    read_variables activation "$prefix" $(((FC_SECONDS + 3) / 4)) '' PATH="$FC_INHERITED_PATH" \
-        CONDA_PREFIX="$conda_prefix" "$(command -v bash || command -v sh)" -c "$command" sh "$@" ||
-        emit activation-unknown "$prefix" "its activation scripts did not finish"
-    origins activation "$prefix" "$@"
 }
 
 describe() {
@@ -106,10 +132,10 @@ describe() {
 }
 
 IFS=$NL
-awk -F '\t' '
+printf '%s\n' "$earlier" | awk -F '\t' '
     function above(path) { sub(/\/+[^\/]*\/*$/, "", path); return path }
     function add(reason, path) { if (path ~ /^\// && !seen[reason path]++) found[++count] = reason "\t" path }
-    $1 == "login" && home == "" { home = $3 }
+    $1 == "examined" && home == "" { home = $3 }
     $1 == "runs" { add("used", above(above($4))) }
     $1 == "var" && ($4 == "VIRTUAL_ENV" || $4 == "CONDA_PREFIX") { add("used", $5) }
     $1 == "var" && $4 == "PATH" { n = split($5, entry, ":"); for (i = 1; i <= n; i++) add("used", above(entry[i])) }

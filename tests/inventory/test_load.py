@@ -78,6 +78,10 @@ def test_ways_to_list_containers(load, containers):
     assert [target.container for target in targets] == [None, 200, 201]
 
 
+def test_padding_follows_the_first_number(load):
+    assert [each.name for each in load('[[hosts]]\nname = "gpu[01-100]"').targets][8::91] == ["gpu09", "gpu100"]
+
+
 def test_two_ranges_pair_in_the_order_written(load):
     targets = load('[hosts]\nname = "b,a[3,1]"\naddress = "h[1-3].example.com"').targets
     assert [(each.name, each.host.address[:2]) for each in targets] == [("b", "h1"), ("a3", "h2"), ("a1", "h3")]

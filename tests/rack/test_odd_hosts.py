@@ -59,7 +59,12 @@ def test_a_survey_leaves_nothing_behind(new_rack):
 
 
 def test_sudo(new_rack):
-    new_rack.add_host("free", setup=ANN + "echo 'ann ALL=NOPASSWD: ALL' >>/etc/sudoers", user="ann", sudo=True)
+    new_rack.add_host(
+        "free",
+        setup=ANN + "printf 'ann ALL=NOPASSWD: ALL\\nDefaults log_input,!compress_io\\n' >>/etc/sudoers",
+        user="ann",
+        sudo=True,
+    )
     asks = new_rack.add_node(
         "asks", setup=ANN_WITH_PASSWORD + "echo 'ann ALL=ALL' >>/etc/sudoers", user="ann", sudo=True
     )
@@ -80,12 +85,42 @@ def test_sudo(new_rack):
     assert given["barred"]["reason"] == "this user may not use sudo"
     assert "secret" not in str(given)
     assert new_rack["free"].run("test -e /tmp/ran").returncode == 1
+    assert new_rack["free"].check("grep -rl fleetcuda /var/log/sudo-io; ! grep -rl 'ran) secret' /var/log/sudo-io")
 
     wrong = surveyed(new_rack.inventory, "-K", "--limit", "asks", stdin="wrong\n")
     assert wrong["asks"]["reason"] == "sudo refused the password"
 
 
-@pytest.mark.parametrize("loosen", ["chown ann /opt/kit/bin/nvcc", "chown ann /opt/kit", "chmod o+w /opt"])
+def test_a_mistyped_password_is_not_tried_on_the_whole_fleet(new_rack):
+    for name in "abcd":
+        new_rack.add_host(name, setup=ANN_WITH_PASSWORD + "echo 'ann ALL=ALL' >>/etc/sudoers", user="ann", sudo=True)
+
+    reasons = sorted(each["reason"][:9] for each in surveyed(new_rack.inventory, "-K", stdin="wrong\n").values())
+
+    assert reasons == ["not tried"] * 2 + ["sudo refu"] * 2
+
+
+def test_hung_logins_do_not_cost_the_others(new_rack):
+    hang = "for user in ann bob; do useradd -m -s /bin/bash $user; echo 'sleep 60' >>/home/$user/.profile; done"
+    new_rack.add_host("a", setup=f"{HELPERS}{hang}; login 'export CUDA_HOME=/gone'", users=["ann", "bob"])
+
+    target = surveyed(new_rack.inventory, "--probe-timeout", 6)["a"]
+
+    assert (codes(target), len(target["facts"]["gaps"])) == (["cuda-home-invalid"], 2)
+
+
+def test_a_compiled_launcher_is_not_taken_for_a_broken_nvcc(new_rack):
+    source = 'int main(int n, char **v) { execv(*v = "/usr/local/cuda/bin/nvcc", v); }'
+    new_rack.add_host("a", [CUDA], f"echo '{source}' | gcc -w -x c -o /usr/local/bin/nvcc -")
+
+    target = surveyed(new_rack.inventory)["a"]
+
+    assert target["findings"] == [] and "is a launcher" in target["unchecked"][0]
+
+
+@pytest.mark.parametrize(
+    "loosen", ["chown ann /opt/kit/bin/nvcc", "chown ann /opt/kit", "chmod o+w /opt", "chgrp ann /opt; chmod g+w /opt"]
+)
 def test_root_runs_nothing_that_another_user_could_change(new_rack, loosen):
     setup = f"""{HELPERS}{ANN}
         mkdir -p /opt/kit/bin /opt/kit/nvvm/bin; cd /opt/kit

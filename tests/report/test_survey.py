@@ -58,6 +58,17 @@ def test_500_hosts_fit_a_screen_with_outliers_first():
     assert lines[-1] == "500 targets: 1 error, 2 unreachable, 497 ok"
 
 
+def test_scattered_faults_leave_the_table_on_one_screen():
+    names = [f"gpu{n:03}" for n in range(500)]
+    results = copies("gpu04", names[::17]) + copies("gpu06", names[5::34])
+    results += copies("gpu01", set(names) - {result.target.name for result in results})
+
+    table = "\n".join(printed(results)).partition("\n\n")[0].splitlines()
+
+    assert len(table) <= 12 and table[-1].startswith("455 targets")
+    assert "gpu[005,039," in table[3]
+
+
 def test_a_wide_table_has_one_line_a_row():
     assert printed(copies("gpu06", ["a"]), 200)[1].split() == [
         *("a", "error", "2x", "RTX", "PRO", "6000", "590.48.01", "12.8", "12.8", "13.0", "torch-toolkit-mismatch")

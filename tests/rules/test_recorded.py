@@ -56,14 +56,15 @@ def test_gpus_outrank_the_inventorys_architecture():
 
 
 @pytest.mark.parametrize("section", [probe.name for probe in PROBES])
-@pytest.mark.parametrize("name", ["gpu01", "pve1-203"])
+@pytest.mark.parametrize("name", ["gpu01", "pve1-203", "service-needs-no-cmake"])
 def test_a_section_that_times_out_raises_no_alarm(name, section):
     def time_out(output):
         return re.sub(rf"(begin {section}\n).*?(fleetcuda-0 done)", r"\1\2", output, count=1, flags=re.DOTALL)
 
     result = replay(name, edit=time_out)
 
-    assert (result.status, result.reason, result.findings) == ("incomplete", f"{section}: timed out", ())
+    assert (result.status, result.reason) == ("incomplete", f"{section}: timed out")
+    assert {finding.severity for finding in result.findings} <= {"info"}
 
 
 def test_no_damaged_line_breaks_the_controller():

@@ -36,7 +36,7 @@ def parse_facts(
     if "gpus" in usable:
         found["gpus"], found["driver"] = gpus.parse_gpus(usable["gpus"], gaps, notes)
     if "python" in usable:
-        found["python"] = environments.parse_environments(python, gaps, notes)
+        found["python"] = environments.parse_environments(python, usable.get("logins", Section()), gaps, notes)
     locator = environments.Locator(python, found.get("python", ()))
     if "logins" in usable:
         found["logins"] = workloads.parse_logins(usable["logins"], locator)

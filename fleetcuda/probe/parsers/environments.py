@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from packaging.utils import canonicalize_name
 
-from fleetcuda.facts import Gap, PythonEnv, Torch, Variables, clean_path
+from fleetcuda.facts import Gap, PythonEnv, Torch, Variable, Variables, clean_path
 from fleetcuda.probe.parsers.variables import parse_variables
 from fleetcuda.probe.sections import Section
 
@@ -19,7 +19,7 @@ _GPU_PACKAGES = re.compile(
 _METADATA_FOLDER = re.compile(r"(.+?)-(\d[^-]*).*\.(?:dist|egg)-info")
 
 
-def parse_environments(section: Section, gaps: list[Gap], notes: list[str]) -> tuple[PythonEnv, ...]:
+def parse_environments(section: Section, logins: Section, gaps: list[Gap], notes: list[str]) -> tuple[PythonEnv, ...]:
     named = set(section.pairs("named").values())
     environments = []
     for prefix, kind, owner, version in section.records("python", fields=4):
@@ -38,7 +38,7 @@ def parse_environments(section: Section, gaps: list[Gap], notes: list[str]) -> t
                 sites=sites,
                 packages=packages,
                 torch=_torch(section, prefix),
-                activation=_activation(section, prefix, notes),
+                activation=_activation(section, logins, prefix, gaps),
             )
         )
     notes += [f"{path} is not a Python environment" for path in sorted(named - {e.prefix for e in environments})]
@@ -91,8 +91,12 @@ def _torch(section: Section, prefix: str) -> Torch | None:
     return Torch(version=values["__version__"], cuda=values.get("cuda"), pinned_toolkit=pin[1] if pin else None)
 
 
-def _activation(section: Section, prefix: str, notes: list[str]) -> Variables | None:
+def _activation(section: Section, logins: Section, prefix: str, gaps: list[Gap]) -> Variables | None:
+    """What activation sets or changes. A variable that it unsets is empty."""
     if reasons := section.values("activation-unknown", prefix):
-        notes.append(f"{prefix} was not judged with a login: {reasons[0]}")
+        gaps.append(Gap(section="python", reason=f"{prefix} was not judged with a login: {reasons[0]}"))
         return None
-    return {name: each for name, each in parse_variables(section, "activation", prefix).items() if each.value}
+    after = parse_variables(section, "activation", prefix)
+    before = logins.pairs("var", "login", section.pairs("activated").get(prefix, ""))
+    changed = {name: each for name, each in after.items() if each.origin or each.value != before.get(name)}
+    return changed | {name: Variable(value="") for name in before if name not in after}

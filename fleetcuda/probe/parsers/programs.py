@@ -51,7 +51,7 @@ class _NvccReader:
         wrapped = self._wrappers.get(path)
         if wrapped and len(callers) < 8:
             return self.read(wrapped, (*callers, path)).model_copy(update={"wraps": wrapped})
-        if wrapped is not None or found.kind == "hidden" or found.real.endswith("ccache"):
+        if wrapped is not None or found.kind == "hidden":
             return Nvcc(opaque=True)
         codes = re.findall(r"\bsm_(\d{1,2})(\d)\b", self._architectures.get(found.real, ""))
         return Nvcc(

@@ -22,7 +22,8 @@ def parse_logins(section: Section, locator: Locator) -> tuple[Login, ...]:
         env = locator.activated_in(variables)
         python = env.prefix if env else None
         logins.append(Login(user=user, home=home, shell=shell, variables=variables, python=python))
-    return tuple(logins)
+    order = list(section.pairs("examined"))
+    return tuple(sorted(logins, key=lambda login: order.index(login.user) if login.user in order else len(order)))
 
 
 def parse_services(
@@ -39,9 +40,11 @@ def parse_services(
         if aliases & wanted or (in_use and _is_about_cuda(section, service, unit_file)):
             services.append(service)
             if service.variables is None and service.launcher:
-                notes.append(
-                    f"service {service.name} was not judged: a launcher sets it up, and no process of it could be read"
-                )
+                reason = f"service {service.name} was not judged: a launcher sets it up, and no process could be read"
+                if aliases & wanted:
+                    gaps.append(Gap(section="services", reason=reason))
+                else:
+                    notes.append(reason)
             elif service.variables is None:
                 reason = f"an EnvironmentFile of {service.name} is closed to the SSH user: set sudo = true"
                 gaps.append(Gap(section="services", reason=reason))

@@ -1,0 +1,9 @@
+# shellcheck shell=sh
+# The environment of every script on a target, whatever the login gave it.
+
+cd / || return
+export FC_CALLER_PATH="$PATH" LC_ALL=C
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bin:/run/current-system/sw/bin
+unset BASH_ENV CDPATH ENV LD_LIBRARY_PATH LD_PRELOAD PYTHONHOME PYTHONPATH
+FC_UID=$(id -u)
+export FC_UID
