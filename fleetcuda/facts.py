@@ -128,6 +128,15 @@ class Gap(Fact):
     reason: str
 
 
+class RunMark(Fact):
+    """A fleetcuda run in the target's journal. `changed` has the `state_of` keys that it left different."""
+
+    id: str
+    who: str
+    state: str
+    changed: dict[str, str | None]
+
+
 class Facts(Fact):
     system: System | None = None
     gpus: tuple[Gpu, ...] | None = None
@@ -143,6 +152,7 @@ class Facts(Fact):
     toolkits: tuple[Toolkit, ...] | None = None
     folders: dict[str, Folder] | None = None
     folder_paths: dict[str, str | None] | None = None
+    runs: tuple[RunMark, ...] | None = None
     custom: dict[str, str | None] = {}
     gaps: tuple[Gap, ...] = ()
     notes: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ from functools import cached_property
 from fleetcuda.cuda.builds import Scene, find_scenes
 from fleetcuda.facts import Facts
 from fleetcuda.inventory import Target
-from fleetcuda.rules import Finding, Severity, diagnose
+from fleetcuda.rules import AcceptedFinding, Finding, Severity, diagnose
 
 
 class Status(StrEnum):
@@ -31,6 +31,7 @@ class TargetResult:
     unchecked: tuple[str, ...] = ()
     reason: str | None = None
     detail: str | None = None
+    accepted: tuple[AcceptedFinding, ...] = ()
 
     @classmethod
     def judged(cls, target: Target, facts: Facts) -> "TargetResult":

@@ -25,6 +25,15 @@ Limit = Annotated[
 ProbePlaybooks = Annotated[
     list[Path] | None, typer.Option("--playbook", metavar="FILE", help="Add the probes in this playbook.")
 ]
+StateDir = Annotated[
+    Path | None,
+    typer.Option(
+        "--state-dir",
+        metavar="DIR",
+        envvar="FLEETCUDA_STATE_DIR",
+        help="Where state is kept, apart for each inventory [default: your state folder].",
+    ),
+]
 
 
 class TextFormat(StrEnum):

@@ -6,11 +6,12 @@ from functools import partial
 
 from fleetcuda.cuda.builds import Scene, find_scenes
 from fleetcuda.facts import CannotTellError, Facts
-from fleetcuda.rules import compiler, completeness, fit, releases, services
+from fleetcuda.rules import baseline, compiler, completeness, fit, releases, services
 from fleetcuda.rules.finding import Finding, Rule
 
 # In the order in which a build meets the faults: one hides the next.
-RULES = {rule.code: rule for family in (compiler, fit, releases, completeness, services) for rule in family.RULES}
+_FAMILIES = (compiler, fit, releases, completeness, services, baseline)
+RULES = {rule.code: rule for family in _FAMILIES for rule in family.RULES}
 _SCENE_CHECKS = (
     *compiler.SCENE_CHECKS,
     *fit.SCENE_CHECKS,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date
 from enum import StrEnum
 
 from pydantic import BaseModel, ConfigDict
@@ -32,6 +33,15 @@ class Finding(BaseModel):
     evidence: tuple[str, ...] = ()
     symptom: str | None = None
     remedy: tuple[str, ...] = ()
+    fixable: bool = False
+    wanted: dict[str, str] = {}
+
+
+class AcceptedFinding(Finding):
+    """A finding that the inventory says to live with."""
+
+    reason: str
+    expires: date | None = None
 
 
 @dataclass(frozen=True)
