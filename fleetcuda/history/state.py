@@ -88,7 +88,7 @@ def _workloads(facts: Facts) -> Entries:
 def _variables(owner: str, variables: Variables | None) -> Entries:
     for name, variable in (variables or {}).items():
         steady = _SESSION_FOLDER.sub(lambda folder: re.sub(r"\d{3,}", "*", folder[0]), variable.value)
-        yield f"{owner}: {name}", steady or None
+        yield f"{owner}: ${name}", steady or None
 
 
 def _programs(facts: Facts) -> Entries:

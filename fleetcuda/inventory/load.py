@@ -1,12 +1,15 @@
 """Turns an inventory file into Targets."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from fleetcuda import hostsets
+from fleetcuda.errors import InputError
+from fleetcuda.inventory.policy import Selecting
 from fleetcuda.inventory.schema import ContainerEntry, HostEntry, HostKeys, InventoryFile, TargetKeys
+from fleetcuda.inventory.selection import Selection
 from fleetcuda.inventory.targets import Host, Inventory, Target
 from fleetcuda.tomlfile import TomlFile
 
@@ -32,7 +35,18 @@ def load_inventory(path: Path) -> Inventory:
                 file.refuse(("hosts", index), f'duplicate name "{target.name}", already in hosts[{first}]')
             first_entry[target.name] = index
             targets.append(target)
-    return Inventory(content.name or str(path.resolve()), path, tuple(targets))
+    check_limits(file, "accept", content.accept, targets)
+    baseline = file.resolve(content.baseline) if content.baseline else None
+    return Inventory(content.name or str(path.resolve()), path, tuple(targets), baseline, content.accept, content.drift)
+
+
+def check_limits(file: TomlFile, key: str, tables: Sequence[Selecting], targets: Sequence[Target]) -> None:
+    """Refuses a table whose `limit` matches nothing, as `--limit` would be. Raises InputError."""
+    for index, table in enumerate(tables):
+        try:
+            Selection(table.limit).check(targets)
+        except InputError as error:
+            file.refuse((key, index, "limit"), re.sub(r"^--limit:? ", "", str(error)))
 
 
 def _with_defaults(entry: HostEntry, defaults: HostKeys) -> HostEntry:

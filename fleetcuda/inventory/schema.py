@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from fleetcuda import hostsets
 from fleetcuda.errors import did_you_mean
+from fleetcuda.inventory.policy import Acceptance, DriftSettings
 from fleetcuda.tomlfile import FormatVersion, Table, as_list, one_of
 
 _JUMP_HOP = r"(?:ssh://)?(?:[^\s,]+@)?(?:\[[\w:.%]+\]|\w[\w.-]*)(?::\d{1,5})?"
@@ -119,5 +120,8 @@ class HostEntry(HostKeys):
 class InventoryFile(Table):
     version: FormatVersion = 1
     name: Annotated[str, Field(min_length=1)] | None = None
+    baseline: LocalPath | None = None
+    accept: Annotated[tuple[Acceptance, ...], BeforeValidator(as_list)] = ()
+    drift: DriftSettings = DriftSettings()
     defaults: HostKeys = HostKeys()
     hosts: Annotated[tuple[HostEntry, ...], BeforeValidator(as_list)] = ()

@@ -1,7 +1,9 @@
 """What an inventory stands for once defaults and ranges are worked out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from fleetcuda.inventory.policy import Acceptance, DriftSettings
 
 
 @dataclass(frozen=True)
@@ -48,3 +50,6 @@ class Inventory:
     name: str
     path: Path
     targets: tuple[Target, ...]
+    baseline: Path | None = None
+    accept: tuple[Acceptance, ...] = ()
+    drift: DriftSettings = field(default_factory=DriftSettings)

@@ -71,12 +71,16 @@ class Locator:
         return next((env for env in on_path if env and env.kind not in ("system", "user")), None)
 
 
+def is_surveyed_package(name: str) -> bool:
+    return name in _BUILD_TOOLS or _GPU_PACKAGES.fullmatch(name) is not None
+
+
 def _packages(section: Section, prefix: str) -> dict[str, str]:
     packages: dict[str, str] = {}
     for folder in section.values("package", prefix):
         if match := _METADATA_FOLDER.fullmatch(folder):
             name = canonicalize_name(match[1])
-            if name in _BUILD_TOOLS or _GPU_PACKAGES.fullmatch(name):
+            if is_surveyed_package(name):
                 packages.setdefault(name, match[2])
     return dict(sorted(packages.items()))
 

@@ -1,0 +1,52 @@
+"""Writes the files that other programs read while we write them."""
+
+import os
+import secrets
+from pathlib import Path
+
+from fleetcuda.errors import InputError
+
+
+def check_writable(path: Path) -> None:
+    """Refuses a hopeless path before the work that would fill it. Raises InputError."""
+    try:
+        folder = path.resolve().parent
+        if path.is_dir():
+            raise InputError(f"{path}: is a folder; name a file")
+        if not folder.is_dir():
+            raise InputError(f"{path}: there is no folder {folder}")
+        if not os.access(path if _is_device(path) else folder, os.W_OK):
+            raise InputError(f"{path}: no permission to write there")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """A reader sees the old file or the new one, never a part. Raises InputError."""
+    data = text.encode(errors="backslashreplace")
+    try:
+        if _is_device(path):
+            path.write_bytes(data)
+        else:
+            _replace(path.resolve(), data)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _is_device(path: Path) -> bool:
+    """/dev/null and pipes must be written to, not replaced."""
+    return path.exists() and not path.is_file()
+
+
+def _replace(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".fleetcuda-{secrets.token_hex(4)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                draft.chmod(path.stat().st_mode & 0o777)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,73 @@
+"""`diff`: two fleets or two targets, side by side."""
+
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from fleetcuda.errors import InputError, did_you_mean
+from fleetcuda.history.events import Change
+from fleetcuda.history.moments import shown
+from fleetcuda.history.snapshot import Snapshot, differences
+from fleetcuda.history.state import PRESENT
+from fleetcuda.history.store import History
+from fleetcuda.results import TargetResult
+
+
+@dataclass(frozen=True)
+class Side:
+    """`unseen` says why a target was not seen, or not whole."""
+
+    label: str
+    snapshots: Mapping[str, Snapshot]
+    unseen: Mapping[str, str]
+
+    @classmethod
+    def surveyed(cls, label: str, results: Iterable[TargetResult]) -> "Side":
+        by_name = {result.target.name: result for result in results}
+        unseen = {name: result.reason for name, result in by_name.items() if result.reason}
+        return cls(label, {name: Snapshot.of(result) for name, result in by_name.items()}, unseen)
+
+    @classmethod
+    def stored(cls, history: History, time: datetime) -> "Side":
+        """Each target's last known state at that time. Raises InputError."""
+        nights = [night for night in history.nights() if night.time <= time]
+        if not nights:
+            first, _ = history.first_and_last_run()
+            start = f"starts on {shown(first)}" if first else "is empty"
+            raise InputError(f"nothing is known of {shown(time)}: the history {start}")
+        return cls(shown(nights[-1].time), history.snapshots_at(time), {})
+
+    def among(self, names: Container[str]) -> "Side":
+        snapshots = {name: each for name, each in self.snapshots.items() if name in names}
+        return Side(self.label, snapshots, {name: why for name, why in self.unseen.items() if name in names})
+
+    def only(self, name: str) -> "Side":
+        """Raises InputError."""
+        if name not in self.snapshots:
+            raise InputError(f'there is no target "{name}" in {self.label}.{did_you_mean(name, self.snapshots)}')
+        stopped = {name: "stopped"} if not self.snapshots[name].values else {}
+        unseen = stopped | dict(self.among([name]).unseen)
+        return Side(name if self.label == "now" else f"{name} ({self.label})", {name: self.snapshots[name]}, unseen)
+
+
+def contrast_fleets(old: Side, new: Side) -> list[Change]:
+    changes = []
+    for name in dict.fromkeys([*old.snapshots, *new.snapshots]):
+        before, after = old.snapshots.get(name), new.snapshots.get(name)
+        if before and after:
+            changes += _changes(name, before, after)
+            continue
+        here, lacking = (before, new) if before else (after, old)
+        if here and here.values and name.partition("/")[0] not in lacking.unseen:
+            values = (PRESENT, None) if before else (None, PRESENT)
+            changes.append(Change(target=name, key="target", before=values[0], after=values[1]))
+    return changes
+
+
+def contrast_targets(left: Side, right: Side) -> list[Change]:
+    (before,), ((name, after),) = left.snapshots.values(), right.snapshots.items()
+    return _changes(name, before, after)
+
+
+def _changes(name: str, old: Snapshot, new: Snapshot) -> list[Change]:
+    return [Change(target=name, key=key, before=before, after=after) for key, before, after in differences(old, new)]

@@ -1,0 +1,170 @@
+"""Drift over time: holds a survey against each target's last known state. Pure."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from fnmatch import fnmatchcase
+
+from fleetcuda.facts import RunMark
+from fleetcuda.history.events import Change, Event, Night, RunLabel, Unseen
+from fleetcuda.history.policy import Acceptances
+from fleetcuda.history.snapshot import Snapshot, differences
+from fleetcuda.history.state import PRESENT, finding_code
+from fleetcuda.history.store import Known, Sighting
+from fleetcuda.inventory import Inventory, Selection, Target
+from fleetcuda.results import TargetResult
+
+EVERYTHING = "*"
+CONTAINER = "container"
+
+
+@dataclass
+class Drift:
+    """What one run found. `results` also has the known containers of nodes that could not list them."""
+
+    time: datetime
+    previous: datetime | None
+    results: list[TargetResult]
+    changes: list[Change] = field(default_factory=list)
+    accepted_changes: list[Change] = field(default_factory=list)
+    unseen: list[Unseen] = field(default_factory=list)
+    returned: list[str] = field(default_factory=list)
+    first_seen: list[str] = field(default_factory=list)
+
+    @property
+    def moved(self) -> bool:
+        """Is there news? A target that stays unseen is none."""
+        news = self.changes or self.returned or any(each.new for each in self.unseen)
+        return self.previous is not None and bool(news)
+
+    def events(self) -> list[Event]:
+        time = self.time
+        return [
+            *(Event(time=time, kind="recorded", target=name) for name in self.first_seen),
+            *(Event(time=time, kind="returned", target=name) for name in self.returned),
+            *(Event(time=time, kind="unseen", target=one.target, after=one.reason) for one in self.unseen if one.new),
+            *(Event(time=time, kind="changed", **dict(change)) for change in self.changes + self.accepted_changes),
+        ]
+
+
+class Comparison:
+    """`drift` is for people; `sightings`, `snapshots`, `retired` and `night` are what history must store."""
+
+    def __init__(
+        self,
+        inventory: Inventory,
+        selection: Selection,
+        results: Sequence[TargetResult],
+        known: Mapping[str, Known],
+        time: datetime,
+        previous: datetime | None,
+    ) -> None:
+        self.drift = Drift(time, previous, list(results))
+        self.sightings: dict[str, Sighting] = {}
+        self.snapshots: dict[str, Snapshot] = {}
+        self.retired: list[str] = []
+        self._known = known
+        self._ignored = inventory.drift.ignore
+        self._acceptances = Acceptances(inventory, time.astimezone().date())
+        self._listed = {target.name for target in inventory.targets}
+        self._nodes = {target.name: target for target in inventory.targets if target.has_unlisted_containers}
+        self._account_for_absent(selection)
+        for result in self.drift.results:
+            self._compare(result)
+
+    @property
+    def night(self) -> Night:
+        """Targets outside the selection count as they were, so that `--limit` puts no dent in the trend."""
+        sightings = {name: known.sighting for name, known in self._known.items()} | self.sightings
+        retired = set(self.retired)
+        statuses = Counter(sighting.status for name, sighting in sightings.items() if name not in retired)
+        return Night(time=self.drift.time, statuses=statuses, changed=len({c.target for c in self.drift.changes}))
+
+    def _account_for_absent(self, selection: Selection) -> None:
+        """A known target without a result is outside the selection, hidden behind its node, or gone."""
+        surveyed = {result.target.name: result for result in self.drift.results}
+        for name in [name for name in self._known if name not in surveyed and name not in self._listed]:
+            node_name, _, number = name.partition("/")
+            node = self._nodes.get(node_name)
+            if not node or not number:
+                self.retired.append(name)
+            elif selection.looks_inside(node) and selection.selects(container := node.inside(int(number))):
+                if not (reason := _why_unlisted(surveyed.get(node_name))):
+                    self.retired.append(name)
+                    self._note(container, Change(target=name, key=CONTAINER, before=PRESENT, after=None))
+                elif self._known[name].snapshot:
+                    self.drift.results.append(TargetResult(container, reason=f"its node: {reason}"))
+
+    def _compare(self, result: TargetResult) -> None:
+        name, facts = result.target.name, result.facts
+        known = self._known.get(name)
+        last = known.sighting if known else Sighting(status=result.status)
+        runs = last.runs
+        if not known and self._is_new_container(result.target):
+            self._note(result.target, Change(target=name, key=CONTAINER, before=None, after=PRESENT))
+        if facts:
+            old, seen = known.snapshot if known else None, Snapshot.of(result)
+            new = old.updated(seen) if old else seen
+            if new != old:
+                self.snapshots[name] = new
+            if old is None:
+                self.drift.first_seen.append(name)
+            fresh = [mark for mark in facts.runs or () if runs.get(mark.id) != mark.state]
+            for key, before, after in differences(old or new, new):
+                label = _label(fresh, key, after)
+                self._note(result.target, Change(target=name, key=key, before=before, after=after, run=label))
+            # A run whose work is out of sight tonight keeps its claim for the night that shows it.
+            settled = [mark for mark in fresh if not any(key.startswith(seen.blind) for key in mark.changed)]
+            runs = runs | {mark.id: mark.state for mark in settled}
+        self.sightings[name] = Sighting(
+            status=result.status,
+            seen=self.drift.time if facts else last.seen,
+            missing=self._track_sight(result, last),
+            runs=runs,
+        )
+
+    def _track_sight(self, result: TargetResult, last: Sighting) -> dict[str, datetime | None]:
+        name, facts = result.target.name, result.facts
+        if not facts and not result.reason and not last.seen:
+            return {}  # a container that has never run is not missed
+        sections = list(dict.fromkeys(gap.section for gap in facts.gaps)) if facts else [EVERYTHING]
+        missing = {section: last.missing.get(section, last.seen) for section in sections}
+        if facts and last.missing and (EVERYTHING in last.missing or not missing):
+            self.drift.returned.append(name)
+        if missing:
+            times = [time for time in missing.values() if time]
+            self.drift.unseen.append(
+                Unseen(
+                    target=name,
+                    since=min(times) if len(times) == len(missing) else None,
+                    sections=tuple(sections) if facts else (),
+                    reason=result.reason or "stopped",
+                    new=not missing.keys() <= last.missing.keys(),
+                )
+            )
+        return missing if facts else last.missing | missing
+
+    def _is_new_container(self, target: Target) -> bool:
+        """Only if the node has listed its containers before. What is added to the inventory is no surprise."""
+        node = self._known.get(target.host.name)
+        has_listed = node is not None and node.sighting.missing.get("containers", node.sighting.seen) is not None
+        return has_listed and target.name not in self._listed
+
+    def _note(self, target: Target, change: Change) -> None:
+        if any(fnmatchcase(change.key, pattern) for pattern in self._ignored):
+            return
+        code = finding_code(change.key)
+        accepted = code and self._acceptances.in_force(target, code)
+        (self.drift.accepted_changes if accepted else self.drift.changes).append(change)
+
+
+def _why_unlisted(node: TargetResult | None) -> str | None:
+    if node is None or node.facts is None:
+        return node.reason if node else None
+    return next((gap.reason for gap in node.facts.gaps if gap.section == "containers"), None)
+
+
+def _label(marks: Sequence[RunMark], key: str, after: str | None) -> RunLabel | None:
+    mark = next((mark for mark in reversed(marks) if key in mark.changed and mark.changed[key] == after), None)
+    return RunLabel(id=mark.id, who=mark.who, state=mark.state) if mark else None

@@ -1,0 +1,54 @@
+"""What history records and reports."""
+
+from datetime import datetime
+from typing import Literal
+
+from fleetcuda.facts import Fact
+
+
+class RunLabel(Fact):
+    """The fleetcuda run that made a change."""
+
+    id: str
+    who: str
+    state: str
+
+
+class Change(Fact):
+    """`before` is null for what is new, and `after` for what is gone."""
+
+    target: str
+    key: str
+    before: str | None
+    after: str | None
+    run: RunLabel | None = None
+
+
+class Unseen(Fact):
+    """`since` is when it was last seen, or null for never. With no `sections`, nothing of it was seen."""
+
+    target: str
+    since: datetime | None
+    sections: tuple[str, ...]
+    reason: str
+    new: bool
+
+
+class Event(Fact):
+    """One line of a target's history. `changed` has a key; `unseen` has its reason in `after`."""
+
+    time: datetime
+    kind: Literal["recorded", "changed", "unseen", "returned"]
+    target: str
+    key: str = ""
+    before: str | None = None
+    after: str | None = None
+    run: RunLabel | None = None
+
+
+class Night(Fact):
+    """One drift run in numbers: the whole fleet's last known statuses, and how many targets changed."""
+
+    time: datetime
+    statuses: dict[str, int]
+    changed: int

@@ -1,0 +1,45 @@
+"""Where an inventory's state is kept, and the lock that lets one drift run at a time use it."""
+
+import fcntl
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from fleetcuda.errors import InputError
+from fleetcuda.inventory import Inventory
+
+
+def state_root(state_dir: Path | None) -> Path:
+    return state_dir or platformdirs.user_state_path("fleetcuda")
+
+
+def state_folder(inventory: Inventory, state_dir: Path | None) -> Path:
+    return state_root(state_dir) / short_name(inventory)
+
+
+def short_name(inventory: Inventory) -> str:
+    """Safe as the name of a file or a unit. The digest keeps apart names that would look alike."""
+    words = re.findall(r"[a-z0-9]+", inventory.name.lower().removesuffix(".toml"))
+    digest = hashlib.sha256(inventory.name.encode(errors="backslashreplace")).hexdigest()[:8]
+    return "-".join([*(word[:24] for word in words[-2:]), digest])
+
+
+@contextmanager
+def locked(folder: Path, waiting: Callable[[], None]) -> Iterator[None]:
+    """Makes the folder and waits for its lock, which ends with its holder however that ends. Raises InputError."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        file = (folder / "drift.lock").open("a")
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}; --state-dir names another place for state") from None
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            waiting()
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield

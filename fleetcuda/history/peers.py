@@ -1,0 +1,66 @@
+"""Drift from peers: the odd one out in a rack or a group."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from fleetcuda.facts import Fact
+from fleetcuda.history.traits import Traits
+from fleetcuda.results import TargetResult
+
+_FEWEST_PEERS = 3
+_ONE_ODD_IN = 5
+
+
+class Outlier(Fact):
+    """`targets` have `value` for `key`, where `agreeing` of the `peers` in `among` have `usual`."""
+
+    targets: tuple[str, ...]
+    key: str
+    value: str
+    usual: str
+    among: str
+    agreeing: int
+    peers: int
+
+
+def find_outliers(results: Sequence[TargetResult]) -> list[Outlier]:
+    """A target is named once for a key: among the closest peers that show it."""
+    traits = {result.target.name: Traits.of(result).by_name() for result in results}
+    named: set[tuple[str, str]] = set()
+    outliers = []
+    for among, names in sorted(_cohorts(results), key=lambda cohort: len(cohort[1])):
+        for key in dict.fromkeys(key for name in names for key in traits[name]):
+            values = {name: traits[name][key] for name in names if key in traits[name]}
+            usual, agreeing = Counter(values.values()).most_common(1)[0]
+            if len(values) < _FEWEST_PEERS or len(values) - agreeing > max(1, len(values) // _ONE_ODD_IN):
+                continue
+            odd: dict[str, list[str]] = {}
+            for name, value in values.items():
+                if value != usual and (name, key) not in named:
+                    named.add((name, key))
+                    odd.setdefault(value, []).append(name)
+            outliers += [
+                Outlier(
+                    targets=tuple(targets),
+                    key=key,
+                    value=value,
+                    usual=usual,
+                    among=among,
+                    agreeing=agreeing,
+                    peers=len(values),
+                )
+                for value, targets in odd.items()
+            ]
+    return sorted(outliers, key=lambda outlier: outlier.targets)
+
+
+def _cohorts(results: Sequence[TargetResult]) -> Iterator[tuple[str, list[str]]]:
+    """Hosts, nodes and containers are built for different work, so each kind has its own peers."""
+    nodes = {result.target.host.name for result in results if result.target.container is not None}
+    cohorts: dict[tuple[str, str], list[str]] = {}
+    for target in (result.target for result in results):
+        kind = "container" if target.container is not None else "node" if target.name in nodes else "host"
+        places = [f"group {group}" for group in target.groups] + ([f"rack {target.rack}"] if target.rack else [])
+        for place in places or ["the fleet"]:
+            cohorts.setdefault((place, kind), []).append(target.name)
+    return ((place, names) for (place, _), names in cohorts.items())

@@ -1,0 +1,35 @@
+"""Finds the events that answer "when did this change?"."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+from fnmatch import fnmatchcase
+
+from fleetcuda.history.events import Event
+from fleetcuda.history.store import History
+from fleetcuda.inventory import Host, Inventory, Selection, Target
+
+
+def find_events(
+    history: History, inventory: Inventory, limit: str | None, key: str | None, since: datetime | None
+) -> list[Event]:
+    """`key` is text that a key must hold, in any case, with `*` for anything. Raises InputError."""
+    names = select_names(inventory, history.names(), Selection([limit] if limit else ()))
+    return [
+        event
+        for event in history.events(since)
+        if event.target in names and (not key or (event.key and fnmatchcase(event.key.lower(), f"*{key.lower()}*")))
+    ]
+
+
+def select_names(inventory: Inventory, names: Iterable[str], selection: Selection) -> set[str]:
+    """Among recorded names, which may be of containers that a node found, or of targets now gone."""
+    listed = {target.name: target for target in inventory.targets}
+    targets = {}
+    for name in dict.fromkeys([*listed, *names]):
+        host, _, number = name.partition("/")
+        node = listed.get(host) or Target(Host(host, host))
+        target = listed.get(name) or (node.inside(int(number)) if number.isdecimal() else node)
+        targets[name] = replace(target, has_unlisted_containers=False)
+    selection.check(list(targets.values()))
+    return {name for name, target in targets.items() if selection.selects(target)}

@@ -1,0 +1,130 @@
+"""A target's state, with what could not be seen of it, so that "unseen" never passes for "removed"."""
+
+from fleetcuda.facts import Fact, Facts
+from fleetcuda.history.state import FINDING, owner_of, state_of
+from fleetcuda.results import TargetResult
+from fleetcuda.rules import Severity
+
+SEARCH_CUT_SHORT = "the search for Python environments ran out of time"
+
+# These sections tell the later ones where to look.
+_SEARCH = ("logins", "services", "python-search", "python")
+_JUDGED = (*_SEARCH, "programs", "toolkits", "folders")
+
+# For each kind of key: the facts that its values are made from, and the sections whose gaps can hide one.
+_SOURCES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "os": (("system",), ()),
+    "kernel": (("system",), ()),
+    "glibc": (("system",), ()),
+    "gpus": (("gpus",), ()),
+    "driver": ((), ("gpus",)),
+    "package ": (("packages",), ()),
+    "login ": (("logins",), ("logins",)),
+    "service ": (("services",), ("services", "python")),
+    "python ": (("python",), _SEARCH),
+    "link ": (("links",), ()),
+    "program ": (("paths",), (*_SEARCH, "programs")),
+    "toolkit ": (("toolkits", "folders", "packages", "python"), _JUDGED),
+    "libraries ": (("folders",), _JUDGED),
+    "nvcc in ": (("logins", "services", "python", "paths", "toolkits"), _JUDGED),
+    FINDING: (("gpus", "packages", "logins", "services", "python", "paths", "toolkits", "folders"), ()),
+}
+# A custom probe that was not asked for has not gone, and one that is asked for the first time is not new.
+_OPTIONAL = "probe "
+
+
+class Snapshot(Fact):
+    """Of keys that start with one of `blind` nothing is known; those under `unsure` may be missing.
+
+    `doubts` are the reasons. What was seen despite some doubts would be seen again despite the same.
+    """
+
+    values: dict[str, str] = {}
+    blind: tuple[str, ...] = ()
+    unsure: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, result: TargetResult) -> "Snapshot":
+        sight = cls.sight_of(result)
+        # With facts missing a rule may say less or say it more mildly, but an error that it does give is true.
+        # Not so without the Python environments, which decide what a service builds with.
+        errors_hold = result.facts is not None and result.facts.python is not None
+        values = {
+            key: value
+            for key, value in state_of(result).items()
+            if not key.startswith(sight.blind) or (errors_hold and _is_error(key, value))
+        }
+        return sight.model_copy(update={"values": values})
+
+    @classmethod
+    def sight_of(cls, result: TargetResult) -> "Snapshot":
+        """Only what could not be seen, without the values."""
+        if not (facts := result.facts):
+            return cls(blind=("",))
+        sections = {gap.section for gap in facts.gaps} - {"containers", *facts.custom}
+        sections |= {"python-search" for note in facts.notes if note.startswith(SEARCH_CUT_SHORT)}
+        unjudged = [f"service {each.name}: " for each in facts.services or () if each.variables is None]
+        unjudged += [f"python {each.prefix}: $" for each in facts.python or () if each.activation is None]
+        reasons = {f"{gap.section}: {gap.reason}" for gap in facts.gaps if gap.section in sections}
+        doubts = sorted({*sections, *reasons, *unjudged, *(set(result.unchecked) - set(facts.notes))})
+
+        blind = (*(kind for kind, (fields, _) in _SOURCES.items() if _lacks(facts, fields, sections)), *unjudged)
+        unsure = [kind for kind, (_, hiding) in _SOURCES.items() if sections.intersection(hiding)]
+        unsure += [FINDING, "nvcc in "] if doubts else []
+        return cls(blind=blind, unsure=tuple(dict.fromkeys(unsure)), doubts=tuple(doubts))
+
+    def updated(self, seen: "Snapshot") -> "Snapshot":
+        """The last known state: what is seen now, and this snapshot's values for what is not."""
+        more_doubts = not set(seen.doubts) <= set(self.doubts)
+        kept = {
+            key: value
+            for key, value in self.values.items()
+            if (key.startswith(seen.blind) and (key not in seen.values or _is_error(key, value)))
+            or (key not in seen.values and (key.startswith(_OPTIONAL) or (more_doubts and seen.may_hide(key))))
+        }
+        if not kept and not (seen.blind or seen.unsure):
+            return seen
+        return Snapshot(
+            values=dict(sorted((seen.values | kept).items())),
+            blind=_common(self.blind, seen.blind),
+            unsure=_common(self.unsure + self.blind, seen.unsure),
+            doubts=self.doubts if more_doubts and any(map(seen.may_hide, kept)) else seen.doubts,
+        )
+
+    def may_hide(self, key: str) -> bool:
+        """A part is hidden only together with its owner."""
+        return key.startswith(self.unsure) and owner_of(key) not in self.values
+
+
+def differences(old: Snapshot, new: Snapshot) -> list[tuple[str, str | None, str | None]]:
+    """Key, before and after. A key on one side alone is no difference if only that side could see it."""
+    if old.values == new.values:
+        return []
+    keys = sorted({key for key, _ in old.values.items() ^ new.values.items()})
+    return [
+        (key, old.values.get(key), new.values.get(key))
+        for key in keys
+        if not _only_seen_by(new, old, key) and not _only_seen_by(old, new, key)
+    ]
+
+
+def _only_seen_by(sighted: Snapshot, other: Snapshot, key: str) -> bool:
+    blind = key.startswith(other.blind) and not key.startswith(sighted.blind)
+    if key in other.values:
+        return blind and _is_error(key, sighted.values.get(key, ""))  # the same error, told in full
+    return blind or key.startswith(_OPTIONAL) or (other.may_hide(key) and not set(other.doubts) <= set(sighted.doubts))
+
+
+def _lacks(facts: Facts, fields: tuple[str, ...], sections: set[str]) -> bool:
+    # Where nvidia-smi fails, GPUs are named from the PCI bus, and in other words.
+    return any(getattr(facts, field) is None for field in fields) or (fields == ("gpus",) and "gpus" in sections)
+
+
+def _is_error(key: str, value: str) -> bool:
+    return key.startswith(FINDING) and value.startswith(Severity.ERROR)
+
+
+def _common(ours: tuple[str, ...], theirs: tuple[str, ...]) -> tuple[str, ...]:
+    both = [each for each in ours if each.startswith(theirs)] + [each for each in theirs if each.startswith(ours)]
+    return tuple(dict.fromkeys(both))
