@@ -12,6 +12,7 @@ from rich.text import Text
 from fleetcuda.inventory import load_inventory
 from fleetcuda.probe import ProbeScript, load_probes
 from fleetcuda.remote.shell import for_standard_input
+from fleetcuda.report.documents import schemas
 from fleetcuda.report.rules import rules_page
 from fleetcuda.rules import RULES
 from tests.lab import practice
@@ -25,6 +26,8 @@ PICTURE_COLUMNS = 132
 
 def docs():
     (DOCS / "rules.md").write_text(rules_page(RULES.values()))
+    for name, text in schemas().items():
+        (DOCS / "schema" / f"{name}.json").write_text(text)
 
 
 def picture():

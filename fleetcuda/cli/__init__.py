@@ -2,17 +2,20 @@
 
 import io
 import sys
+import traceback
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from fleetcuda.cli import explain, init, script, show, survey, validate
+from fleetcuda.cli import baseline, diff, drift, explain, history, init, schedule, script, show, survey, validate
 from fleetcuda.cli.exits import Exit
 from fleetcuda.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (survey.survey, show.show, explain.explain, init.init, validate.validate, script.script):
+    app.command()(command)
+for command in (drift.drift, history.history, diff.diff, baseline.baseline, schedule.schedule):
     app.command()(command)
 
 
@@ -41,3 +44,7 @@ def main() -> None:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(Exit.BAD_INPUT)
+    except Exception:
+        # Python's own exit code would be 1, which a timer takes for an answer.
+        traceback.print_exc()
+        sys.exit(Exit.CRASH)

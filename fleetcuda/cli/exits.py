@@ -12,6 +12,7 @@ class Exit(IntEnum):
     FOUND = 1
     BAD_INPUT = 2
     NOT_ALL_SEEN = 3
+    CRASH = 70
 
 
 class FailOn(StrEnum):

@@ -6,6 +6,7 @@ import typer
 from fleetcuda.cli.exits import FailOn, survey_exit
 from fleetcuda.cli.options import InventoryPath, ProbePlaybooks, Reach, TextFormat, TextOrJson, with_reach
 from fleetcuda.cli.surveying import run_survey
+from fleetcuda.history.policy import apply_policy
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.probe import load_probes
 from fleetcuda.report.console import make_console
@@ -23,7 +24,8 @@ def show(
 ) -> None:
     """Show one target in full, with who picks which compiler and why."""
     probes = load_probes(playbook or (), reach.probe_timeout)
-    results = run_survey(load_inventory(inventory), Selection.exactly(target), probes, reach)
+    fleet = load_inventory(inventory)
+    results = apply_policy(fleet, run_survey(fleet, Selection.exactly(target), probes, reach))
     if output_format is TextFormat.JSON:
         sys.stdout.write(survey_json(results, probes))
     else:

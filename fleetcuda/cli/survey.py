@@ -5,12 +5,18 @@ from typing import Annotated
 import typer
 
 from fleetcuda.cli.exits import FailOn, survey_exit
-from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, Reach, with_reach
+from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, Reach, StateDir, with_reach
+from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles, now, recorded_nights
 from fleetcuda.cli.surveying import run_survey
+from fleetcuda.history.baseline import load_baseline
+from fleetcuda.history.policy import apply_policy
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.probe import load_probes
 from fleetcuda.report import formats
 from fleetcuda.report.console import make_console
+from fleetcuda.report.content import Report
+from fleetcuda.report.html import html_page
+from fleetcuda.report.metrics import prometheus_text
 from fleetcuda.report.terminal import print_survey
 
 
@@ -19,6 +25,8 @@ class Format(StrEnum):
     JSON = "json"
     CSV = "csv"
     MARKDOWN = "markdown"
+    HTML = "html"
+    PROMETHEUS = "prometheus"
 
 
 _WRITERS = {
@@ -36,15 +44,25 @@ def survey(
     playbook: ProbePlaybooks = None,
     output_format: Annotated[Format, typer.Option("--format")] = Format.TABLE,
     fail_on: Annotated[FailOn, typer.Option(help="The mildest finding that gives exit code 1.")] = FailOn.ERROR,
+    html: HtmlFile = None,
+    prometheus: PrometheusFile = None,
+    state_dir: StateDir = None,
 ) -> None:
     """Probe the fleet, and print its table and findings. Changes nothing.
 
     Exits with 1 on an error finding, and otherwise with 3 if a target was unreachable or incomplete.
     """
     probes = load_probes(playbook or (), reach.probe_timeout)
-    results = run_survey(load_inventory(inventory), Selection(limit or ()), probes, reach)
+    fleet, files = load_inventory(inventory), ReportFiles(html, prometheus)
+    load_baseline(fleet)  # refuses a bad one before the wait
+    nights = recorded_nights(fleet, state_dir) if html or output_format is Format.HTML else ()
+    results = apply_policy(fleet, run_survey(fleet, Selection(limit or ()), probes, reach))
+    report = Report(fleet, now(), results, probes, nights=nights)
     if output_format is Format.TABLE:
         print_survey(make_console(), results, probes)
-    else:
+    elif output_format in _WRITERS:
         sys.stdout.write(_WRITERS[output_format](results, probes))
+    else:
+        sys.stdout.write(html_page(report) if output_format is Format.HTML else prometheus_text(report))
+    files.write(report)
     raise typer.Exit(survey_exit(results, fail_on))

@@ -3,6 +3,7 @@ import sys
 
 from fleetcuda import hostsets
 from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks
+from fleetcuda.history.baseline import load_baseline
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.probe import load_probes
 from fleetcuda.text import count
@@ -10,7 +11,9 @@ from fleetcuda.text import count
 
 def validate(inventory: InventoryPath, limit: Limit = None, playbook: ProbePlaybooks = None) -> None:
     """Check an inventory, and show what it selects, without connecting."""
-    targets, selection = load_inventory(inventory).targets, Selection(limit or ())
+    fleet = load_inventory(inventory)
+    targets, selection = fleet.targets, Selection(limit or ())
+    load_baseline(fleet)
     selection.check(targets)
     load_probes(playbook or ())
     selected = list(filter(selection.selects, targets))

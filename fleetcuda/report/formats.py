@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fleetcuda.probe import Probe
-from fleetcuda.report.causes import group_by_cause, group_unchecked, shortened
+from fleetcuda.report.accepted import tell_accepted
+from fleetcuda.report.causes import Cause, group_by_cause, group_unchecked, shortened
 from fleetcuda.report.rows import NONE, cells, fold_rows, headings, summary
 from fleetcuda.results import TargetResult
 from fleetcuda.text import count, listing, printable
@@ -34,6 +35,7 @@ def target_json(result: TargetResult) -> dict[str, Any]:
         "detail": result.detail,
         "facts": result.facts.model_dump(mode="json") if result.facts else {},
         "findings": [finding.model_dump(mode="json") for finding in result.findings],
+        "accepted": [finding.model_dump(mode="json") for finding in result.accepted],
         "unchecked": result.unchecked,
     }
 
@@ -43,7 +45,8 @@ def survey_csv(results: Sequence[TargetResult], probes: Sequence[Probe]) -> str:
     rows = [["target", "status", "rack", *(each.lower() for each in headings(probes)), "findings", "reason"]]
     for result in results:
         values = ["" if cell == NONE else cell for cell in cells(result, probes)]
-        codes = " ".join(dict.fromkeys(finding.code for finding in result.findings))
+        named = [*(each.code for each in result.findings), *(f"accepted:{each.code}" for each in result.accepted)]
+        codes = " ".join(dict.fromkeys(named))
         rows.append([result.target.name, result.status, result.target.rack or "", *values, codes, result.reason or ""])
     return csv_text(rows)
 
@@ -59,20 +62,12 @@ def csv_text(rows: Iterable[Sequence[str]]) -> str:
 
 def survey_markdown(results: Sequence[TargetResult], probes: Sequence[Probe]) -> str:
     rows = [[row.targets, row.status, *row.cells, row.cause] for row in fold_rows(results, probes)]
-    totals = ", ".join(f"{number:,} {status}" for status, number in summary(results))
-    lines = [f"**{count(len(results), 'target')}:** {totals}", ""]
+    lines = [totals_markdown(results), ""]
     lines += markdown_table(["Target", "Status", *headings(probes), "Cause"], rows)
     for cause in group_by_cause(results):
-        finding = cause.finding
-        lines += ["", f"### {finding.severity}: {finding.code} on {escaped(cause.targets)}", ""]
-        lines += [escaped(finding.message), "", *(f"- {escaped(line)}" for line in cause.evidence)]
-        if cause.workloads:
-            lines.append(f"- In: {escaped(listing(shortened(cause.workloads)))}")
-        if finding.symptom:
-            lines.append(f"- You would see: {code_span(finding.symptom)}")
-        if finding.remedy:
-            steps = (code_span(step[2:]) if step.startswith("$ ") else escaped(step) for step in finding.remedy)
-            lines.append(f"- Fix: {' '.join(steps)}")
+        lines += cause_markdown(cause)
+    if accepted := tell_accepted(results):
+        lines += ["", "### Accepted", "", *(f"- {escaped(names)}: {escaped(why)}" for names, why in accepted)]
     if unchecked := group_unchecked(results):
         lines += [
             "",
@@ -81,6 +76,25 @@ def survey_markdown(results: Sequence[TargetResult], probes: Sequence[Probe]) ->
             *(f"- {escaped(names)}: {escaped(note)}" for note, names in unchecked),
         ]
     return "\n".join(lines) + "\n"
+
+
+def totals_markdown(results: Sequence[TargetResult]) -> str:
+    totals = ", ".join(f"{number:,} {status}" for status, number in summary(results))
+    return f"**{count(len(results), 'target')}:** {totals}"
+
+
+def cause_markdown(cause: Cause) -> list[str]:
+    finding = cause.finding
+    lines = ["", f"### {finding.severity}: {finding.code} on {escaped(cause.targets)}", ""]
+    lines += [escaped(finding.message), "", *(f"- {escaped(line)}" for line in cause.evidence)]
+    if cause.workloads:
+        lines.append(f"- In: {escaped(listing(shortened(cause.workloads)))}")
+    if finding.symptom:
+        lines.append(f"- You would see: {code_span(finding.symptom)}")
+    if finding.remedy:
+        steps = (code_span(step[2:]) if step.startswith("$ ") else escaped(step) for step in finding.remedy)
+        lines.append(f"- Fix: {' '.join(steps)}")
+    return lines
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:

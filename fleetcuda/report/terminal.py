@@ -6,6 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from fleetcuda.probe import Probe
+from fleetcuda.report.accepted import tell_accepted
 from fleetcuda.report.causes import group_by_cause, group_unchecked, print_cause
 from fleetcuda.report.console import STYLES, plain, print_indented
 from fleetcuda.report.rows import fold_rows, headings, summary
@@ -19,6 +20,10 @@ _LINES_SHOWN = 10
 def print_survey(console: Console, results: Sequence[TargetResult], probes: Sequence[Probe]) -> None:
     print_table(console, headings(probes), fold_rows(results, probes))
     print_findings(console, results)
+    print_totals(console, results)
+
+
+def print_totals(console: Console, results: Sequence[TargetResult]) -> None:
     console.print()
     parts = [plain(f"{number:,} {status}", STYLES[status]) for status, number in summary(results)]
     print_indented(console, Text(f"{count(len(results), 'target')}: ") + Text(", ").join(parts), 0)
@@ -27,6 +32,7 @@ def print_survey(console: Console, results: Sequence[TargetResult], probes: Sequ
 def print_findings(console: Console, results: Sequence[TargetResult]) -> None:
     for cause in group_by_cause(results):
         print_cause(console, cause)
+    _print_list(console, "accepted", [f"{names}: {why}" for names, why in tell_accepted(results)])
     details = dict.fromkeys(result.detail for result in results if result.detail)
     _print_list(console, "not reached", list(details))
     _print_list(console, "not checked", [f"{names}: {note}" for note, names in group_unchecked(results)])

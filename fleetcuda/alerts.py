@@ -1,0 +1,89 @@
+"""Delivers alerts through Apprise. Their URLs hold secrets, so no message here quotes one, or Apprise's words."""
+
+import hashlib
+import logging
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from fleetcuda.errors import InputError
+from fleetcuda.history.outbox import Alert, Outbox
+from fleetcuda.text import count
+from fleetcuda.tomlfile import read_text
+
+URLS_VARIABLE = "FLEETCUDA_ALERT_URLS"
+
+
+@dataclass(frozen=True)
+class Destination:
+    """`name` is the service and where its URL is written. `digest` stands for the URL in the history."""
+
+    name: str
+    digest: str
+    sender: Any = field(repr=False)
+
+    def send(self, alert: Alert) -> str | None:
+        """Why it failed, or None."""
+        import apprise
+
+        with apprise.LogCapture(level=logging.WARNING) as log:  # type: ignore[no-untyped-call]
+            if self.sender.notify(title=alert.title, body=alert.body, notify_type=alert.level, body_format="text"):
+                return None
+            status = re.search(r"\berror=(\d{3})\b", log.getvalue())
+        return f"it answered with status {status[1]}" if status else "it could not be reached, or refused the message"
+
+
+def load_destinations(file: Path | None) -> list[Destination]:
+    """From the environment and the file. Raises InputError."""
+    if file and ":/" in str(file):
+        raise InputError(f"--alerts-file takes a file of URLs, not a URL; a URL can also go in {URLS_VARIABLE}")
+    urls = {url: place for place, url in _urls(file)}
+    if not urls:
+        return []
+    try:
+        import apprise
+    except ImportError:
+        raise InputError("alerts need Apprise: in fleetcuda's folder, run `pip install '.[alerts]'`") from None
+    logging.getLogger("apprise").propagate = False
+    destinations = []
+    for url, place in urls.items():
+        sender = apprise.Apprise()
+        with suppress(ValueError):
+            sender.add([url])
+        if not len(sender):
+            raise InputError(f"{place}: not a URL that Apprise knows. A plain webhook is jsons://HOST/PATH.")
+        name = f"{sender[0].service_name} ({place})"
+        destinations.append(Destination(name, hashlib.sha256(os.fsencode(url)).hexdigest(), sender))
+    return destinations
+
+
+def deliver(outbox: Outbox, destinations: Sequence[Destination]) -> list[str]:
+    """Sends each destination what it lacks, in order. Returns a sentence for each that failed."""
+    failures = []
+    for destination in destinations:
+        due = [each for each in outbox.waiting() if destination.digest not in each.delivered]
+        for position, waiting in enumerate(due):
+            if why := destination.send(waiting.alert):
+                left = count(len(due) - position, "alert")
+                failures.append(f"{left} not delivered to {destination.name}: {why}. The next run tries again.")
+                break
+            outbox.mark_delivered(waiting.id, destination.digest)
+    for waiting in outbox.waiting():
+        if destinations and all(destination.digest in waiting.delivered for destination in destinations):
+            outbox.remove(waiting.id)
+    return failures
+
+
+def _urls(file: Path | None) -> Iterator[tuple[str, str]]:
+    words = re.split(r"[\s,]+(?=\w+://)", os.environ.get(URLS_VARIABLE, "").strip())
+    yield from ((f"URL {number} in {URLS_VARIABLE}", url) for number, url in enumerate(filter(None, words), 1))
+    if file:
+        lines = [(number, line.strip()) for number, line in enumerate(read_text(file).split("\n"), 1)]
+        urls = [(f"{file}:{number}", line) for number, line in lines if line and not line.startswith("#")]
+        if not urls:
+            raise InputError(f"{file}: holds no URL; write one on each line")
+        yield from urls

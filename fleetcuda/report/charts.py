@@ -1,0 +1,99 @@
+"""The numbers behind the HTML report's rack map, version spread and trend."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from fleetcuda import hostsets
+from fleetcuda.history.events import Night
+from fleetcuda.history.traits import Traits, torch_cuda
+from fleetcuda.report.content import TREND_NIGHTS
+from fleetcuda.results import Status, TargetResult
+
+_VERSIONS_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Share:
+    label: str
+    number: int
+    percent: float
+    targets: str = ""
+
+
+@dataclass(frozen=True)
+class Day:
+    """`shares` is empty for a night without a run. `changed` is relative to the busiest night."""
+
+    day: date
+    shares: Sequence[Share]
+    changed: Share
+
+
+def natural(text: str) -> list[tuple[str, int]]:
+    """A sort key under which r2 comes before r10."""
+    return [(word, int(number or 0)) for word, number in re.findall(r"(\D*)(\d{0,18})", text)]
+
+
+def racks(results: Iterable[TargetResult]) -> dict[str, list[TargetResult]]:
+    by_rack: dict[str, list[TargetResult]] = {}
+    for result in results:
+        by_rack.setdefault(result.target.rack or "", []).append(result)
+    return {name: by_rack[name] for name in sorted(by_rack, key=lambda name: (not name, natural(name)))}
+
+
+def version_spread(results: Iterable[TargetResult]) -> dict[str, list[Share]]:
+    """For each trait its commonest versions. A target with two versions counts for both."""
+    spread: dict[str, dict[str, list[str]]] = {}
+    for result in results:
+        traits = Traits.of(result)
+        versions: dict[str, Iterable[str | None]] = {
+            "Driver": [traits.driver],
+            "nvcc in use": traits.nvcc or (),
+            "Toolkits installed": traits.toolkits or (),
+            "torch": (env.packages.get("torch") for env in traits.python),
+            "torch's CUDA": map(torch_cuda, traits.python),
+            "Kernel": [traits.kernel],
+        }
+        for title, found in versions.items():
+            by_version = spread.setdefault(title, {})
+            for version in dict.fromkeys(filter(None, found)):
+                by_version.setdefault(version, []).append(result.target.name)
+    return {title: _shares(by_version) for title, by_version in spread.items() if by_version}
+
+
+def _shares(by_version: dict[str, list[str]]) -> list[Share]:
+    ranked = sorted(by_version.items(), key=lambda entry: -len(entry[1]))
+    if len(rest := ranked[_VERSIONS_SHOWN:]) > 1:
+        ranked[_VERSIONS_SHOWN:] = [(f"{len(rest):,} others", [name for _, names in rest for name in names])]
+    total = sum(len(names) for _, names in ranked)
+    return [Share(label, len(names), 100 * len(names) / total, hostsets.fold(names)) for label, names in ranked]
+
+
+def trend(nights: Iterable[Night], today: date) -> list[Day]:
+    """A day shows the statuses of its last run, and the changed targets of all its runs."""
+    last: dict[date, Night] = {}
+    changed: Counter[date] = Counter()
+    days = [today - timedelta(days=back) for back in reversed(range(TREND_NIGHTS))]
+    for night in nights:
+        if (day := night.time.astimezone().date()) in days:
+            last[day] = night
+            changed[day] += night.changed
+    if not last:
+        return []
+    tallest = max(1, *(sum(night.statuses.values()) for night in last.values()))
+    busiest = max(1, *changed.values())
+    return [
+        Day(
+            day,
+            [
+                Share(status, number, 100 * number / tallest)
+                for status in Status
+                if day in last and (number := last[day].statuses.get(status))
+            ],
+            Share("changed", changed[day], 100 * changed[day] / busiest),
+        )
+        for day in days
+    ]

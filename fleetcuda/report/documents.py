@@ -1,0 +1,122 @@
+"""The JSON that commands write, as models. The schemas in docs/schema are made from them."""
+
+import json
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+from pydantic.json_schema import GenerateJsonSchema
+
+from fleetcuda.facts import Fact, Facts
+from fleetcuda.history.drift import Drift
+from fleetcuda.history.events import Change, Event, Unseen
+from fleetcuda.history.peers import Outlier
+from fleetcuda.report.content import Report
+from fleetcuda.report.formats import csv_text, json_document
+from fleetcuda.report.stories import by_run
+from fleetcuda.results import Status
+from fleetcuda.rules import AcceptedFinding, Finding
+
+
+class Document(Fact):
+    """Keys may be added under the same `schema` number. None is renamed or removed."""
+
+    model_config = ConfigDict(populate_by_name=True)
+
+    version: Literal[1] = Field(alias="schema")
+
+    def text(self) -> str:
+        return json_document(**self.model_dump(mode="json", exclude={"version"}))
+
+
+class JudgedTarget(Fact):
+    name: str
+    status: Status
+    findings: Sequence[Finding]
+    accepted: Sequence[AcceptedFinding]
+
+
+class SurveyedTarget(JudgedTarget):
+    rack: str | None
+    groups: Sequence[str]
+    reason: str | None
+    detail: str | None
+    facts: Facts
+    unchecked: Sequence[str]
+
+
+class SurveyDocument(Document):
+    """What `fleetcuda survey --format json` writes."""
+
+    targets: Sequence[SurveyedTarget]
+
+
+class DriftDocument(Document):
+    """What `fleetcuda drift --format json` writes. `previous` is null on the first run."""
+
+    changes: Sequence[Change]
+    unseen: Sequence[str]
+    inventory: str
+    time: datetime
+    previous: datetime | None
+    unseen_details: Sequence[Unseen]
+    returned: Sequence[str]
+    first_seen: Sequence[str]
+    accepted_changes: Sequence[Change]
+    outliers: Sequence[Outlier]
+    undelivered_alerts: int
+    targets: Sequence[JudgedTarget]
+
+
+class HistoryDocument(Document):
+    """What `fleetcuda history --format json` writes: the oldest event first."""
+
+    events: Sequence[Event]
+
+
+class DiffDocument(Document):
+    """What `fleetcuda diff --format json` writes. `before` is the value in `old`, and `after` that in `new`."""
+
+    old: str
+    new: str
+    changes: Sequence[Change]
+    unseen: Sequence[str]
+
+
+def schemas() -> dict[str, str]:
+    """Each command's JSON Schema, as text."""
+    models: dict[str, type[Document]] = {
+        "survey": SurveyDocument,
+        "drift": DriftDocument,
+        "history": HistoryDocument,
+        "diff": DiffDocument,
+    }
+    dialect = {"$schema": GenerateJsonSchema.schema_dialect}
+    return {name: json.dumps(dialect | model.model_json_schema(), indent=1) + "\n" for name, model in models.items()}
+
+
+def drift_json(report: Report, drift: Drift) -> str:
+    return DriftDocument(
+        version=1,
+        changes=drift.changes,
+        unseen=[each.target for each in drift.unseen],
+        inventory=report.inventory.name,
+        time=drift.time,
+        previous=drift.previous,
+        unseen_details=drift.unseen,
+        returned=drift.returned,
+        first_seen=drift.first_seen,
+        accepted_changes=drift.accepted_changes,
+        outliers=report.outliers,
+        undelivered_alerts=report.undelivered,
+        targets=[
+            JudgedTarget(name=each.target.name, status=each.status, findings=each.findings, accepted=each.accepted)
+            for each in report.results
+        ],
+    ).text()
+
+
+def drift_csv(drift: Drift) -> str:
+    rows = [[each.target, each.key, each.before or "", each.after or "", by_run(each.run)] for each in drift.changes]
+    return csv_text([["target", "key", "before", "after", "run"], *rows])

@@ -1,0 +1,72 @@
+"""A run as one HTML file that needs no network."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from fleetcuda.history.moments import shown
+from fleetcuda.history.state import FINDING, owner_of, state_of
+from fleetcuda.report import charts
+from fleetcuda.report.causes import group_unchecked, shortened
+from fleetcuda.report.content import Report
+from fleetcuda.report.rows import cells, headings, summary
+from fleetcuda.report.stories import BROKEN, importance
+from fleetcuda.resources import PACKAGE
+from fleetcuda.results import Status, TargetResult
+from fleetcuda.text import count, listing, printable
+
+_PAGE = PACKAGE / "report/page"
+
+
+def html_page(report: Report) -> str:
+    environment = Environment(
+        loader=FileSystemLoader(_PAGE),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
+    )
+    environment.filters |= {"shown": shown, "counted": count, "listing": listing, "shortened": shortened}
+    environment.filters["number"] = "{:,}".format
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    style, script = ((_PAGE / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
+    return environment.get_template("report.html").render(
+        report=report,
+        style=Markup(style),
+        script=Markup(script),
+        script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        zone=report.time.astimezone().tzname(),
+        broken=BROKEN,
+        statuses=list(Status),
+        summary=summary(report.results),
+        changed={name for story in report.stories for name in story.names},
+        racks=charts.racks(report.results),
+        spread=charts.version_spread(report.results),
+        trend=charts.trend(report.nights, report.time.astimezone().date()),
+        headings=headings(report.probes),
+        rows=[(result, cells(result, report.probes)) for result in report.results],
+        unchecked=group_unchecked(report.results),
+        details=_details(report.results),
+    )
+
+
+def _details(results: Sequence[TargetResult]) -> dict[str, Any]:
+    """For the script to show on demand. Targets are much alike, so each entry and each list of them is sent once."""
+    entries: dict[tuple[str, str], int] = {}
+    states: dict[tuple[int, ...], int] = {}
+    targets = []
+    for result in results:
+        own = [("not seen", result.reason), ("not seen", result.detail), ("groups", ", ".join(result.target.groups))]
+        own += [("accepted", f"{each.code}: {each.message} Reason: {each.reason}") for each in result.accepted]
+        own += [("not checked", note) for note in result.unchecked]
+        state = state_of(result)
+        keys = sorted(state, key=lambda key: (importance(key), owner_of(key)))
+        own += [(key, state[key]) for key in keys if not key.startswith(FINDING)]
+        numbers = tuple(entries.setdefault((key, value), len(entries)) for key, value in own if value)
+        targets.append(states.setdefault(numbers, len(states)))
+    return {"entries": [list(map(printable, entry)) for entry in entries], "states": list(states), "targets": targets}
