@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: survey test lint docs recordings picture lab-tools lab lab-down benchmark clean
+.PHONY: survey test lint docs recordings picture lab-tools lab lab-down benchmark benchmark-history clean
 
 # The survey's own exit code (1: errors found, 3: incomplete) is its answer, not a failure of make.
 survey: $(READY)
@@ -37,6 +37,9 @@ lab-down: $(READY)
 
 benchmark: $(READY)
 	$(BIN)/python -m tests.benchmarks.survey
+
+benchmark-history: $(READY)
+	$(BIN)/python -m tests.benchmarks.history
 
 clean:
 	rm -rf .venv .mypy_cache .pytest_cache .ruff_cache

@@ -1,10 +1,10 @@
 #!/bin/sh
-# Installs what the rack and the SSH tests need, on Debian or Ubuntu. Does nothing where all is present.
+# Installs what the rack, the SSH tests and the browser tests need, on Debian or Ubuntu. Does nothing where all is present.
 # LXC is not among them: it runs inside the rack's nodes, and comes with their base system.
 set -eu
 
 missing=
-for package in mmdebstrap debian-archive-keyring util-linux mount openssh-client openssh-server; do
+for package in mmdebstrap debian-archive-keyring util-linux mount openssh-client openssh-server chromium; do
     [ "$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
         missing="$missing $package"
 done
