@@ -153,6 +153,7 @@ class Facts(Fact):
     folders: dict[str, Folder] | None = None
     folder_paths: dict[str, str | None] | None = None
     runs: tuple[RunMark, ...] | None = None
+    builds: dict[str, bool | None] | None = None
     custom: dict[str, str | None] = {}
     gaps: tuple[Gap, ...] = ()
     notes: tuple[str, ...] = ()

@@ -31,6 +31,7 @@ class TargetResult:
     unchecked: tuple[str, ...] = ()
     reason: str | None = None
     detail: str | None = None
+    cut_short: bool = False
     accepted: tuple[AcceptedFinding, ...] = ()
 
     @classmethod

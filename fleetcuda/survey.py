@@ -2,7 +2,7 @@
 
 import asyncio
 import traceback
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -12,6 +12,8 @@ from fleetcuda.inventory import Host, Inventory, Selection, Target
 from fleetcuda.probe import ProbeScript, parse_facts
 from fleetcuda.remote import ContainerStoppedError, Fleet, Node, UnreachableError
 from fleetcuda.results import TargetResult
+
+FollowUp = Callable[[Node, TargetResult], Awaitable[TargetResult]]
 
 
 class Watcher(Protocol):
@@ -28,6 +30,8 @@ class Watcher(Protocol):
 class Prober:
     script: ProbeScript
     seconds: float | None = None
+    #: Further work on a target that answered, over the same connection.
+    then: FollowUp | None = None
 
     async def probe(self, node: Node, target: Target) -> TargetResult:
         try:
@@ -39,7 +43,8 @@ class Prober:
         facts = parse_facts(reply.text, self.script.probes, target.services, reply.cut_short)
         if facts.system is None and reply.cut_short:
             return TargetResult(target, reason=reply.cut_short)
-        return TargetResult.judged(target, facts)
+        result = replace(TargetResult.judged(target, facts), cut_short=bool(reply.cut_short))
+        return await self.then(node, result) if self.then else result
 
 
 def unreachable(target: Target, error: UnreachableError, prefix: str = "") -> TargetResult:

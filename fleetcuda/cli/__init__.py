@@ -8,14 +8,36 @@ from typing import Annotated
 
 import typer
 
-from fleetcuda.cli import baseline, diff, drift, explain, history, init, schedule, script, show, survey, validate
+from fleetcuda.cli import (
+    apply,
+    baseline,
+    diff,
+    drift,
+    explain,
+    fix,
+    history,
+    init,
+    plan,
+    playbooks,
+    prune,
+    resume,
+    rollback,
+    runs,
+    schedule,
+    script,
+    show,
+    survey,
+    validate,
+)
 from fleetcuda.cli.exits import Exit
 from fleetcuda.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (survey.survey, show.show, explain.explain, init.init, validate.validate, script.script):
-    app.command()(command)
-for command in (drift.drift, history.history, diff.diff, baseline.baseline, schedule.schedule):
+for command in (
+    *(init.init, validate.validate, survey.survey, show.show, explain.explain, script.script),
+    *(plan.plan, apply.apply, fix.fix, resume.resume, rollback.rollback, runs.runs, prune.prune, playbooks.playbooks),
+    *(drift.drift, history.history, diff.diff, baseline.baseline, schedule.schedule),
+):
     app.command()(command)
 
 

@@ -25,6 +25,7 @@ Limit = Annotated[
 ProbePlaybooks = Annotated[
     list[Path] | None, typer.Option("--playbook", metavar="FILE", help="Add the probes in this playbook.")
 ]
+Deep = Annotated[bool, typer.Option("--deep", help="Also compile and link in each workload, in a temporary folder.")]
 StateDir = Annotated[
     Path | None,
     typer.Option(
@@ -80,19 +81,29 @@ class Reach:
         )
 
 
-def with_reach(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the fields of Reach in place of a command's `reach` parameter."""
-    shared = [each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(Reach).parameters.values()]
-    own = [each for each in inspect.signature(command).parameters.values() if each.name != "reach"]
+Command = Callable[..., None]
 
-    @functools.wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        reach = Reach(**{each.name: arguments.pop(each.name) for each in shared})
-        command(reach=reach, **arguments)
 
-    wrapper.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {each.name: each.annotation for each in own + shared}
-    return wrapper
+def with_options(name: str, group: type) -> Callable[[Command], Command]:
+    """Shows Typer the fields of a dataclass in place of the command's parameter of that name."""
+    shared = [each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(group).parameters.values()]
+
+    def decorate(command: Command) -> Command:
+        own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
+
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            options = group(**{each.name: arguments.pop(each.name) for each in shared})
+            command(**{name: options}, **arguments)
+
+        wrapper.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {each.name: each.annotation for each in own + shared}
+        return wrapper
+
+    return decorate
+
+
+with_reach = with_options("reach", Reach)
 
 
 def _ask(prompt: str) -> str:

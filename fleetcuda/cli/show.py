@@ -29,5 +29,5 @@ def show(
     if output_format is TextFormat.JSON:
         sys.stdout.write(survey_json(results, probes))
     else:
-        print_target(make_console(), results[0])
+        print_target(make_console(), results[0], inventory)
     raise typer.Exit(survey_exit(results, FailOn.ERROR))

@@ -5,13 +5,14 @@ from typing import Annotated
 import typer
 
 from fleetcuda.cli.exits import FailOn, survey_exit
-from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, Reach, StateDir, with_reach
+from fleetcuda.cli.options import Deep, InventoryPath, Limit, ProbePlaybooks, Reach, StateDir, with_reach
 from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles, now, recorded_nights
 from fleetcuda.cli.surveying import run_survey
 from fleetcuda.history.baseline import load_baseline
 from fleetcuda.history.policy import apply_policy
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.probe import load_probes
+from fleetcuda.remedy.deep import build_everywhere
 from fleetcuda.report import formats
 from fleetcuda.report.console import make_console
 from fleetcuda.report.content import Report
@@ -32,7 +33,6 @@ class Format(StrEnum):
 _WRITERS = {
     Format.JSON: formats.survey_json,
     Format.CSV: formats.survey_csv,
-    Format.MARKDOWN: formats.survey_markdown,
 }
 
 
@@ -44,6 +44,7 @@ def survey(
     playbook: ProbePlaybooks = None,
     output_format: Annotated[Format, typer.Option("--format")] = Format.TABLE,
     fail_on: Annotated[FailOn, typer.Option(help="The mildest finding that gives exit code 1.")] = FailOn.ERROR,
+    deep: Deep = False,
     html: HtmlFile = None,
     prometheus: PrometheusFile = None,
     state_dir: StateDir = None,
@@ -56,10 +57,14 @@ def survey(
     fleet, files = load_inventory(inventory), ReportFiles(html, prometheus)
     load_baseline(fleet)  # refuses a bad one before the wait
     nights = recorded_nights(fleet, state_dir) if html or output_format is Format.HTML else ()
-    results = apply_policy(fleet, run_survey(fleet, Selection(limit or ()), probes, reach))
+    results = apply_policy(
+        fleet, run_survey(fleet, Selection(limit or ()), probes, reach, build_everywhere if deep else None)
+    )
     report = Report(fleet, now(), results, probes, nights=nights)
     if output_format is Format.TABLE:
-        print_survey(make_console(), results, probes)
+        print_survey(make_console(), results, probes, inventory)
+    elif output_format is Format.MARKDOWN:
+        sys.stdout.write(formats.survey_markdown(results, probes, inventory))
     elif output_format in _WRITERS:
         sys.stdout.write(_WRITERS[output_format](results, probes))
     else:

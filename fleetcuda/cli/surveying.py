@@ -10,10 +10,12 @@ from fleetcuda.remote import Fleet
 from fleetcuda.report.console import make_console, plain
 from fleetcuda.report.progress import SurveyProgress
 from fleetcuda.results import TargetResult
-from fleetcuda.survey import Prober, hosts_to_visit, survey
+from fleetcuda.survey import FollowUp, Prober, hosts_to_visit, survey
 
 
-def run_survey(inventory: Inventory, selection: Selection, probes: Sequence[Probe], reach: Reach) -> list[TargetResult]:
+def run_survey(
+    inventory: Inventory, selection: Selection, probes: Sequence[Probe], reach: Reach, then: FollowUp | None = None
+) -> list[TargetResult]:
     hosts = hosts_to_visit(inventory, selection)
     settings = reach.settings
     console = make_console(stderr=True)
@@ -25,7 +27,7 @@ def run_survey(inventory: Inventory, selection: Selection, probes: Sequence[Prob
             try:
                 with progress.bar:
                     return await survey(
-                        inventory, selection, fleet, Prober(ProbeScript(probes), reach.timeout), progress
+                        inventory, selection, fleet, Prober(ProbeScript(probes), reach.timeout, then), progress
                     )
             finally:
                 for host, fingerprint in fleet.accepted_host_keys.items():

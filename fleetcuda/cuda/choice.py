@@ -20,7 +20,8 @@ def available_toolkits(scene: Scene) -> list[Toolkit]:
 def suits(scene: Scene, cuda: Release) -> bool:
     """Does the release fit the workload's torch and FlashInfer, and the GPUs?"""
     torch = release(scene.workload.torch_cuda)
-    return (torch is None or torch.major == cuda.major) and all(
+    strict = scene.workload.insists_on_minor
+    return (torch is None or (torch == cuda if strict else torch.major == cuda.major)) and all(
         builds_for(cuda, capability) is not False
         and cuda >= (flashinfer_floor(scene.workload.flashinfer, capability) or cuda)
         for capability in scene.capabilities
@@ -61,6 +62,12 @@ def wanted_release(scene: Scene) -> Release | None:
     candidates = [each for each in INSTALLABLE if not torch or each > torch]
     ordered = [torch, *candidates] if torch else [_DEFAULT_RELEASE, *candidates[::-1]]
     return next((each for each in ordered if suits(scene, each)), None)
+
+
+def takes_wheels(facts: Facts, toolkit: Toolkit) -> bool:
+    """Is it a pip tree in an environment that has a Python of its own?"""
+    env = facts.environment(toolkit.python)
+    return toolkit.kind == "pip" and env is not None and env.kind not in ("system", "user")
 
 
 def wheel_pin(facts: Facts, toolkit: Toolkit) -> str:

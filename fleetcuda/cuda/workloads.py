@@ -53,6 +53,14 @@ class Workload:
             return "DeepSpeed is installed"
         return "CUDA_HOME is set" if self.get("CUDA_HOME") else None
 
+    @property
+    def insists_on_minor(self) -> str | None:
+        """The package that refuses an nvcc of another minor than torch's."""
+        if self.package("apex"):
+            return "Apex"
+        unlisted = not (self.torch_cuda or "").startswith(("10.", "11.", "12."))
+        return "DeepSpeed" if self.package("deepspeed") and unlisted and self.get("DS_SKIP_CUDA_CHECK") != "1" else None
+
     def describe(self, name: str) -> str:
         """A variable as evidence, with the place that set it."""
         if name not in self.variables:

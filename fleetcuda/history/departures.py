@@ -54,4 +54,6 @@ def _departure(key: str, span: str, found: str, what: str, remedy: str, python: 
     subject = f"{key} in {python}" if python else f"toolkits {span}" if key == "toolkits" else key
     finding = BASELINE_DEPARTURE.finding(Severity.WARNING, None, subject, message, remedy=[remedy])
     wanted = {"key": key, "wanted": span, "found": found} | ({"python": python} if python else {})
-    return finding.model_copy(update={"wanted": wanted})
+    # Another torch is another environment: that choice is not ours to make.
+    fixable = key in ("toolkits", "nvcc") or (key.startswith("packages.") and key != "packages.torch")
+    return finding.model_copy(update={"wanted": wanted, "fixable": fixable})

@@ -16,9 +16,13 @@ from fleetcuda.facts import CannotTellError, Facts, Toolkit, Variables
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding
 from fleetcuda.rules.baseline import BASELINE_DEPARTURE
+from fleetcuda.rules.builds import BUILD_CHECK_FAILED
 
 FINDING = "finding "
 PRESENT = "present"
+
+# One comes from the inventory, and the other only with --deep.
+_NOT_OF_THE_TARGET = (BASELINE_DEPARTURE.code, BUILD_CHECK_FAILED.code)
 
 Entries = Iterator[tuple[str, str | None]]
 
@@ -30,7 +34,7 @@ def state_of(result: TargetResult) -> dict[str, str]:
     """Empty for a target that was not seen. Baselines and acceptances change nothing in it."""
     if not (facts := result.facts):
         return {}
-    findings = (each for each in (*result.findings, *result.accepted) if each.code != BASELINE_DEPARTURE.code)
+    findings = (each for each in (*result.findings, *result.accepted) if each.code not in _NOT_OF_THE_TARGET)
     entries = chain(
         _machine(facts),
         _environments(facts),

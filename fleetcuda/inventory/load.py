@@ -78,7 +78,7 @@ def _targets(file: TomlFile, index: int, entry: HostEntry) -> Iterator[Target]:
             jump=entry.jump,
             sudo=entry.sudo,
         )
-        node = Target(host, rack=entry.rack, has_unlisted_containers=unlisted, **keys)
+        node = Target(host, rack=entry.rack, has_unlisted_containers=unlisted, hooks=entry.hooks, **keys)
         yield node
         yield from (_container(node, each.id, each) for each in entry.containers if each.id is not None)
 

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from fleetcuda import hostsets
 from fleetcuda.errors import did_you_mean
+from fleetcuda.inventory.hooks import Hooks
 from fleetcuda.inventory.policy import Acceptance, DriftSettings
 from fleetcuda.tomlfile import FormatVersion, Table, as_list, one_of
 
@@ -87,7 +88,16 @@ def _labels(value: Any) -> Any:
     return hostsets.split(value) if isinstance(value, str) else as_list(value)
 
 
+def _health(value: Any) -> Any:
+    return (
+        [(name.removesuffix(".service"), script) for name, script in value.items()]
+        if isinstance(value, dict)
+        else value
+    )
+
+
 class TargetKeys(Table):
+    health: Annotated[tuple[tuple[UnitName, str], ...], BeforeValidator(_health)] = ()
     groups: Annotated[tuple[Label, ...], BeforeValidator(_labels)] = ()
     services: Annotated[tuple[UnitName, ...], BeforeValidator(_words)] = ()
     python: Annotated[tuple[RemotePath, ...], BeforeValidator(as_list)] = ()
@@ -110,6 +120,7 @@ class HostKeys(TargetKeys):
     ssh_config: LocalPath | None = None
     jump: Jump | None = None
     sudo: bool = False
+    hooks: Hooks = Hooks()
     containers: Annotated[tuple[ContainerEntry, ...], BeforeValidator(_containers)] = ()
 
 

@@ -1,8 +1,11 @@
 """What an inventory stands for once defaults and ranges are worked out."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
+from fleetcuda.errors import InputError, did_you_mean
+from fleetcuda.inventory.hooks import Hooks
 from fleetcuda.inventory.policy import Acceptance, DriftSettings
 
 
@@ -35,6 +38,8 @@ class Target:
     python: tuple[str, ...] = ()
     users: tuple[str, ...] = ()
     gpu_arch: tuple[str, ...] = ()
+    health: tuple[tuple[str, str], ...] = ()
+    hooks: Hooks = field(default_factory=Hooks)
 
     @property
     def name(self) -> str:
@@ -53,3 +58,16 @@ class Inventory:
     baseline: Path | None = None
     accept: tuple[Acceptance, ...] = ()
     drift: DriftSettings = field(default_factory=DriftSettings)
+
+    def find(self, name: str) -> Target:
+        """Also a container of a node whose containers are not listed. Raises InputError."""
+        if name in self._by_name:
+            return self._by_name[name]
+        host, _, container = name.partition("/")
+        if (node := self._by_name.get(host)) and node.has_unlisted_containers and container.isdecimal():
+            return node.inside(int(container))
+        raise InputError(f'{self.path} has no target "{name}".{did_you_mean(name, self._by_name)}')
+
+    @cached_property
+    def _by_name(self) -> dict[str, Target]:
+        return {target.name: target for target in self.targets}

@@ -1,12 +1,14 @@
 """Findings grouped by cause, each in the manner of a compiler error."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
 
 from fleetcuda import hostsets
+from fleetcuda.report.commands import fix_command
 from fleetcuda.report.console import STYLES, plain, print_indented, print_steps
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding
@@ -31,8 +33,17 @@ class Cause:
         whose = [f"on {self.names[0]}; the others differ in detail:"] if self.evidence_varies else []
         return [*whose, *self.finding.evidence[:_EVIDENCE_SHOWN]]
 
+    def with_command(self, inventory: Path | None) -> "Cause":
+        """With `fleetcuda fix` ahead of the remedy by hand, where a playbook covers the finding."""
+        finding = self.finding
+        if not finding.fixable or inventory is None:
+            return self
+        by_hand = ["or by hand:", *finding.remedy] if finding.remedy else []
+        remedy = (f"$ {fix_command(inventory, self.names)}", *by_hand)
+        return replace(self, finding=finding.model_copy(update={"remedy": remedy}))
 
-def group_by_cause(results: Iterable[TargetResult]) -> list[Cause]:
+
+def group_by_cause(results: Iterable[TargetResult], inventory: Path | None = None) -> list[Cause]:
     groups: dict[object, list[tuple[str, Finding]]] = {}
     for result in results:
         for each in result.findings:
@@ -44,7 +55,7 @@ def group_by_cause(results: Iterable[TargetResult]) -> list[Cause]:
             tuple(name for name, _ in members),
             tuple(dict.fromkeys(workload for _, finding in members for workload in finding.workloads)),
             len({finding.evidence for _, finding in members}) > 1,
-        )
+        ).with_command(inventory)
         for members in groups.values()
     ]
     return sorted(causes, key=lambda cause: -cause.finding.severity.rank)

@@ -14,7 +14,6 @@ from fleetcuda.inventory import Inventory
 from fleetcuda.probe import Probe
 from fleetcuda.report.accepted import tell_accepted
 from fleetcuda.report.causes import Cause, group_by_cause
-from fleetcuda.report.commands import fix_command
 from fleetcuda.report.stories import BROKEN, Story, tell, tell_outliers, tell_unseen
 from fleetcuda.results import TargetResult
 from fleetcuda.text import count
@@ -47,7 +46,10 @@ class Report:
     @cached_property
     def stories(self) -> list[Story]:
         told = tell(self.drift.changes, self.results) if self.drift else []
-        return [replace(story, causes=tuple(map(self._with_command, story.causes))) for story in told]
+        return [
+            replace(story, causes=tuple(each.with_command(self.inventory.path) for each in story.causes))
+            for story in told
+        ]
 
     @cached_property
     def standing(self) -> list[Cause]:
@@ -62,7 +64,7 @@ class Report:
             replace(each, findings=tuple(f for f in each.findings if (each.target.name, f.code, f.subject) not in told))
             for each in self.results
         )
-        return [self._with_command(cause) for cause in group_by_cause(rest)]
+        return group_by_cause(rest, self.inventory.path)
 
     @cached_property
     def outliers(self) -> list[Outlier]:
@@ -110,14 +112,6 @@ class Report:
             f"{_named(drift.returned)} returned" if drift.returned else "",
         ]
         return "; ".join(filter(None, parts)) + "."
-
-    def _with_command(self, cause: Cause) -> Cause:
-        finding = cause.finding
-        if not finding.fixable:
-            return cause
-        by_hand = ["or by hand:", *finding.remedy] if finding.remedy else []
-        remedy = (f"$ {fix_command(self.inventory.path, cause.names)}", *by_hand)
-        return replace(cause, finding=finding.model_copy(update={"remedy": remedy}))
 
 
 def _all(names: Sequence[str], sentence: str) -> list[tuple[str, str]]:

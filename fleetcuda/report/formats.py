@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from fleetcuda.probe import Probe
@@ -60,11 +61,11 @@ def csv_text(rows: Iterable[Sequence[str]]) -> str:
     return buffer.getvalue()
 
 
-def survey_markdown(results: Sequence[TargetResult], probes: Sequence[Probe]) -> str:
+def survey_markdown(results: Sequence[TargetResult], probes: Sequence[Probe], inventory: Path | None = None) -> str:
     rows = [[row.targets, row.status, *row.cells, row.cause] for row in fold_rows(results, probes)]
     lines = [totals_markdown(results), ""]
     lines += markdown_table(["Target", "Status", *headings(probes), "Cause"], rows)
-    for cause in group_by_cause(results):
+    for cause in group_by_cause(results, inventory):
         lines += cause_markdown(cause)
     if accepted := tell_accepted(results):
         lines += ["", "### Accepted", "", *(f"- {escaped(names)}: {escaped(why)}" for names, why in accepted)]

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
@@ -21,7 +22,7 @@ Lines = Iterator[tuple[str, str]]
 _UNKNOWN = "could not tell"
 
 
-def print_target(console: Console, result: TargetResult) -> None:
+def print_target(console: Console, result: TargetResult, inventory: Path | None = None) -> None:
     head = [
         plain(result.target.name, "bold"),
         plain(result.status, STYLES[result.status]),
@@ -36,7 +37,7 @@ def print_target(console: Console, result: TargetResult) -> None:
             _print_block(console, f"Python environment {env.prefix}", _environment(env))
         for scene in result.scenes:
             _print_block(console, f"Workload: {scene.workload.name}", _scene(scene))
-    print_findings(console, [result])
+    print_findings(console, [result], inventory)
 
 
 def _print_block(console: Console, title: str, lines: Iterable[tuple[str, str]]) -> None:

@@ -1,6 +1,7 @@
 """A survey in the terminal."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
@@ -17,9 +18,11 @@ from fleetcuda.text import count
 _LINES_SHOWN = 10
 
 
-def print_survey(console: Console, results: Sequence[TargetResult], probes: Sequence[Probe]) -> None:
+def print_survey(
+    console: Console, results: Sequence[TargetResult], probes: Sequence[Probe], inventory: Path | None = None
+) -> None:
     print_table(console, headings(probes), fold_rows(results, probes))
-    print_findings(console, results)
+    print_findings(console, results, inventory)
     print_totals(console, results)
 
 
@@ -29,16 +32,16 @@ def print_totals(console: Console, results: Sequence[TargetResult]) -> None:
     print_indented(console, Text(f"{count(len(results), 'target')}: ") + Text(", ").join(parts), 0)
 
 
-def print_findings(console: Console, results: Sequence[TargetResult]) -> None:
-    for cause in group_by_cause(results):
+def print_findings(console: Console, results: Sequence[TargetResult], inventory: Path | None = None) -> None:
+    for cause in group_by_cause(results, inventory):
         print_cause(console, cause)
-    _print_list(console, "accepted", [f"{names}: {why}" for names, why in tell_accepted(results)])
+    print_list(console, "accepted", [f"{names}: {why}" for names, why in tell_accepted(results)])
     details = dict.fromkeys(result.detail for result in results if result.detail)
-    _print_list(console, "not reached", list(details))
-    _print_list(console, "not checked", [f"{names}: {note}" for note, names in group_unchecked(results)])
+    print_list(console, "not reached", list(details))
+    print_list(console, "not checked", [f"{names}: {note}" for note, names in group_unchecked(results)])
 
 
-def _print_list(console: Console, title: str, lines: list[str]) -> None:
+def print_list(console: Console, title: str, lines: list[str]) -> None:
     if not lines:
         return
     console.print()

@@ -1,6 +1,16 @@
 """Pure judgement: Facts become Findings. A module per family of rules."""
 
-from fleetcuda.rules.diagnosis import RULES, Diagnosis, diagnose, likely_causes
+from fleetcuda.rules.diagnosis import RULES, Diagnosis, diagnose, diagnose_scene, likely_causes
 from fleetcuda.rules.finding import AcceptedFinding, Finding, Rule, Severity
 
-__all__ = ["RULES", "AcceptedFinding", "Diagnosis", "Finding", "Rule", "Severity", "diagnose", "likely_causes"]
+__all__ = [
+    "RULES",
+    "AcceptedFinding",
+    "Diagnosis",
+    "Finding",
+    "Rule",
+    "Severity",
+    "diagnose",
+    "diagnose_scene",
+    "likely_causes",
+]

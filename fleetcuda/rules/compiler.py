@@ -107,6 +107,7 @@ def nvcc_not_found(scene: Scene) -> Iterator[Finding]:
         ],
         symptom=symptoms.get(lost[0].tool),
         remedy=advice.select_toolkit(scene),
+        fixable=True,
     )
 
 
@@ -120,6 +121,7 @@ def nvcc_found_only_by_some_projects(scene: Scene) -> Iterator[Finding]:
             f"{pick.path} is not on PATH, so CMake finds it for enable_language(CUDA) but not for project(... CUDA).",
             symptom="Failed to detect a default CUDA architecture",
             remedy=advice.select_toolkit(scene),
+            fixable=True,
         )
 
 
@@ -140,6 +142,7 @@ def cuda_home_invalid(scene: Scene) -> Iterator[Finding]:
             evidence=[workload.describe(variable)],
             symptom=_symptom_of_absence(pick) if pick else None,
             remedy=advice.select_toolkit(scene),
+            fixable=pick and variable in ("CUDA_HOME", "CUDA_PATH", "CUDACXX"),
         )
 
 
@@ -175,6 +178,7 @@ def cuda_link_broken(scene: Scene) -> Iterator[Finding]:
             remedy=[f"$ ln -sfn {quote(toolkit.root)} {quote(link)}"]
             if toolkit and toolkit.kind == "nvidia"
             else advice.select_toolkit(scene),
+            fixable=True,
         )
 
 
@@ -194,6 +198,7 @@ def nvcc_unusable(scene: Scene) -> Iterator[Finding]:
                 ],
                 symptom="cuda_runtime.h: No such file or directory" if stray else None,
                 remedy=advice.select_toolkit(scene),
+                fixable=True,
             )
 
 
@@ -213,6 +218,7 @@ def nvcc_conflict(scene: Scene) -> Iterator[Finding]:
         evidence=[advice.describe_pick(build.pick) for build in builds.values()],
         symptom="Found two conflicting CUDA versions" if severity is Severity.ERROR else None,
         remedy=advice.select_toolkit(scene),
+        fixable=True,
     )
 
 

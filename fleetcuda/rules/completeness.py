@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from shlex import quote
 
 from fleetcuda.cuda.builds import Build, Scene
+from fleetcuda.cuda.choice import takes_wheels
 from fleetcuda.cuda.link_names import missing_link_names
 from fleetcuda.cuda.needs import Shortfall, header_shortfalls, missing_libraries
 from fleetcuda.cuda.picks import Tool
@@ -88,7 +89,12 @@ def _missing(shortfalls: list[tuple[Build, Shortfall]]) -> Iterator[Finding]:
         ],
         symptom=f"{first.missing[0]}: No such file or directory",
         remedy=advice.complete_headers(build.facts, build.toolkit, build.release, list(by_family)),
+        fixable=_can_complete(build),
     )
+
+
+def _can_complete(build: Build) -> bool:
+    return build.toolkit.kind == "nvidia" or takes_wheels(build.facts, build.toolkit)
 
 
 def _dangling(build: Build, shortfall: Shortfall) -> list[str]:
@@ -109,6 +115,7 @@ def _borrowed(shortfalls: list[tuple[Build, Shortfall]]) -> Iterator[Finding]:
         f"from {listing(map(str, lenders.values()))}.",
         evidence=[f"{build.toolkit.root} borrows from {folder}" for folder in lenders],
         remedy=advice.complete_headers(build.facts, build.toolkit, build.release, families),
+        fixable=_can_complete(build),
     )
 
 
@@ -122,9 +129,10 @@ def link_libraries(build: Build) -> Iterator[Finding]:
     real = build.facts.real_folder
     if toolkit.kind != "distribution" and real(f"{home}/include") != real(f"{toolkit.root}/include"):
         cause = f"it takes {home} for the toolkit, but nvcc's own is {toolkit.root}"
-        remedy = [f"$ export CUDA_HOME={quote(toolkit.root)}"]
+        remedy, subject, fixable = [f"$ export CUDA_HOME={quote(toolkit.root)}"], home, True
     else:
         links = missing_link_names(build.facts, toolkit, driver="cuda" in missing)
+        subject, fixable = toolkit.root, bool(links)
         names = [link.removeprefix(f"{toolkit.root}/") for link in links]
         cause = f"the toolkit has no {listing(names)}" if names else "the library is not installed"
         remedy = [f"$ ln -s {quote(target)} {quote(link)}" for link, target in links.items()]
@@ -134,11 +142,12 @@ def link_libraries(build: Build) -> Iterator[Finding]:
     yield LINK_LIBRARIES_MISSING.finding(
         Severity.ERROR,
         build.workload,
-        toolkit.root,
+        subject,
         f"Builds under {pick.tool} cannot link {flags}: {cause}.",
         evidence=[advice.pick_evidence(build.workload, pick)],
         symptom=f"cannot find -l{missing[0]}",
         remedy=remedy,
+        fixable=fixable,
     )
 
 

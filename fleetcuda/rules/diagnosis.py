@@ -6,11 +6,11 @@ from functools import partial
 
 from fleetcuda.cuda.builds import Scene, find_scenes
 from fleetcuda.facts import CannotTellError, Facts
-from fleetcuda.rules import baseline, compiler, completeness, fit, releases, services
+from fleetcuda.rules import baseline, builds, compiler, completeness, fit, releases, services
 from fleetcuda.rules.finding import Finding, Rule
 
 # In the order in which a build meets the faults: one hides the next.
-_FAMILIES = (compiler, fit, releases, completeness, services, baseline)
+_FAMILIES = (compiler, fit, releases, completeness, services, builds, baseline)
 RULES = {rule.code: rule for family in _FAMILIES for rule in family.RULES}
 _SCENE_CHECKS = (
     *compiler.SCENE_CHECKS,

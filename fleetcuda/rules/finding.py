@@ -64,7 +64,9 @@ class Rule:
         evidence: Iterable[str] = (),
         symptom: str | None = None,
         remedy: Iterable[str] = (),
+        fixable: object = False,
     ) -> Finding:
+        """`fixable` says that a built-in playbook covers it. What merely could matter is never fixed unasked."""
         if severity is Severity.ERROR and not (workload and workload.definite):
             severity = Severity.WARNING
         return Finding(
@@ -76,6 +78,7 @@ class Rule:
             evidence=tuple(dict.fromkeys(filter(None, evidence))),
             symptom=symptom,
             remedy=tuple(remedy),
+            fixable=bool(fixable and workload and workload.definite and severity is not Severity.INFO),
         )
 
 

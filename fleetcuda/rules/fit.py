@@ -63,10 +63,8 @@ def torch_toolkit_mismatch(scene: Scene) -> Iterator[Finding]:
     if build.release.major != wanted.major:
         consequence = "so no torch extension builds"
         symptom = "The detected CUDA version mismatches the version that was used to compile PyTorch"
-    elif workload.package("apex"):
-        consequence = "and Apex insists on the same minor"
-    elif workload.package("deepspeed") and wanted.major >= 13 and workload.get("DS_SKIP_CUDA_CHECK") != "1":
-        consequence = "and DeepSpeed insists on the same minor"
+    elif workload.insists_on_minor:
+        consequence = f"and {workload.insists_on_minor} insists on the same minor"
     elif release(build.toolkit.parts.get("runtime")) == wanted:
         return  # only the compiler has strayed, which header-version-mismatch reports
     else:
@@ -82,6 +80,7 @@ def torch_toolkit_mismatch(scene: Scene) -> Iterator[Finding]:
         ],
         symptom=symptom,
         remedy=advice.select_toolkit(scene) if severity is Severity.ERROR else (),
+        fixable=True,
     )
 
 
@@ -137,6 +136,7 @@ def arch_unsupported(scene: Scene) -> Iterator[Finding]:
                 remedy=advice.select_toolkit(scene)
                 if capability in scene.capabilities
                 else [f"remove {capability} from {variable}"],
+                fixable=capability in scene.capabilities,
             )
 
 

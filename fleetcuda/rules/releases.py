@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fleetcuda.cuda.builds import Build
+from fleetcuda.cuda.choice import takes_wheels
 from fleetcuda.cuda.releases import LAUNCH_ARGUMENTS, PTX_VERSIONS, Release, release
 from fleetcuda.cuda.search import first_with, include_order
 from fleetcuda.cuda.workloads import Workload
@@ -99,6 +100,7 @@ def _own_headers(
         evidence=_evidence(facts, toolkit),
         symptom=_CCCL_ERROR,
         remedy=advice.align_parts(facts, toolkit),
+        fixable=takes_wheels(facts, toolkit),
     )
 
 
@@ -130,6 +132,7 @@ def _parts(
         evidence=_evidence(facts, toolkit),
         symptom=symptom,
         remedy=advice.align_parts(facts, toolkit),
+        fixable=takes_wheels(facts, toolkit),
     )
 
 

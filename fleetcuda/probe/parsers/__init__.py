@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fleetcuda.facts import Facts, Gap
-from fleetcuda.probe.parsers import environments, folders, gpus, programs, system, toolkits, workloads
+from fleetcuda.probe.parsers import environments, folders, gpus, programs, runs, system, toolkits, workloads
 from fleetcuda.probe.playbook import Probe
 from fleetcuda.probe.sections import Section, split_sections
 
@@ -33,6 +33,8 @@ def parse_facts(
         found["system"] = system.parse_system(usable["system"])
     if "packages" in usable:
         found["package_manager"], found["packages"] = system.parse_packages(usable["packages"])
+    if "runs" in usable:
+        found["runs"] = runs.parse_runs(usable["runs"])
     if "gpus" in usable:
         found["gpus"], found["driver"] = gpus.parse_gpus(usable["gpus"], gaps, notes)
     if "python" in usable:

@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetcuda.cli.applying import start_run
+from fleetcuda.cli.options import Limit, Reach, with_reach
+from fleetcuda.cli.rolling import Rolling, with_rolling
+from fleetcuda.history.baseline import load_baseline
+from fleetcuda.inventory import Selection, load_inventory
+from fleetcuda.remedy.plan import load_plan
+from fleetcuda.report.plan import print_plans
+
+
+@with_reach
+@with_rolling
+def apply(
+    reach: Reach,
+    rolling: Rolling,
+    file: Annotated[Path, typer.Argument(help="A plan from `fleetcuda plan -o`.", readable=False)],
+    inventory: Annotated[Path | None, typer.Option(metavar="FILE", help="In place of the one the plan names.")] = None,
+    limit: Limit = None,
+) -> None:
+    """Carry out a saved plan. A target whose facts have moved since is skipped."""
+    plan = load_plan(file)
+    fleet, selection = load_inventory(inventory or Path(plan.inventory)), Selection(limit or ())
+    load_baseline(fleet)  # refuses a bad one before anything changes
+    targets = {each.name: fleet.find(each.name) for each in plan.targets}
+    if limit:
+        selection.check(list(targets.values()))
+    plan = plan.model_copy(
+        update={"targets": tuple(each for each in plan.targets if selection.selects(targets[each.name]))}
+    )
+    print_plans(rolling.console(), plan.targets)
+    run, outcomes = start_run(fleet, plan, rolling, reach)
+    raise rolling.conclude(run, outcomes, some_left_out=False)

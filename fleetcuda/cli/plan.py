@@ -1,0 +1,51 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fleetcuda.cli.exits import Exit
+from fleetcuda.cli.options import InventoryPath, Limit, Reach, StateDir, TextFormat, TextOrJson, with_reach
+from fleetcuda.cli.planning import Wish, draft_fleet, leaves_some_out, leftovers_json, with_wish
+from fleetcuda.errors import InputError
+from fleetcuda.files import check_writable, write_atomically
+from fleetcuda.inventory import load_inventory
+from fleetcuda.report.console import make_console
+from fleetcuda.report.formats import json_document
+from fleetcuda.report.plan import plan_summary, print_leftovers, print_plans
+
+
+@with_reach
+@with_wish
+def plan(
+    reach: Reach,
+    wish: Wish,
+    inventory: InventoryPath,
+    limit: Limit = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save it, for apply.")] = None,
+    restart_services: Annotated[bool, typer.Option("--restart-services", help="Plan restarts too.")] = False,
+    output_format: TextOrJson = TextFormat.TEXT,
+    state_dir: StateDir = None,
+) -> None:
+    """Show what `fix` would do: each step's before and after, its verification and its undo. Changes nothing.
+
+    Exits with 1 if there are steps to do, and otherwise with 3 if a target was left out.
+    """
+    fleet, request = load_inventory(inventory), wish.request(restart_services=restart_services)
+    if output:
+        check_writable(output)
+        if output.exists() and any(
+            output.samefile(each) for each in (inventory, wish.playbook or "") if Path(each).is_file()
+        ):
+            raise InputError(f"-o {output} would overwrite an input")
+    made, drafts = draft_fleet(fleet, limit or (), request, reach)
+    if output:
+        write_atomically(output, made.as_toml())
+    if output_format is TextFormat.JSON:
+        sys.stdout.write(json_document(targets=made.as_data().get("targets", []), **leftovers_json(drafts)))
+    else:
+        console = make_console()
+        print_plans(console, made.targets)
+        print_leftovers(console, drafts)
+        console.print(plan_summary(made.targets) + (f", saved in {output}." if output else "."), soft_wrap=True)
+    raise typer.Exit(Exit.FOUND if made.targets else Exit.NOT_ALL_SEEN if leaves_some_out(drafts) else Exit.OK)

@@ -1,0 +1,51 @@
+from typing import Annotated
+
+import typer
+
+from fleetcuda.cli.journals import RunId, print_missed, read_journals
+from fleetcuda.cli.options import InventoryPath, Limit, Reach, with_reach
+from fleetcuda.cli.rolling import Job, Rolling, confirm, roll_out, with_rolling
+from fleetcuda.history.baseline import load_baseline
+from fleetcuda.inventory import load_inventory
+from fleetcuda.remedy.executor import Executor
+from fleetcuda.remedy.journal import State
+from fleetcuda.remedy.runs import pick_run
+from fleetcuda.report.runs import print_run, print_undo
+
+
+@with_reach
+@with_rolling
+def rollback(
+    reach: Reach,
+    rolling: Rolling,
+    inventory: InventoryPath,
+    run: RunId = None,
+    limit: Limit = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Undo even what someone has changed since, keeping a copy of it.")
+    ] = False,
+) -> None:
+    """Undo a run, from any controller: files, links, modes, owners and packages are restored exactly."""
+    fleet, console = load_inventory(inventory), rolling.console()
+    load_baseline(fleet)  # refuses a bad one before anything changes
+    journals = read_journals(fleet, limit or (), reach)
+    chosen = pick_run(journals.runs, run)
+    missed = journals.missed(chosen)
+    targets = [
+        target
+        for target, record in (chosen.records.items() if chosen else ())
+        if record.state is not State.ROLLED_BACK or (chosen and journals.holds_drain(chosen, target))
+    ]
+    if chosen:
+        print_run(console, chosen)
+        print_undo(console, {target.name: chosen.records[target] for target in targets})
+    print_missed(console, missed)
+    outcomes = []
+    if chosen and targets:
+        confirm("Roll this run back?", yes=rolling.yes)
+        outcomes = roll_out(Job(fleet, chosen.id, targets, Executor.roll_back, overwrite=overwrite), rolling, reach)
+    else:
+        console.print(
+            "That run is already rolled back. To undo an earlier one, name it." if chosen else "No run to undo."
+        )
+    raise rolling.conclude(chosen.id if chosen else None, outcomes, some_left_out=bool(missed))

@@ -1,0 +1,24 @@
+"""The inventory's scripts for taking a host out of service while it is fixed."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from fleetcuda.tomlfile import Table, one_of
+
+
+class Hooks(Table):
+    drain: str | None = None
+    undrain: str | None = None
+    drained: str | None = None
+    idle: str | None = None
+    wait: Annotated[int, Field(ge=0)] = 3600
+    on: Annotated[str, one_of("host", "controller")] = "host"
+
+    @model_validator(mode="after")
+    def _can_tell_whose_drain_it_is(self) -> Self:
+        if len({bool(self.drain), bool(self.undrain), bool(self.drained)}) > 1:
+            raise ValueError(
+                '"drain", "undrain" and "drained" go together: without the last, someone else\'s drain would be undone'
+            )
+        return self

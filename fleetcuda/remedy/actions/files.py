@@ -1,0 +1,144 @@
+"""Actions on files and links."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from fleetcuda.cuda.headers import FAMILIES, Family
+from fleetcuda.facts import Facts
+from fleetcuda.remedy.actions.base import AbsolutePath, AbsolutePaths, Action, Line, flag
+from fleetcuda.remedy.actions.python_packages import Requirement
+from fleetcuda.remote import shell
+from fleetcuda.text import count, listing
+from fleetcuda.tomlfile import as_list, one_of
+
+_FAMILIES = {family.wheel_extra: family for family in FAMILIES}
+
+
+def _mode(value: Any) -> str:
+    if not re.fullmatch(r"0?[0-7]{3}", str(value)) or (isinstance(value, int) and value < 600):
+        raise ValueError(f'{value} is not a mode; write it in quotes, like "644"')
+    return str(value).lstrip("0") or "0"
+
+
+class WriteFile(Action):
+    fragment = "write.sh"
+    verification = "the file has that content and mode"
+
+    path: AbsolutePath
+    content: Annotated[str, Field(pattern=r"^[^\x00]*$")]
+    mode: Annotated[str, BeforeValidator(_mode)] | None = None
+
+    def inputs(self) -> dict[str, str]:
+        return {"ANCHOR": self.path}
+
+    def definitions(self) -> str:
+        return shell.for_each("each_file", [(self.path, self.mode or "keep", self.content)])
+
+    def wants(self) -> tuple[str, ...]:
+        mode = f", mode {self.mode}" if self.mode else ""
+        return (f"{self.path}: {count(len(self.content.encode()), 'byte')}{mode}",)
+
+
+class Link(Action):
+    fragment = "link.sh"
+    verification = "each link leads to its target"
+    undoing = "remove the links, and restore what was there"
+
+    links: dict[AbsolutePath, Line]
+    replace: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.links
+
+    def inputs(self) -> dict[str, str]:
+        return {"ANCHOR": next(iter(self.links), "/"), "A_REPLACE": flag(self.replace)}
+
+    def definitions(self) -> str:
+        return shell.for_each("each_link", self.links.items())
+
+    def wants(self) -> tuple[str, ...]:
+        return tuple(f"{link} -> {target}" for link, target in self.links.items())
+
+
+class MoveAside(Action):
+    fragment = "move_aside.sh"
+    verification = "nothing is left under the old names"
+    undoing = "move them back"
+
+    paths: AbsolutePaths
+    cache: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.paths
+
+    def inputs(self) -> dict[str, str]:
+        return {"A_PATHS": "\n".join(self.paths), "A_CACHE": flag(self.cache)}
+
+    def wants(self) -> tuple[str, ...]:
+        return ("each renamed to NAME.fleetcuda-RUN",)
+
+
+class DefaultToolkit(Action):
+    fragment = "default_toolkit.sh"
+    verification = "the link leads to that toolkit's nvcc"
+    undoing = "restore the link, and the alternatives' choice and mode"
+
+    toolkit: AbsolutePath
+    link: AbsolutePath = "/usr/local/cuda"
+
+    def inputs(self) -> dict[str, str]:
+        return {"ANCHOR": self.link, "A_LINK": self.link, "A_TOOLKIT": self.toolkit}
+
+    def wants(self) -> tuple[str, ...]:
+        return (f"{self.link} -> {self.toolkit}",)
+
+
+class AddHeaders(Action):
+    fragment = "add_headers.sh"
+    independent = True
+    verification = "every header of the family can be opened"
+    undoing = "remove them, and restore the links that they replaced"
+
+    into: AbsolutePath
+    families: Annotated[tuple[Annotated[str, one_of(*_FAMILIES)], ...], BeforeValidator(as_list)]
+    source: AbsolutePath | None = None
+    wheel: Requirement | None = None
+    link: bool = False
+    pythons: AbsolutePaths = ()
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if bool(self.source) == bool(self.wheel) or (self.link and self.wheel):
+            raise ValueError('needs either "source" (a folder, to copy or link from) or "wheel" (to fetch)')
+        if whole_toolkit := [family.name for family in self._families if not family.files]:
+            raise ValueError(f"{listing(whole_toolkit)} headers come only with their own package")
+        return self
+
+    @property
+    def _families(self) -> list[Family]:
+        return [_FAMILIES[name] for name in self.families]
+
+    def resolved(self, facts: Facts) -> Self:
+        roots = [env for env in facts.python or () if env.owner == "root" and env.kind in ("venv", "conda")]
+        pythons = tuple(f"{env.prefix}/bin/python" for env in roots) if self.wheel else ()
+        return self.model_copy(update={"pythons": self.pythons or pythons})
+
+    def inputs(self) -> dict[str, str]:
+        return {
+            "ANCHOR": f"{self.into}/header",
+            "A_INTO": self.into,
+            "A_SOURCE": self.source or "",
+            "A_WHEEL": self.wheel or "",
+            "A_LINK": flag(self.link),
+            "A_PYTHONS": "\n".join(self.pythons),
+            "A_REQUIRED": " ".join(name for family in self._families for name in family.headers),
+            "A_PATTERNS": " ".join(family.files for family in self._families),
+        }
+
+    def wants(self) -> tuple[str, ...]:
+        names, how = listing(family.name for family in self._families), "linked" if self.link else "copied"
+        return (f"{names} headers in {self.into}, {how} from {self.source or self.wheel}",)

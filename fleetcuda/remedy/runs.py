@@ -1,0 +1,102 @@
+"""Runs across a fleet: handing each target its share, and reading them all back from the journals."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from fleetcuda import hostsets
+from fleetcuda.errors import InputError, did_you_mean
+from fleetcuda.inventory import Host, Target
+from fleetcuda.remedy.journal import UNFINISHED, Assignment, Record, State
+from fleetcuda.remedy.site import LostError, Site, SkipError, StepError
+from fleetcuda.remote import Fleet, UnreachableError
+from fleetcuda.resources import source
+
+
+@dataclass
+class Run:
+    """One run, as the targets that could be asked remember it."""
+
+    first: Assignment
+    records: dict[Target, Record] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return self.first.id
+
+    @property
+    def time(self) -> datetime:
+        return self.first.time
+
+    @property
+    def members(self) -> set[str]:
+        try:
+            return set(hostsets.expand(self.first.members))
+        except ValueError:
+            return {target.name for target in self.records}
+
+    @property
+    def matters(self) -> bool:
+        """Did it change something, or was it cut off? A run that only skipped targets is passed over."""
+        records = self.records.values()
+        cut_off = all(each.state is State.PENDING for each in records) or any(
+            each.state in UNFINISHED for each in records
+        )
+        return cut_off or any(each.has_acted for each in records)
+
+
+def gather_runs(found: Iterable[tuple[Target, Record]]) -> list[Run]:
+    """Newest first."""
+    runs: dict[str, Run] = {}
+    for target, record in found:
+        runs.setdefault(record.assignment.id, Run(record.assignment)).records[target] = record
+    return sorted(runs.values(), key=lambda run: run.time, reverse=True)
+
+
+def pick_run(runs: Sequence[Run], wanted: str | None) -> Run | None:
+    """The named one, or the latest that matters. Never an older one in its stead. Raises InputError."""
+    if wanted is None:
+        return next((run for run in runs if run.matters), None)
+    for run in runs:
+        if run.id == wanted:
+            return run
+    raise InputError(f'no selected target knows a run "{wanted}".{did_you_mean(wanted, [run.id for run in runs])}')
+
+
+async def on_each(
+    fleet: Fleet, targets: Sequence[Target], run: str, work: Callable[[Site], Awaitable[None]]
+) -> dict[str, Exception]:
+    """In parallel, for work that changes only the journal. Returns what went wrong, by target."""
+    errors: dict[str, Exception] = {}
+    by_host: dict[Host, list[Target]] = {}
+    for target in targets:
+        by_host.setdefault(target.host, []).append(target)
+
+    async def visit(host: Host) -> None:
+        try:
+            async with fleet.slot(), fleet.connect(host) as node:
+                for target in by_host[host]:
+                    try:
+                        await work(Site(node, target, run))
+                    except (LostError, SkipError, StepError) as error:
+                        errors[target.name] = error
+        except UnreachableError as error:
+            errors.update((target.name, error) for target in by_host[host])
+
+    await asyncio.gather(*map(visit, by_host))
+    return errors
+
+
+async def prune_runs(fleet: Fleet, runs: Sequence[Run]) -> tuple[int, dict[str, Exception]]:
+    """Returns the kilobytes freed, and what went wrong."""
+    freed: list[str] = []
+    errors: dict[str, Exception] = {}
+
+    async def prune(site: Site) -> None:
+        async with site.locked():
+            freed.extend((await site.must(source("remedy/sh/prune.sh"), "cannot prune", 3600)).values("kilobytes"))
+
+    for run in runs:
+        errors |= await on_each(fleet, list(run.records), run.id, prune)
+    return sum(int(each) for each in freed if each.isdecimal()), errors

@@ -1,0 +1,115 @@
+# shellcheck shell=sh disable=SC2154
+# pip or uv in one environment, as its owner. `with_requirements ARGV...` appends what was asked for.
+
+PYTHON=$A_PREFIX/bin/python
+[ -e "$PYTHON" ] || PYTHON=$A_PREFIX/bin/python3
+for SITE in "$A_PREFIX"/lib/python3*/site-packages; do [ -L "${SITE%/*}" ] || break; done
+export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore PIP_NO_INPUT=1 PYTHONDONTWRITEBYTECODE=1
+
+# dist_info NAME: sets $info. Names are normalised to lower case with underscores.
+dist_info() {
+    info=$(find "$SITE" -maxdepth 1 -iname "$(printf '%s' "$1" | tr '_.-' '???')-[0-9]*.dist-info" | head -n 1)
+    [ -n "$info" ]
+}
+
+inspect() {
+    become_owner
+    if [ ! -d "$SITE" ] || ! trusted "$PYTHON" "$uid" || ! trusted_folder "$SITE" "$uid"; then
+        emit refuse "$A_PREFIX is not a Python environment that only $user can change"
+        return
+    fi
+    emit machine "$(uname -m)" "${SITE%/*}"
+    for info in "$SITE"/*.dist-info; do emit installed "${info##*/}"; done
+    for name in $A_NAMES; do
+        if dist_info "$name"; then as_user sed -n "s/^Requires-Dist: /requires$TAB$name$TAB/p" "$info/METADATA"; fi
+    done
+}
+
+# Sets $UV, or $PIP to a pip that runs under the environment's Python, whether or not it is installed there.
+find_installer() {
+    UV='' PIP=$SITE/pip
+    if [ "$A_INSTALLER" = uv ] || { [ "$A_INSTALLER" = auto ] && [ ! -d "$PIP" ]; }; then
+        for candidate in "$A_PREFIX/bin/uv" "$home/.local/bin/uv" "$home/.cargo/bin/uv" /usr/local/bin/uv /usr/bin/uv; do
+            if [ -z "$UV" ] && trusted "$candidate" "$uid"; then UV=$real; fi
+        done
+        [ -z "$UV" ] || return 0
+        [ "$A_INSTALLER" != uv ] || die "uv is not installed for $user"
+    fi
+    [ ! -d "$PIP" ] || return 0
+    base=$(readlink -f "$PYTHON")
+    for wheel in "${base%/*/*}"/lib*/python3*/ensurepip/_bundled/pip-*.whl /usr/share/python*-wheels/pip-*.whl; do
+        if trusted "$wheel" "$uid"; then PIP=$real/pip && return; fi
+    done
+    die "$A_PREFIX has no pip, and there is neither uv nor a pip wheel to borrow"
+}
+
+# installer COMMAND ARGUMENT...
+installer() {
+    _command=$1
+    shift
+    if [ -n "$UV" ]; then
+        as_user timeout -k 10 "$FC_TIMEOUT" "$UV" --color never pip "$_command" --python "$PYTHON" "$@"
+    else
+        [ "$_command" != install ] || set -- --no-compile "$@"
+        as_user timeout -k 10 "$FC_TIMEOUT" "$PYTHON" "$PIP" "$_command" "$@"
+    fi
+}
+
+# NAME==VERSION for each package that the installer would add or replace.
+resolve() {
+    if [ -z "$UV" ] && ! installer install --help | grep -q -e --dry-run; then
+        installer download --quiet --dest "$stage" 'pip>=22.2' >&2 || return
+        for wheel in "$stage"/pip-*.whl; do PIP=$wheel/pip; done
+    fi
+    with_requirements installer install --dry-run >"$STEP/resolution" 2>&1 || { cat "$STEP/resolution" >&2; return 1; }
+    sed -n 's/^Would install //p; s/^ + \([^ ]*\)==\([^ ]*\).*/\1-\2/p' "$STEP/resolution" | tr ' ' '\n' |
+        sed 's/-\([^-]*\)$/==\1/'
+}
+
+# Installing into a scratch folder first tells which files are coming, before any is replaced.
+list_files() {
+    resolve >"$STEP/exact" || return
+    [ -s "$STEP/exact" ] || return 0
+    if grep -qi '^torch==' "$STEP/exact" && ! printf '%s\n' "$A_NAMES" | grep -qx torch; then
+        die "this would replace torch, which was not asked for"
+    fi
+    # shellcheck disable=SC2046
+    installer install --quiet --no-deps --target "$stage/files" $(cat "$STEP/exact") >&2 || return
+    (cd "$stage/files" && find . ! -type d ! -name .lock) | sed 's|^\./bin/|../../../bin/|; s|^\./||'
+    for dist in "$stage"/files/*.dist-info; do printf '%s\n' "${dist##*/}/REQUESTED"; done
+    sed 's/==.*//' "$STEP/exact" | while read -r name; do
+        dist_info "$name" || continue
+        as_user sed 's/\r$//; s/,[^,]*,[^,]*$//; s/^"\(.*\)"$/\1/' "$info/RECORD" || return
+        (cd "$SITE" && find "${info##*/}" ! -type d)
+    done
+}
+
+paths() {
+    find_installer
+    stage=$(as_user mktemp -d /var/tmp/fleetcuda.XXXXXX) || return
+    list_files >"$STEP/files"
+    status=$?
+    as_user rm -rf "$stage"
+    [ "$status" = 0 ] || return "$status"
+    # Uninstalling removes folders that it empties, so they are saved too.
+    SITE=$SITE awk '{
+        path = ENVIRON["SITE"] "/" $0
+        while (sub(/\/[^\/.][^\/]*\/\.\.\//, "/", path)) {}
+        do print path; while (sub(/\/[^\/]*$/, "", path) && index(path, ENVIRON["SITE"] "/") == 1)
+    }' "$STEP/files" | sort -u
+}
+
+broken() { installer check 2>&1 | grep -E ' (requires|has requirement) ' | sort; }
+
+act() {
+    [ -s "$STEP/exact" ] || return 0
+    find_installer
+    broken >"$STEP/broken"
+    # shellcheck disable=SC2046
+    installer install --no-deps $(cat "$STEP/exact") || return
+    newly=$(broken | comm -13 "$STEP/broken" -)
+    [ -z "$newly" ] || die "this breaks what other packages require: $newly"
+}
+
+# What an interrupted pip leaves of the packages that it was replacing.
+unact() { as_user find "$SITE" -maxdepth 6 -name '~*' -newerct "@$(stat -c %Y "$STEP/before")" -prune -exec rm -rf {} +; }

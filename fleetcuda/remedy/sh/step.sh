@@ -1,0 +1,134 @@
+# shellcheck shell=sh disable=SC2154
+# What every step shares: backups before it acts, and an exact restore afterwards.
+#
+# An action defines some of these. It lists every path that it may change, and gets its undo for free.
+#   inspect  read-only; prints `before`, `holds` and `refuse` records
+#   paths    prints the paths. It may fetch what `act` needs into $STEP
+#   act      makes the change
+#   unact    undoes what restoring the paths cannot
+#   settle   runs after `act`, and after the restore
+#   state    prints what else must be the same for the step to count as untouched
+#   $ANCHOR  the path whose owner makes the change
+
+STEP=$RUN/steps/$FC_STEP
+inspect() { :; }
+paths() { :; }
+act() { :; }
+unact() { :; }
+settle() { :; }
+state() { :; }
+
+# A script from a playbook. `export_params` is written by the controller.
+user_script() (
+    export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+    unset LC_ALL
+    _timeout=$(command -v timeout) _script=$1 _seconds=$FC_TIMEOUT
+    export_params
+    "$_timeout" -k 10 "$_seconds" /bin/sh -ec "$_script"
+    _status=$?
+    [ "$_status" != 124 ] || echo "timed out after $_seconds s" >&2
+    exit "$_status"
+)
+
+become_owner() {
+    owner_above "${ANCHOR:-/}"
+    account "$owner" || die "${ANCHOR:-} belongs to user $owner, who has no account"
+}
+
+each_line() { tr '\n' '\0' | "$@"; }
+
+# PATH <tab> what it is, for each path that exists. Folders that the step created do not count: others may fill them.
+fingerprint() {
+    while IFS= read -r _path; do
+        if [ -L "$_path" ] || [ -f "$_path" ]; then printf '%s\n' "$_path"; fi
+    done <"$1/paths" | cat - "$1/saved" | sort -u >"$1/existing"
+    each_line xargs -0r stat -c "%n$TAB%f %u:%g %N" <"$1/existing" 2>/dev/null
+    while IFS= read -r _path; do
+        if [ -f "$_path" ] && [ ! -L "$_path" ]; then printf '%s\n' "$_path"; fi
+    done <"$1/existing" | each_line as_user xargs -0r cksum | sed -E "s/^([0-9]+ [0-9]+) (.*)/\\2$TAB\\1/"
+}
+
+snapshot() { { fingerprint "$STEP" && state; } | sort; }
+
+# differences FILE: names what is no longer as FILE recorded it.
+differences() { snapshot | sort - "$1" | uniq -u | cut -f 1 | uniq | head -n 5; }
+
+archive() { each_line as_user tar --create --absolute-names --no-recursion --null --files-from - --file -; }
+
+back_up() {
+    rm -rf "$STEP" && mkdir -p "$STEP" && paths >"$STEP/paths" || return
+    : >"$STEP/saved" && : >"$STEP/created" || return
+    while IFS= read -r _path; do
+        if [ -e "$_path" ] || [ -L "$_path" ]; then printf '%s\n' "$_path" >&3; fi
+        while [ -n "$_path" ] && [ ! -e "$_path" ] && [ ! -L "$_path" ]; do
+            printf '%s\n' "$_path" >&4
+            _path=${_path%/*}
+        done
+    done <"$STEP/paths" 3>"$STEP/saved" 4>"$STEP/created" || return
+    if [ "$uid" != 0 ]; then
+        _foreign=$(each_line xargs -0r stat -c '%u %n' <"$STEP/saved" | grep -v "^$uid " | head -n 1)
+        [ -z "$_foreign" ] || die "${_foreign#* } does not belong to $user, who owns the folder above it"
+    fi
+    archive <"$STEP/saved" >"$STEP/backup.tar" && snapshot >"$STEP/before" && sync "$STEP"/* "$STEP"
+}
+
+restore() {
+    if [ -n "$(differences "$STEP/before")" ]; then
+        each_line as_user xargs -0r rm -f <"$STEP/created" 2>/dev/null
+        as_user tar --extract --absolute-names --preserve-permissions --same-owner --file - <"$STEP/backup.tar"
+    fi
+    sort -ru "$STEP/created" | while IFS= read -r _path; do
+        if [ -d "$_path" ] && [ ! -L "$_path" ]; then
+            as_user rm -rf "$_path/__pycache__"
+            as_user rmdir "$_path" 2>/dev/null
+        fi
+    done
+    return 0
+}
+
+# Later steps may touch the same paths, so each job records anew what all the steps have left.
+seal() {
+    for _step in "$RUN"/steps/*/; do
+        if [ -f "$_step/before" ]; then (uid=$FC_UID && fingerprint "$_step") | sort >"$_step/left"; fi
+    done
+    state | sort >"$STEP/left-state"
+}
+
+do_job() {
+    become_owner
+    back_up || die "could not make the backup, so nothing was changed"
+    log begun "$FC_STEP" "" || die "could not write the journal, so nothing was changed"
+    if (act && settle); then
+        each_line xargs -0r sync <"$STEP/paths" 2>/dev/null
+        seal && log acted "$FC_STEP" ""
+    else
+        rm -f "$STATE/reserve"
+        return 1
+    fi
+}
+
+undo_job() {
+    become_owner
+    (unact) || return
+    restore
+    (settle) || return
+    _left=$(differences "$STEP/before")
+    [ -z "$_left" ] || die "not as before: $_left"
+    log reverted "$FC_STEP" "" && seal
+}
+
+# Prints what someone has changed since the run.
+changed_since() {
+    [ -f "$STEP/left" ] && [ -f "$STEP/left-state" ] || return 0
+    become_owner
+    sort "$STEP/left" "$STEP/left-state" >"$STEP/expected"
+    differences "$STEP/expected" | while IFS= read -r _what; do emit changed "$_what"; done
+}
+
+# Keeps the present files, before a rollback that was told to overwrite them.
+keep_changed() {
+    become_owner
+    while IFS= read -r _path; do
+        if [ -e "$_path" ] || [ -L "$_path" ]; then printf '%s\n' "$_path"; fi
+    done <"$STEP/paths" | archive >"$RUN/overwritten-$FC_STEP.tar"
+}

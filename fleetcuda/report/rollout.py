@@ -1,0 +1,99 @@
+"""A rollout as it goes, and how it ended."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.text import Text
+
+from fleetcuda.remedy.outcomes import Ending, Outcome
+from fleetcuda.report.console import plain, print_indented
+from fleetcuda.report.plan import folded
+from fleetcuda.text import count
+
+_STYLES = {
+    Ending.IN_DOUBT: "bold red",
+    Ending.LOST: "bold magenta",
+    Ending.FAILED: "bold red",
+    Ending.SKIPPED: "yellow",
+    Ending.FIXED: "green",
+    Ending.ROLLED_BACK: "green",
+}
+_OUTPUT_LINES = 10
+
+
+class RolloutView:
+    """On a terminal, a live line for each target at work; in a log, a line for each step. Outcomes stay."""
+
+    def __init__(self, progress: Console, outcomes: Console, total: int) -> None:
+        self._progress = progress
+        self._outcomes = outcomes
+        self._total = total
+        self._ended = 0
+        self._at_work: dict[str, tuple[str, float]] = {}
+        self.live = Live(
+            console=progress, get_renderable=self._render, transient=True, auto_refresh=progress.is_terminal
+        )
+
+    def doing(self, name: str, what: str) -> None:
+        if self._at_work.get(name, ("",))[0] != what:
+            self._at_work[name] = (what, time.monotonic())
+            if not self._progress.is_terminal:
+                self._progress.print(plain(f"{name}: {what}"), soft_wrap=True)
+
+    def ended(self, outcome: Outcome) -> None:
+        self._ended += 1
+        for name in (outcome.name, outcome.name.partition("/")[0]):
+            self._at_work.pop(name, None)
+        both_on_screen = self._progress.is_terminal and self._outcomes.is_terminal
+        print_outcome(self._progress if both_on_screen else self._outcomes, outcome)
+
+    def announce(self, text: str) -> None:
+        print_indented(self._progress, plain(text, "yellow"), 0)
+
+    def _render(self) -> Group:
+        lines = [
+            Text.assemble(plain(name, "bold"), "  ", plain(what), plain(f"  {time.monotonic() - since:.0f} s", "dim"))
+            for name, (what, since) in self._at_work.copy().items()
+        ]
+        return Group(*lines, plain(f"{self._ended} of {count(self._total, 'target')} done", "dim"))
+
+
+def print_outcome(console: Console, outcome: Outcome) -> None:
+    head = [
+        plain(outcome.ending, _STYLES.get(outcome.ending, "dim")),
+        plain(outcome.name, "bold"),
+        plain(outcome.reason),
+    ]
+    print_indented(console, Text("  ").join(head), 0)
+    lines = [line for line in outcome.output.splitlines() if line.strip()]
+    if len(lines) > 1 or (lines and lines[0].strip() not in outcome.reason):
+        for line in lines[-_OUTPUT_LINES:]:
+            print_indented(console, plain(line, "dim"), 4)
+    for note in outcome.notes:
+        print_indented(console, plain(note), 2)
+    for finding in outcome.remaining:
+        print_indented(console, plain(f"now shows {finding.code}: {finding.message}", "yellow"), 2)
+
+
+def print_ending(console: Console, run: str, outcomes: Sequence[Outcome]) -> None:
+    for line in folded((each.name, each.reason) for each in outcomes if each.ending is Ending.NOT_STARTED):
+        print_indented(console, plain(f"not started  {line}", "yellow"), 0)
+    counts = Counter(outcome.ending for outcome in outcomes)
+    parts = [plain(f"{counts[ending]:,} {ending}", _STYLES.get(ending, "")) for ending in Ending if counts[ending]]
+    console.print()
+    print_indented(console, Text(f"run {run}: ") + Text(", ").join(parts), 0)
+
+
+def outcome_json(outcome: Outcome) -> dict[str, Any]:
+    return {
+        "name": outcome.name,
+        "status": outcome.ending,
+        "reason": outcome.reason or None,
+        "output": outcome.output or None,
+        "notes": outcome.notes,
+        "findings": [finding.model_dump(mode="json") for finding in outcome.remaining],
+    }

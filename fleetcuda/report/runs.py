@@ -1,0 +1,66 @@
+"""Past runs, and the playbooks that make them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from fleetcuda import hostsets
+from fleetcuda.history.moments import shown
+from fleetcuda.remedy.journal import UNFINISHED, Record
+from fleetcuda.remedy.playbook import Playbook
+from fleetcuda.remedy.runs import Run
+from fleetcuda.report.console import plain, print_indented, print_steps
+from fleetcuda.report.plan import print_heading
+from fleetcuda.text import listing
+
+
+def print_run(console: Console, run: Run) -> None:
+    print_indented(console, Text("  ").join([plain(run.id, "bold"), plain(shown(run.time)), plain(run.first.who)]), 0)
+    alike: dict[tuple[str, str, bool], list[str]] = {}
+    for target, record in run.records.items():
+        alike.setdefault((_state(record), listing(_playbooks(record)), record.state in UNFINISHED), []).append(
+            target.name
+        )
+    for (state, playbooks, unfinished), names in alike.items():
+        line = [plain(state, "bold yellow" if unfinished else ""), plain(hostsets.fold(names)), plain(playbooks, "dim")]
+        print_indented(console, Text("  ").join(line), 2)
+
+
+def print_undo(console: Console, records: Mapping[str, Record]) -> None:
+    """What a rollback would do, folded over equal targets."""
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for name, record in records.items():
+        steps = [record.assignment.plan.steps[index] for index in record.to_undo()]
+        if steps:
+            alike.setdefault(tuple(f"{step.name}: {step.do.describe_undo()}" for step in steps), []).append(name)
+    for lines, names in alike.items():
+        console.print()
+        print_heading(console, names, "")
+        print_steps(console, "undo: ", lines, 2)
+    console.print()
+
+
+def run_json(run: Run) -> dict[str, Any]:
+    targets = [
+        {"name": target.name, "state": record.state, "pruned": record.pruned, "playbooks": _playbooks(record)}
+        for target, record in run.records.items()
+    ]
+    return {"id": run.id, "time": run.time.isoformat(), "who": run.first.who, "targets": targets}
+
+
+def print_playbooks(console: Console, playbooks: Iterable[Playbook]) -> None:
+    for playbook in playbooks:
+        params = " ".join(name if param.default is None else f"[{name}]" for name, param in playbook.params.items())
+        print_indented(console, Text("  ").join([plain(playbook.name, "bold"), plain(params, "dim")]), 0)
+        print_indented(console, plain(playbook.content.description), 2)
+
+
+def _state(record: Record) -> str:
+    words = f"{record.state}, not finished" if record.state in UNFINISHED else str(record.state)
+    return words.replace("-", " ") + (", pruned" if record.pruned else "")
+
+
+def _playbooks(record: Record) -> list[str]:
+    return list(dict.fromkeys(step.playbook for step in record.assignment.plan.steps))
