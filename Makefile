@@ -2,14 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: survey test lint docs recordings picture lab-tools lab lab-down benchmark benchmark-history clean
+.PHONY: survey test test-slow lint docs recordings picture lab-tools lab lab-down benchmark benchmark-history clean
 
 # The survey's own exit code (1: errors found, 3: incomplete) is its answer, not a failure of make.
 survey: $(READY)
 	@$(BIN)/fleetcuda survey inventories/local.toml || case $$? in 1 | 3) ;; *) exit 2 ;; esac
 
 test: $(READY)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+test-slow: $(READY)
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m slow
 
 lint: $(READY)
 	$(BIN)/ruff check .

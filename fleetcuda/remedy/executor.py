@@ -136,8 +136,8 @@ class Executor:
 
         self._tell("proving it: a fresh probe and a real build")
         result = await self._probe()
-        proof.check_facts(result, [goal for goal in plan.goals if goal.code != "restart-pending"], before)
-        notes = await proof.check_builds(self._site, result, plan.goals, before)
+        toolchain_goals = [goal for goal in plan.goals if goal.code != "restart-pending"]
+        notes = await proof.prove(self._site, result, toolchain_goals, before)
         if first_follow_up < len(plan.steps):
             await self._run_steps(record, range(first_follow_up, len(plan.steps)))
             result = await self._probe()

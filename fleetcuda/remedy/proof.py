@@ -41,6 +41,19 @@ async def look_before(site: Site, result: TargetResult, goals: Sequence[Goal]) -
     return Before(findings=findings, gaps=sorted(_gaps(result)), built=built, state=state_of(result))
 
 
+async def prove(site: Site, result: TargetResult, goals: Sequence[Goal], before: Before) -> list[str]:
+    """What was built, in words. Raises StepError, with the compiler's words wherever there is a compiler to ask."""
+    try:
+        check_facts(result, goals, before)
+    except StepError as verdict:
+        try:
+            await _check_builds(site, result, goals, before)
+        except StepError as build:
+            raise StepError(str(verdict), f"{verdict.output}\n{build.output}") from None
+        raise
+    return await _check_builds(site, result, goals, before)
+
+
 def check_facts(result: TargetResult, goals: Sequence[Goal], before: Before) -> None:
     """Raises StepError."""
     if new_gaps := _gaps(result) - set(before.gaps):
@@ -71,9 +84,8 @@ def check_facts(result: TargetResult, goals: Sequence[Goal], before: Before) -> 
             )
 
 
-async def check_builds(site: Site, result: TargetResult, goals: Sequence[Goal], before: Before) -> list[str]:
-    """What was built, in words. Raises StepError."""
-    wanted = {goal.workload for goal in goals if goal.code != "restart-pending"} | set(before.built)
+async def _check_builds(site: Site, result: TargetResult, goals: Sequence[Goal], before: Before) -> list[str]:
+    wanted = {goal.workload for goal in goals} | set(before.built)
     cmake = any(goal.code in _CMAKE_FAULTS for goal in goals)
     scenes = worth_building([scene for scene in result.scenes if scene.workload.name in wanted])
     return [await _check_build(site, scene, goals, cmake) for scene in scenes]

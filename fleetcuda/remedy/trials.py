@@ -32,6 +32,7 @@ int main() { fill<<<1, 1>>>(nullptr); }
 _TORCH_CHECK = (
     'static_assert(__CUDACC_VER_MAJOR__ == {major}, "The detected CUDA version mismatches the version of torch");'
 )
+_CHATTER = re.compile(r"\s*$|-- |(In file included|\s+) from ")
 _CMAKE_PROJECT = "cmake_minimum_required(VERSION 3.18)\nproject(trial LANGUAGES CXX CUDA)\n"
 
 
@@ -45,7 +46,7 @@ class Trial:
     @property
     def words(self) -> list[str]:
         """The command that failed, and what it said first."""
-        lines = [line for line in self.output.splitlines() if line.strip() and not line.startswith("-- ")]
+        lines = [line for line in self.output.splitlines() if not _CHATTER.match(line)]
         last_command = max((index for index, line in enumerate(lines) if line.startswith("+ ")), default=0)
         return [line[:300] for line in lines[last_command : last_command + 8]]
 

@@ -9,6 +9,7 @@ from rich.text import Text
 from fleetcuda import hostsets
 from fleetcuda.remedy.plan import Step, TargetPlan
 from fleetcuda.remedy.planning import Draft
+from fleetcuda.remedy.playbook import built_in_playbooks
 from fleetcuda.report.causes import group_by_cause, print_cause
 from fleetcuda.report.console import plain, print_indented, print_steps
 from fleetcuda.report.terminal import print_list
@@ -79,7 +80,10 @@ def _print_step(console: Console, number: int, step: Step) -> None:
     ]
     print_indented(console, Text("  ").join(head), 2)
     if not step.do.changes:
-        print_steps(console, "verify: ", _capped(step.do.describe_verification().splitlines()), 5)
+        script = step.do.describe_verification()
+        # The name of a built-in check says enough.
+        if not any(script in playbook.file.text for playbook in built_in_playbooks().values()):
+            print_steps(console, "verify: ", _capped(script.splitlines()), 5)
         return
     print_steps(console, "before: ", _capped(step.before), 5)
     print_steps(

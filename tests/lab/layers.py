@@ -48,6 +48,10 @@ def _download_wheels(tree, *groups):
         )
 
 
+def _install_uv(tree):
+    check(sys.executable, "-m", "pip", "install", "--quiet", "--target", f"{tree}/usr/local", "uv")
+
+
 def _make_debs(tree, releases, driver_version, _source):
     debs.make_repository(Path(f"{tree}{DEB_FOLDER}"), releases, driver_version)
 
@@ -110,6 +114,12 @@ DRIVER = Layer(
         done
         rm /usr/src/driver.c
     """,
+)
+
+UV = Layer(
+    "uv",
+    fetch=_install_uv,
+    files=(("/etc/uv/uv.toml", f'no-index = true\nfind-links = ["{WHEEL_FOLDER}"]\n'),),
 )
 
 PROXMOX = Layer("proxmox", files=(("/usr/sbin/pct", _standin("pct")),))

@@ -1,5 +1,6 @@
 """A set of targets, with the key, the known hosts and the inventory that reach them."""
 
+import re
 from contextlib import ExitStack
 
 import tomli_w
@@ -64,4 +65,5 @@ class Rack(ExitStack):
         }
         # One table at a time, or short ones would be written inline.
         hosts = "".join(f"\n[[hosts]]\n{tomli_w.dumps(entry)}" for entry in self._entries)
+        hosts = re.sub(r"^\[(?=\w)", "[hosts.", hosts, flags=re.MULTILINE)
         self.inventory.write_text(tomli_w.dumps({"name": "lab", "defaults": defaults}) + hosts)

@@ -6,13 +6,17 @@ import subprocess
 import sys
 
 
+def command_environment(**variables):
+    """Away from the developer's own SSH agent."""
+    return {name: value for name, value in os.environ.items() if name not in ("SSH_AUTH_SOCK", "COLUMNS")} | variables
+
+
 def fleetcuda(*arguments, stdin="", cwd=None, **variables):
-    """Away from the developer's own SSH agent, and never ending in a traceback."""
-    env = {name: value for name, value in os.environ.items() if name not in ("SSH_AUTH_SOCK", "COLUMNS")}
+    """It never ends in a traceback."""
     result = subprocess.run(
         [sys.executable, "-m", "fleetcuda", *map(str, arguments)],
         input=stdin,
-        env=env | variables,
+        env=command_environment(**variables),
         cwd=cwd,
         capture_output=True,
         text=True,

@@ -18,7 +18,7 @@ _DRIVER = re.compile(
     r"cuda-drivers.*|cuda-compat.*|libcuda1|libnvcuvid1|libnvoptix1|nvidia-(?!cuda-|container|opencl-dev|profiler).+"
     r"|libnvidia-(?!container|ml-dev).+|.*(kmod|modules|objects|signatures|video|drv|dkms)-nvidia.*"
 )
-_APT_LINE = re.compile(r"(Inst|Remv|Purg) (\S+?)(?::\w+)? ?(?:\[(\S+)\] ?)?(?:\((\S+) .*)?")
+_APT_LINE = re.compile(r"(Inst|Remv|Purg) ([^\s:]+)\S*(?: \[(\S+)\])?(?: \((\S+) )?")
 _DNF_HEADING = re.compile(r"(Installing|Upgrading|Downgrading|Reinstalling|Removing)\b.*:")
 
 
@@ -33,7 +33,7 @@ class Change:
 
 def apt_changes(lines: list[str]) -> Iterator[Change]:
     for line in lines:
-        if match := _APT_LINE.fullmatch(line.removesuffix(" []")) or _APT_LINE.match(line):
+        if match := _APT_LINE.match(line):
             yield Change(match[2], match[3], match[4] if match[1] == "Inst" else None)
 
 

@@ -62,7 +62,7 @@ resolve() {
         for wheel in "$stage"/pip-*.whl; do PIP=$wheel/pip; done
     fi
     with_requirements installer install --dry-run >"$STEP/resolution" 2>&1 || { cat "$STEP/resolution" >&2; return 1; }
-    sed -n 's/^Would install //p; s/^ + \([^ ]*\)==\([^ ]*\).*/\1-\2/p' "$STEP/resolution" | tr ' ' '\n' |
+    sed -n '/^Would install [0-9]* package/d; s/^Would install //p; s/^ + \([^ ]*\)==\([^ ]*\).*/\1-\2/p' "$STEP/resolution" | tr ' ' '\n' |
         sed 's/-\([^-]*\)$/==\1/'
 }
 

@@ -72,8 +72,17 @@ back_up() {
     archive <"$STEP/saved" >"$STEP/backup.tar" && snapshot >"$STEP/before" && sync "$STEP"/* "$STEP"
 }
 
+# shellcheck disable=SC3013 # every sh has -nt
+rewritten() {
+    while IFS= read -r _path; do
+        if [ -f "$_path" ] && [ ! -L "$_path" ] && [ "$_path" -nt "$STEP/before" ]; then return 0; fi
+    done <"$STEP/saved"
+    return 1
+}
+
 restore() {
-    if [ -n "$(differences "$STEP/before")" ]; then
+    # Left alone if untouched: on a full disk, writing a file anew could lose it.
+    if [ -n "$(differences "$STEP/before")" ] || rewritten; then
         each_line as_user xargs -0r rm -f <"$STEP/created" 2>/dev/null
         as_user tar --extract --absolute-names --preserve-permissions --same-owner --file - <"$STEP/backup.tar"
     fi
@@ -94,17 +103,23 @@ seal() {
     state | sort >"$STEP/left-state"
 }
 
+# give_up WORDS PATH...: frees room first, since on a full disk not even the reason could be written.
+give_up() {
+    _words=$1
+    shift
+    [ "$(stat -f -c %a "$STATE")" -gt 4 ] || _words="the disk of $STATE is full${_words:+; $_words}"
+    rm -rf "$STATE/reserve" "$@"
+    [ -z "$_words" ] || echo "$_words"
+    exit 1
+}
+
 do_job() {
     become_owner
-    back_up || die "could not make the backup, so nothing was changed"
-    log begun "$FC_STEP" "" || die "could not write the journal, so nothing was changed"
-    if (act && settle); then
-        each_line xargs -0r sync <"$STEP/paths" 2>/dev/null
-        seal && log acted "$FC_STEP" ""
-    else
-        rm -f "$STATE/reserve"
-        return 1
-    fi
+    (back_up) || give_up "" "$STEP"
+    log begun "$FC_STEP" "" || give_up "could not write the journal" "$STEP"
+    (act && settle) || give_up ""
+    each_line xargs -0r sync <"$STEP/paths" 2>/dev/null
+    { seal && log acted "$FC_STEP" ""; } || give_up "could not write the journal"
 }
 
 undo_job() {
