@@ -5,7 +5,7 @@ from fleetcuda.history.state import FINDING, owner_of, state_of
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Severity
 
-SEARCH_CUT_SHORT = "the search for Python environments ran out of time"
+SEARCH_CUT_SHORT = "the search for further Python environments ran out of time"
 
 # These sections tell the later ones where to look.
 _SEARCH = ("logins", "services", "python-search", "python")

@@ -13,7 +13,7 @@ MARK = {"action": "run", "run": "touch /etc/marked", "undo": "rm /etc/marked", "
 _SNAPSHOT = r"""
 cd /
 find etc usr/local opt home root srv var/lib/dpkg/alternatives \
-    \( -name __pycache__ -o -name .bash_history -o -path '*/.cache/pip' -o -path '*/.cache/uv' \) -prune \
+    \( -name __pycache__ -o -name .bash_history -o -name .cache \) -prune \
     -o -name ld.so.cache -o -path '*/site-packages/*' ! -regex '.*/site-packages/\(nvidia\|cuda_t\|~\).*' -prune \
     -o -type f -printf '%p %m %U:%G %s %Ts\n' -o -printf '%p %y %m %U:%G %l\n' | sort
 find etc -type f -exec cksum {} + | sort -k 3

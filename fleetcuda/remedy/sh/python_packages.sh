@@ -86,11 +86,14 @@ list_files() {
 
 paths() {
     find_installer
+    # Even a dry run of uv leaves its lock file behind.
+    [ -z "$UV" ] || [ -e "$A_PREFIX/.lock" ] || uv_lock=$A_PREFIX/.lock
     stage=$(as_user mktemp -d /var/tmp/fleetcuda.XXXXXX) || return
     list_files >"$STEP/files"
     status=$?
-    as_user rm -rf "$stage"
+    as_user rm -rf "$stage" ${uv_lock:+"$uv_lock"}
     [ "$status" = 0 ] || return "$status"
+    [ -z "$UV" ] || printf '%s\n' "$A_PREFIX/.lock"
     # Uninstalling removes folders that it empties, so they are saved too.
     SITE=$SITE awk '{
         path = ENVIRON["SITE"] "/" $0
