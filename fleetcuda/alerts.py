@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,24 +18,37 @@ from fleetcuda.tomlfile import read_text
 
 URLS_VARIABLE = "FLEETCUDA_ALERT_URLS"
 
+_BODY_REFUSED = ("400", "413", "422")
+
 
 @dataclass(frozen=True)
 class Destination:
-    """`name` is the service and where its URL is written. `digest` stands for the URL in the history."""
+    """`name` is the service and where its URL is written. `digest` stands for the URL in the history, and
+    `source` for the file or variable that holds it."""
 
     name: str
     digest: str
+    source: str
     sender: Any = field(repr=False)
 
     def send(self, alert: Alert) -> str | None:
-        """Why it failed, or None."""
+        """Why it failed, or None. A body that is refused must not hold up later alerts, so the title goes alone."""
+        status = self._notify(alert, alert.body)
+        if status in _BODY_REFUSED:
+            status = self._notify(alert, "The details were refused here; `fleetcuda history` has them.")
+        if status is None:
+            return None
+        return f"it answered with status {status}" if status else "it could not be reached, or refused the message"
+
+    def _notify(self, alert: Alert, body: str) -> str | None:
+        """None on success, and otherwise the HTTP status, if there is one."""
         import apprise
 
         with apprise.LogCapture(level=logging.WARNING) as log:  # type: ignore[no-untyped-call]
-            if self.sender.notify(title=alert.title, body=alert.body, notify_type=alert.level, body_format="text"):
+            if self.sender.notify(title=alert.title, body=body, notify_type=alert.level, body_format="text"):
                 return None
             status = re.search(r"\berror=(\d{3})\b", log.getvalue())
-        return f"it answered with status {status[1]}" if status else "it could not be reached, or refused the message"
+        return status[1] if status else ""
 
 
 def load_destinations(file: Path | None) -> list[Destination]:
@@ -57,11 +71,13 @@ def load_destinations(file: Path | None) -> list[Destination]:
         if not len(sender):
             raise InputError(f"{place}: not a URL that Apprise knows. A plain webhook is jsons://HOST/PATH.")
         name = f"{sender[0].service_name} ({place})"
-        destinations.append(Destination(name, hashlib.sha256(os.fsencode(url)).hexdigest(), sender))
+        sender[0].overflow_mode = apprise.OverflowMode.SPLIT
+        source = URLS_VARIABLE if not file or place.endswith(URLS_VARIABLE) else str(file.resolve())
+        destinations.append(Destination(name, _digest(url), _digest(source), sender))
     return destinations
 
 
-def deliver(outbox: Outbox, destinations: Sequence[Destination]) -> list[str]:
+def deliver(outbox: Outbox, destinations: Sequence[Destination], time: datetime) -> list[str]:
     """Sends each destination what it lacks, in order. Returns a sentence for each that failed."""
     failures = []
     for destination in destinations:
@@ -72,10 +88,13 @@ def deliver(outbox: Outbox, destinations: Sequence[Destination]) -> list[str]:
                 failures.append(f"{left} not delivered to {destination.name}: {why}. The next run tries again.")
                 break
             outbox.mark_delivered(waiting.id, destination.digest)
-    for waiting in outbox.waiting():
-        if destinations and all(destination.digest in waiting.delivered for destination in destinations):
-            outbox.remove(waiting.id)
+    for source in {destination.source for destination in destinations}:
+        outbox.settle(source, {each.digest for each in destinations if each.source == source}, time)
     return failures
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()
 
 
 def _urls(file: Path | None) -> Iterator[tuple[str, str]]:

@@ -31,13 +31,13 @@ def start_run(inventory: Inventory, plan: Plan, rolling: Rolling, reach: Reach) 
         each.name: Assignment(version=1, id=run, who=operator(), time=time, members=members, plan=each)
         for each in plan.targets
     }
-    _keep_copy(plan, kept_plan(inventory, rolling.state_dir, run))
+    _keep_copy(plan, kept_plans(inventory, rolling.state_dir) / f"{run}.toml")
     return run, roll_out(Job(inventory, run, targets, Executor.finish, shares), rolling, reach)
 
 
-def kept_plan(inventory: Inventory, state_dir: Path | None, run: str) -> Path:
-    """The controller's copy of a run's whole plan: for the record, and for targets that never got their share."""
-    return state_folder(inventory, state_dir) / "runs" / f"{run}.toml"
+def kept_plans(inventory: Inventory, state_dir: Path | None) -> Path:
+    """The controller's copies of whole plans: for the record, and for targets that never got their share."""
+    return state_folder(inventory, state_dir) / "runs"
 
 
 def _keep_copy(plan: Plan, path: Path) -> None:

@@ -84,7 +84,7 @@ class _Sources:
             return word, _NOW
         name, at, when = word.partition("@")
         if at and not Path(word).is_file():
-            return name, when
+            return name, when or _NOW
         is_fleet = word == _NOW or word.endswith(".json") or parse_moment(word) or Path(word).is_file()
         return (None, word) if is_fleet or self.inventory is _NO_INVENTORY else (word, _NOW)
 

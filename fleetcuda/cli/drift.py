@@ -1,5 +1,6 @@
 import sys
 from dataclasses import replace
+from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +15,7 @@ from fleetcuda.cli.surveying import run_survey
 from fleetcuda.history.baseline import load_baseline
 from fleetcuda.history.drift import Drift
 from fleetcuda.history.location import locked, state_folder
+from fleetcuda.history.moments import shown
 from fleetcuda.history.outbox import Outbox
 from fleetcuda.history.policy import apply_policy
 from fleetcuda.history.recording import compare, record
@@ -85,14 +87,17 @@ def drift(
         results = apply_policy(fleet, run_survey(fleet, selection, probes, reach))
         comparison = compare(history, fleet, selection, results, now())
         found, outbox = comparison.drift, Outbox(history)
+        if found.time - comparison.clock > timedelta(days=1):
+            print(f"warning: the history's last run is dated {shown(found.time)}; a clock was wrong", file=sys.stderr)
         report = Report(fleet, found.time, found.results, probes, found)
         if not dry_run:
             with history.transaction():
                 record(history, comparison, fleet.drift.keep_days)
-                if destinations and (found.moved or alert_on is AlertOn.ALWAYS):
+                heard = alert_on is not AlertOn.NEVER and (destinations or outbox.listening(found.time))
+                if heard and (found.moved or alert_on is AlertOn.ALWAYS):
                     outbox.add(alert_for(report), found.time)
             files = replace(files, html=html or folder / "report.html")
-        for failure in deliver(outbox, destinations):
+        for failure in deliver(outbox, destinations, found.time):
             print(f"warning: {printable(failure)}", file=sys.stderr)
         report = replace(report, nights=recent_nights(history), undelivered=len(outbox.waiting()))
         try:

@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from rich.console import Console
 
+from fleetcuda import hostsets
 from fleetcuda.cli.options import Reach
 from fleetcuda.cli.surveying import run_survey
+from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host, Inventory, Selection, Target
 from fleetcuda.probe import load_probes
 from fleetcuda.remedy.journal import Record
-from fleetcuda.remedy.runs import Run, gather_runs
+from fleetcuda.remedy.plan import load_plan
+from fleetcuda.remedy.runs import Run, gather_runs, pick_run
 from fleetcuda.remedy.site import LostError, Site
 from fleetcuda.remote import Node
 from fleetcuda.report.plan import folded
@@ -31,6 +35,27 @@ class Journals:
     unread: dict[str, str] = field(default_factory=dict)
     stopped: set[str] = field(default_factory=set)
     drained_by: dict[Host, str] = field(default_factory=dict)
+
+    def choose(self, wanted: str | None, kept_plans: Path) -> Run | None:
+        """The named run, or the latest unless a later one could hide on a target that was not read.
+
+        Raises InputError.
+        """
+        chosen = pick_run(self.runs, wanted)
+        if wanted or chosen is None:
+            return chosen
+        seen, ours = {run.id for run in self.runs}, sorted(kept_plans.glob("*.toml"))
+        out_of_sight = {name.partition("/")[0] for name in self.unread} | self.stopped
+        for path in (each for each in ours if each.stem >= chosen.id[:15] and each.stem not in seen):
+            names = {target.name for target in load_plan(path).targets}
+            if hidden := {name for name in names if out_of_sight & {name, name.partition("/")[0]}}:
+                raise InputError(f"the latest run, {path.stem}, is on {hostsets.fold(hidden)}, which cannot be read")
+        strangers = self.unread.keys() - self.missed(chosen).keys()
+        if strangers and chosen.id not in {path.stem for path in ours}:
+            raise InputError(
+                f"{hostsets.fold(strangers)} cannot be read, and may hold a later run than {chosen.id}; name the run"
+            )
+        return chosen
 
     def missed(self, run: Run | None = None) -> dict[str, str]:
         """The targets whose journals matter here and were not read, and why."""

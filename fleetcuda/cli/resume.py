@@ -1,4 +1,4 @@
-from fleetcuda.cli.applying import kept_plan
+from fleetcuda.cli.applying import kept_plans
 from fleetcuda.cli.journals import Journals, RunId, print_missed, read_journals
 from fleetcuda.cli.options import InventoryPath, Limit, Reach, with_reach
 from fleetcuda.cli.rolling import Job, Rolling, confirm, roll_out, with_rolling
@@ -7,7 +7,7 @@ from fleetcuda.inventory import Inventory, load_inventory
 from fleetcuda.remedy.executor import Executor
 from fleetcuda.remedy.journal import Assignment, State
 from fleetcuda.remedy.plan import load_plan
-from fleetcuda.remedy.runs import Run, pick_run
+from fleetcuda.remedy.runs import Run
 from fleetcuda.report.plan import print_plans
 from fleetcuda.report.runs import print_run
 
@@ -19,7 +19,7 @@ def resume(reach: Reach, rolling: Rolling, inventory: InventoryPath, run: RunId 
     fleet, console = load_inventory(inventory), rolling.console()
     load_baseline(fleet)  # refuses a bad one before anything changes
     journals = read_journals(fleet, limit or (), reach)
-    chosen = pick_run(journals.runs, run)
+    chosen = journals.choose(run, kept_plans(fleet, rolling.state_dir))
     if chosen is None:
         console.print("No run to resume.")
         print_missed(console, journals.missed())
@@ -59,7 +59,7 @@ def _undelivered(
 ) -> tuple[dict[str, Assignment], dict[str, str]]:
     """Members that never got their share: those that this controller's copy of the plan covers, and the rest."""
     names = (run.members & journals.answered.keys()) - {target.name for target in run.records} - journals.unread.keys()
-    copy = kept_plan(fleet, rolling.state_dir, run.id)
+    copy = kept_plans(fleet, rolling.state_dir) / f"{run.id}.toml"
     plans = load_plan(copy).targets if names and copy.is_file() else ()
     shares = {plan.name: run.first.model_copy(update={"plan": plan}) for plan in plans if plan.name in names}
     return shares, dict.fromkeys(names - shares.keys(), "it never got its share of the plan; run fix for it")

@@ -2,6 +2,7 @@ from typing import Annotated
 
 import typer
 
+from fleetcuda.cli.applying import kept_plans
 from fleetcuda.cli.journals import RunId, print_missed, read_journals
 from fleetcuda.cli.options import InventoryPath, Limit, Reach, with_reach
 from fleetcuda.cli.rolling import Job, Rolling, confirm, roll_out, with_rolling
@@ -9,7 +10,6 @@ from fleetcuda.history.baseline import load_baseline
 from fleetcuda.inventory import load_inventory
 from fleetcuda.remedy.executor import Executor
 from fleetcuda.remedy.journal import State
-from fleetcuda.remedy.runs import pick_run
 from fleetcuda.report.runs import print_run, print_undo
 
 
@@ -29,7 +29,7 @@ def rollback(
     fleet, console = load_inventory(inventory), rolling.console()
     load_baseline(fleet)  # refuses a bad one before anything changes
     journals = read_journals(fleet, limit or (), reach)
-    chosen = pick_run(journals.runs, run)
+    chosen = journals.choose(run, kept_plans(fleet, rolling.state_dir))
     missed = journals.missed(chosen)
     targets = [
         target

@@ -25,7 +25,7 @@ from fleetcuda.remedy.plan import Step
 from fleetcuda.remedy.rollout import Pace, Rollout, Work, outcome_of
 from fleetcuda.remedy.runs import on_each
 from fleetcuda.remedy.site import Site
-from fleetcuda.remote import Fleet
+from fleetcuda.remote import Fleet, UnreachableError
 from fleetcuda.report.console import make_console
 from fleetcuda.report.formats import json_document
 from fleetcuda.report.rollout import RolloutView, outcome_json, print_ending
@@ -141,7 +141,10 @@ def roll_out(job: Job, rolling: Rolling, reach: Reach) -> list[Outcome]:
             with view.live if progress.is_terminal else nullcontext():
                 unassigned = [target for target in job.targets if target.name in job.assignments]
                 for name, error in (await on_each(fleet, unassigned, job.run, assign)).items():
-                    rollout.record(outcome_of(name, error))
+                    never_reached = isinstance(error, UnreachableError)
+                    rollout.record(
+                        Outcome(name, Ending.SKIPPED, str(error)) if never_reached else outcome_of(name, error)
+                    )
                 return await rollout.run(job.targets)
 
     view.announce(f"run {job.run}")

@@ -35,7 +35,13 @@ class Side:
             first, _ = history.first_and_last_run()
             start = f"starts on {shown(first)}" if first else "is empty"
             raise InputError(f"nothing is known of {shown(time)}: the history {start}")
-        return cls(shown(nights[-1].time), history.snapshots_at(time), {})
+        unseen = {}
+        for event in history.events():
+            if event.time <= time and event.kind == "unseen":
+                unseen[event.target] = f"unseen from {shown(event.time)}: {event.after}"
+            elif event.time <= time and event.kind == "returned":
+                unseen.pop(event.target, None)
+        return cls(shown(nights[-1].time), history.snapshots_at(time), unseen)
 
     def among(self, names: Container[str]) -> "Side":
         snapshots = {name: each for name, each in self.snapshots.items() if name in names}

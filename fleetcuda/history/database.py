@@ -1,5 +1,6 @@
 """The history file: its schema, its migrations, and what to say when it cannot be used."""
 
+import json
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -38,7 +39,8 @@ MIGRATIONS = [
 
     CREATE TABLE alerts (
         id INTEGER PRIMARY KEY, time REAL NOT NULL, alert TEXT NOT NULL, delivered TEXT NOT NULL DEFAULT ''
-    )
+    );
+    CREATE TABLE alert_sources (name TEXT PRIMARY KEY, time REAL NOT NULL) WITHOUT ROWID
     """,
 ]
 
@@ -51,11 +53,15 @@ class DamageError(Exception):
 def connect(path: Path) -> Iterator[sqlite3.Connection]:
     """Checks the file and brings its schema up to date. Raises InputError, also for what fails later."""
     try:
+        if not path.exists():
+            _create(path)
+        elif not path.stat().st_size:
+            raise DamageError("the file is empty")
         with closing(sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None)) as database:
             database.execute("PRAGMA foreign_keys = ON")
             _prepare(database, path)
             yield database
-    except (sqlite3.DatabaseError, zlib.error, DamageError) as error:
+    except (sqlite3.DatabaseError, zlib.error, json.JSONDecodeError, DamageError) as error:
         if isinstance(error, sqlite3.OperationalError) and not str(error).startswith("no such "):
             raise InputError(f"{path}: the history cannot be used: {error}") from None
         raise InputError(
@@ -69,6 +75,14 @@ def transaction(database: sqlite3.Connection) -> Iterator[None]:
     database.execute("BEGIN IMMEDIATE")
     with database:
         yield
+
+
+def _create(path: Path) -> None:
+    """Whole or not at all, so that an empty file can only be a damaged one."""
+    draft = path.with_name(f"{path.name}.new")
+    with closing(sqlite3.connect(draft, isolation_level=None)) as database:
+        _prepare(database, path)
+    draft.replace(path)
 
 
 def _prepare(database: sqlite3.Connection, path: Path) -> None:

@@ -54,6 +54,7 @@ def _departure(key: str, span: str, found: str, what: str, remedy: str, python: 
     subject = f"{key} in {python}" if python else f"toolkits {span}" if key == "toolkits" else key
     finding = BASELINE_DEPARTURE.finding(Severity.WARNING, None, subject, message, remedy=[remedy])
     wanted = {"key": key, "wanted": span, "found": found} | ({"python": python} if python else {})
-    # Another torch is another environment: that choice is not ours to make.
-    fixable = key in ("toolkits", "nvcc") or (key.startswith("packages.") and key != "packages.torch")
+    # Another torch is another environment, and NVIDIA's wheels must follow its pins.
+    package = key.removeprefix("packages.") if key.startswith("packages.") else "torch"
+    fixable = key in ("toolkits", "nvcc") or not (package == "torch" or package.startswith(("nvidia-", "cuda-toolkit")))
     return finding.model_copy(update={"wanted": wanted, "fixable": fixable})

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 
 from fleetcuda.facts import RunMark
 from fleetcuda.history.events import Change, Event, Night, RunLabel, Unseen
 from fleetcuda.history.policy import Acceptances
-from fleetcuda.history.snapshot import Snapshot, differences
+from fleetcuda.history.snapshot import Snapshot, differences, is_error
 from fleetcuda.history.state import PRESENT, finding_code
 from fleetcuda.history.store import Known, Sighting
 from fleetcuda.inventory import Inventory, Selection, Target
@@ -17,6 +17,7 @@ from fleetcuda.results import TargetResult
 
 EVERYTHING = "*"
 CONTAINER = "container"
+_PROBE = "probe "
 
 
 @dataclass
@@ -60,13 +61,16 @@ class Comparison:
         time: datetime,
         previous: datetime | None,
     ) -> None:
+        self.clock = time
+        if previous and time <= previous:
+            time = previous + timedelta(seconds=1)  # the clock was set back, and runs must stay in order
         self.drift = Drift(time, previous, list(results))
         self.sightings: dict[str, Sighting] = {}
         self.snapshots: dict[str, Snapshot] = {}
         self.retired: list[str] = []
         self._known = known
         self._ignored = inventory.drift.ignore
-        self._acceptances = Acceptances(inventory, time.astimezone().date())
+        self._acceptances = Acceptances(inventory, self.clock.astimezone().date())
         self._listed = {target.name for target in inventory.targets}
         self._nodes = {target.name: target for target in inventory.targets if target.has_unlisted_containers}
         self._account_for_absent(selection)
@@ -101,7 +105,7 @@ class Comparison:
         known = self._known.get(name)
         last = known.sighting if known else Sighting(status=result.status)
         runs = last.runs
-        if not known and self._is_new_container(result.target):
+        if is_new_container := not known and self._is_new_container(result.target):
             self._note(result.target, Change(target=name, key=CONTAINER, before=None, after=PRESENT))
         if facts:
             old, seen = known.snapshot if known else None, Snapshot.of(result)
@@ -110,6 +114,10 @@ class Comparison:
                 self.snapshots[name] = new
             if old is None:
                 self.drift.first_seen.append(name)
+                # Unlike one that was just added to the inventory, this one turned up by itself.
+                for key, value in new.values.items() if known or is_new_container else ():
+                    if is_error(key, value):
+                        self._note(result.target, Change(target=name, key=key, before=None, after=value))
             fresh = [mark for mark in facts.runs or () if runs.get(mark.id) != mark.state]
             for key, before, after in differences(old or new, new):
                 label = _label(fresh, key, after)
@@ -129,8 +137,11 @@ class Comparison:
         if not facts and not result.reason and not last.seen:
             return {}  # a container that has never run is not missed
         sections = list(dict.fromkeys(gap.section for gap in facts.gaps)) if facts else [EVERYTHING]
-        missing = {section: last.missing.get(section, last.seen) for section in sections}
-        if facts and last.missing and (EVERYTHING in last.missing or not missing):
+        # A custom probe that was not asked for tonight has neither returned nor gone.
+        custom = {probe: f"{_PROBE}{probe}" for probe in facts.custom} if facts else {}
+        unasked = {k: v for k, v in last.missing.items() if k.startswith(_PROBE) and k not in custom.values()}
+        missing = {key: last.missing.get(key, last.seen) for key in (custom.get(each, each) for each in sections)}
+        if facts and last.missing.keys() - unasked.keys() and (EVERYTHING in last.missing or not missing):
             self.drift.returned.append(name)
         if missing:
             times = [time for time in missing.values() if time]
@@ -143,7 +154,7 @@ class Comparison:
                     new=not missing.keys() <= last.missing.keys(),
                 )
             )
-        return missing if facts else last.missing | missing
+        return unasked | missing if facts else last.missing | missing
 
     def _is_new_container(self, target: Target) -> bool:
         """Only if the node has listed its containers before. What is added to the inventory is no surprise."""

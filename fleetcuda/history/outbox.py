@@ -1,11 +1,14 @@
 """Alerts that wait for delivery. They are stored with their run, so that none is lost between the two."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from fleetcuda.facts import Fact
 from fleetcuda.history.store import History, parse
+
+# Long enough for a weekly timer.
+_LISTENS_FOR = timedelta(days=8)
 
 
 class Alert(Fact):
@@ -16,7 +19,7 @@ class Alert(Fact):
 
 @dataclass(frozen=True)
 class Waiting:
-    """`delivered` holds the digests of the destinations that have it."""
+    """`delivered` holds the digests of the destinations and sources that have it."""
 
     id: int
     alert: Alert
@@ -39,5 +42,17 @@ class Outbox:
     def mark_delivered(self, number: int, digest: str) -> None:
         self._database.execute("UPDATE alerts SET delivered = delivered || ' ' || ? WHERE id = ?", [digest, number])
 
-    def remove(self, number: int) -> None:
-        self._database.execute("DELETE FROM alerts WHERE id = ?", [number])
+    def listening(self, time: datetime) -> set[str]:
+        """The sources of URLs that recent runs were given. An alert is owed to them, whichever run raises it."""
+        since = (time - _LISTENS_FOR).timestamp()
+        return {name for (name,) in self._database.execute("SELECT name FROM alert_sources WHERE time >= ?", [since])}
+
+    def settle(self, source: str, destinations: set[str], time: datetime) -> None:
+        """Notes which alerts a source's destinations all have, and drops those that are owed to no source."""
+        self._database.execute("INSERT OR REPLACE INTO alert_sources VALUES (?, ?)", [source, time.timestamp()])
+        owed_to = self.listening(time)
+        for waiting in self.waiting():
+            if destinations <= waiting.delivered and owed_to <= waiting.delivered | {source}:
+                self._database.execute("DELETE FROM alerts WHERE id = ?", [waiting.id])
+            elif destinations <= waiting.delivered and source not in waiting.delivered:
+                self.mark_delivered(waiting.id, source)

@@ -8,13 +8,13 @@ from fleetcuda.history.store import History
 from fleetcuda.inventory import Inventory, Selection
 from fleetcuda.results import TargetResult
 
+_LONGEST_GAP = timedelta(days=31)
+
 
 def compare(
     history: History, inventory: Inventory, selection: Selection, results: Sequence[TargetResult], time: datetime
 ) -> Comparison:
     _, previous = history.first_and_last_run()
-    if previous and time <= previous:
-        time = previous + timedelta(seconds=1)  # the clock was set back, and runs must stay in order
     return Comparison(inventory, selection, results, history.known(), time, previous)
 
 
@@ -27,5 +27,8 @@ def record(history: History, comparison: Comparison, keep_days: int) -> Drift:
         history.retire(name, drift.time)
     history.set_sightings(comparison.sightings)
     history.add_night(comparison.night, drift.events())
-    history.forget(drift.time - timedelta(days=keep_days))
+    # One run with its clock far ahead must not make all the others look old.
+    leapt = drift.previous is not None and comparison.clock - drift.previous > _LONGEST_GAP
+    if not leapt:
+        history.forget(comparison.clock - timedelta(days=keep_days))
     return drift

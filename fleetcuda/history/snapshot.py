@@ -53,7 +53,7 @@ class Snapshot(Fact):
         values = {
             key: value
             for key, value in state_of(result).items()
-            if not key.startswith(sight.blind) or (errors_hold and _is_error(key, value))
+            if not key.startswith(sight.blind) or (errors_hold and is_error(key, value))
         }
         return sight.model_copy(update={"values": values})
 
@@ -80,7 +80,7 @@ class Snapshot(Fact):
         kept = {
             key: value
             for key, value in self.values.items()
-            if (key.startswith(seen.blind) and (key not in seen.values or _is_error(key, value)))
+            if (key.startswith(seen.blind) and (key not in seen.values or is_error(key, value)))
             or (key not in seen.values and (key.startswith(_OPTIONAL) or (more_doubts and seen.may_hide(key))))
         }
         if not kept and not (seen.blind or seen.unsure):
@@ -112,7 +112,7 @@ def differences(old: Snapshot, new: Snapshot) -> list[tuple[str, str | None, str
 def _only_seen_by(sighted: Snapshot, other: Snapshot, key: str) -> bool:
     blind = key.startswith(other.blind) and not key.startswith(sighted.blind)
     if key in other.values:
-        return blind and _is_error(key, sighted.values.get(key, ""))  # the same error, told in full
+        return blind and is_error(key, sighted.values.get(key, ""))  # the same error, told in full
     return blind or key.startswith(_OPTIONAL) or (other.may_hide(key) and not set(other.doubts) <= set(sighted.doubts))
 
 
@@ -121,7 +121,7 @@ def _lacks(facts: Facts, fields: tuple[str, ...], sections: set[str]) -> bool:
     return any(getattr(facts, field) is None for field in fields) or (fields == ("gpus",) and "gpus" in sections)
 
 
-def _is_error(key: str, value: str) -> bool:
+def is_error(key: str, value: str) -> bool:
     return key.startswith(FINDING) and value.startswith(Severity.ERROR)
 
 

@@ -66,7 +66,7 @@ def _machine(facts: Facts) -> Entries:
         yield from {"os": system.os, "kernel": system.kernel, "glibc": system.glibc}.items()
     models = Counter(gpu.name for gpu in facts.gpus or ())
     yield "gpus", ", ".join(f"{number}x {name}" for name, number in sorted(models.items())) or None
-    yield "driver", facts.driver
+    yield "driver", facts.driver or ("not loaded" if facts.gpus else None)
     for name, version in (facts.packages or {}).items():
         yield f"package {name}", version
 

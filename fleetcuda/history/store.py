@@ -139,7 +139,7 @@ class History:
             "DELETE FROM snapshots WHERE id = ? AND NOT EXISTS (SELECT 1 FROM spans WHERE snapshot = snapshots.id)",
             released,
         )
-        for table in ("runs", "events", "alerts"):
+        for table in ("runs", "events"):
             self.database.execute(f"DELETE FROM {table} WHERE time < ?", limit)
 
     def _end_span(self, name: str, time: datetime) -> None:

@@ -29,11 +29,13 @@ class Drain:
         self._force = force
         self._drained = False
 
-    async def clear(self, steps: Sequence[Step]) -> None:
+    async def clear(self, target: Target, steps: Sequence[Step]) -> None:
         """Makes the host ready for the steps. Raises SkipError, StepError or LostError."""
         if not steps:
             return
-        hooks, disturbs = self._hooks, any(step.disturbs for step in steps)
+        hooks, disturbs = self._hooks, any(step.is_disturbing for step in steps)
+        if hooks.drain:
+            await self._site.must(f'mkdir -p "$RUN/at-work" && : >{_at_work(target)}', "cannot write the journal")
         if hooks.drain and not self._drained:
             await self._drain(hooks.drain)
         if self._force or not (hooks.drain or disturbs):
@@ -46,12 +48,17 @@ class Drain:
             self._tell(f"waiting for work to end: {why}")
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def release(self, *, in_doubt: bool) -> str | None:
+    async def settle(self, target: Target) -> None:
+        """The target is sound again. The node remembers those that are not, for whoever comes to undrain it."""
+        if self._hooks.drain:
+            await self._site.must(f"rm -f {_at_work(target)}", "cannot write the journal")
+
+    async def release(self) -> str | None:
         """Undoes our own drain and no other. Returns a remark for the operator. Raises StepError or LostError."""
         if not self._hooks.undrain or not await self._is_ours():
             return "it was drained by someone else, and stays so" if self._drained else None
-        if in_doubt:
-            return "it stays drained until resume or rollback succeeds"
+        if (await self._site.call('ls "$RUN/at-work" 2>/dev/null')).text.strip():
+            return "its host stays drained until resume or rollback succeeds for all on it"
         self._tell("undraining")
         await self._must(self._hooks.undrain, "undrain")
         await self._site.must('rm -f "$STATE/drained-by"', "cannot write the journal")
@@ -100,3 +107,7 @@ class Drain:
         return await site.call(
             f"{shell.exports(variables)}PATH=$FC_CALLER_PATH:$PATH\nunset LC_ALL\n{command}", _HOOK_SECONDS
         )
+
+
+def _at_work(target: Target) -> str:
+    return f'"$RUN/at-work/{target.container or "host"}"'

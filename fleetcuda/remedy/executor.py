@@ -56,10 +56,11 @@ class Executor:
             raise SkipError(
                 "its backups were pruned" if record.pruned else "it is half rolled back: run rollback again"
             )
+        if record.state in UNFINISHED:
+            await self._refuse_if_changed(record)
         if record.state is State.UNDOING:
             return await self._give_up(StepError(record.detail(State.UNDOING).get("reason", "a step failed")))
         if record.state is State.STARTED:
-            await self._refuse_if_changed(record)
             steps = record.assignment.plan.steps
             await self._clearance([step for index, step in enumerate(steps) if record.mark(index) is not Mark.VERIFIED])
         else:
@@ -80,7 +81,10 @@ class Executor:
         if record.pruned:
             raise SkipError("its backups were pruned")
         await self._refuse_if_changed(record)
-        await self._clearance([steps[index] for index in record.to_undo()])
+        undone = (steps[index] for index in record.to_undo())
+        await self._clearance(
+            [each.model_copy(update={"disturbs": each.disturbs or each.do.undo_disturbs}) for each in undone]
+        )
         before = state_of(await self._probe())
         await self._site.log(State.ROLLING_BACK, detail={"who": operator()})
         try:
@@ -184,15 +188,16 @@ class Executor:
         holding = record.detail(State.DONE).get("holding", []) if record.state is State.DONE else []
         for index in record.to_undo():
             step = steps[index]
-            acted = record.mark(index) in (Mark.ACTED, Mark.VERIFIED)
-            changed = await self._site.changed_since(index, step) if acted else []
+            if step.do.is_irreversible or record.mark(index) is Mark.REVERTED:
+                continue
+            changed = await self._site.changed_since(index, step)
             if index in holding and (await self._site.verify(step)).exit_status != 0:
-                changed.append(f'what "{step.name}" did')
+                changed = [*(changed or ()), f'what "{step.name}" did']
             if changed and not self._orders.overwrite:
                 raise SkipError(
                     f"changed since the run: {listing(changed, 3)}. rollback --overwrite keeps a copy and goes on"
                 )
-            if changed:
+            if changed or changed is None:
                 await self._site.job("keep_changed", index, step)
 
     async def _record(self) -> Record:

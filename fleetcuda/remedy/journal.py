@@ -85,10 +85,10 @@ class Record:
         return any(event.name == Mark.BEGUN for event in self.events)
 
     def mark(self, index: int) -> Mark | None:
-        """In the latest attempt."""
+        """In the latest attempt; for an irreversible step, which no undo took back, in any."""
         mark = None
         for event in self.events:
-            if event.name == State.STARTED:
+            if event.name == State.STARTED and not self.assignment.plan.steps[index].do.is_irreversible:
                 mark = None
             elif event.step == str(index) and event.name in set(Mark):
                 mark = Mark(event.name)

@@ -88,7 +88,7 @@ def as_text(value: Any) -> str:
 def filled(data: Any, values: Mapping[str, Any]) -> Any:
     """`${name}` replaced once, in keys and values. On its own it keeps the parameter's type."""
     if isinstance(data, dict):
-        return {filled(key, values): filled(item, values) for key, item in data.items()}
+        return {as_text(filled(key, values)): filled(item, values) for key, item in data.items()}
     if isinstance(data, list):
         return [filled(item, values) for item in data]
     if not isinstance(data, str):

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field
 
 from fleetcuda.history.state import state_of
 from fleetcuda.remedy.actions import AnyAction
+from fleetcuda.remedy.actions.commands import RestartService, Run
 from fleetcuda.remedy.params import ParamName
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding, Severity
@@ -55,6 +56,10 @@ class Step(Table):
     after_proof: bool = False
     params: dict[ParamName, str] = {}
     do: AnyAction
+
+    @property
+    def is_disturbing(self) -> bool:
+        return self.disturbs or isinstance(self.do, RestartService) or (isinstance(self.do, Run) and self.do.disturbs)
 
 
 class TargetPlan(Table):

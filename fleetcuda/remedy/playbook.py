@@ -1,6 +1,7 @@
 """Fix playbooks: the built-in ones and users' own, in the same format."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -85,8 +86,14 @@ class Playbook:
             {"name": each.name or "precondition", "action": "check", "verify": each.check}
             for each in self.content.preconditions
         ]
-        steps = (self._step(table, values) for table in [*checks, *self.content.steps])
+        tables = [*checks, *(self._labelled(table, number) for number, table in enumerate(self.content.steps, 1))]
+        steps = (self._step(table, values) for table in tables)
         return [step for step in steps if step and not step.do.is_empty]
+
+    def _labelled(self, table: dict[str, Any], number: int) -> dict[str, Any]:
+        """Each step that sets variables gets a file of its own, so that none wipes out another's."""
+        label = "-".join([*re.findall("[a-z0-9]+", self.name.lower()), str(number)])
+        return {"label": label, **table} if table.get("action") == "set_environment" else table
 
     def _step(self, table: dict[str, Any], values: dict[str, Any]) -> Step | None:
         table = {key: item if key in SCRIPT_KEYS else filled(item, values) for key, item in table.items()}
@@ -138,6 +145,8 @@ def _load(path: Path, *, built_in: bool) -> Playbook:
 def _check_step(file: TomlFile, index: int, table: dict[str, Any], params: dict[str, Param] | None) -> None:
     """All that can be checked before the parameters have values."""
     open_keys = set()
+    if not isinstance(when := table.get("when", True), bool) and not REFERENCE.fullmatch(str(when)):
+        file.refuse(("steps", index, "when"), 'should be true, false or a parameter like "${name}"')
     for key, item in table.items():
         for reference in REFERENCE.finditer(json.dumps(item, default=str)) if key not in SCRIPT_KEYS else ():
             open_keys.add(key)

@@ -5,6 +5,7 @@ import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from fleetcuda.inventory import Host, Target
 from fleetcuda.remedy.draining import Drain
@@ -112,17 +113,17 @@ class Rollout:
                 site = host if target.container is None else Site(node, target, orders.run)
                 outcome = await self._work_on(site, drain)
                 self._count(outcome)
-                if is_last := target is targets[-1] or outcome.leaves_doubt or self._stopping.is_set():
-                    outcome = await self._release(drain, outcome)
+                is_last = target is targets[-1] or outcome.leaves_doubt or self._stopping.is_set()
+                outcome = await self._settle(drain, target, outcome, release=is_last)
                 self.record(outcome)
-                if is_last:
+                if is_last or outcome.leaves_doubt:
                     break
         if outcome.leaves_doubt:
             self._pass_over([target.name for target in targets], f"{outcome.name} on the same node is not sound")
 
     async def _work_on(self, site: Site, drain: Drain) -> Outcome:
         self._orders.observer.doing(site.target.name, "taking the lock")
-        executor = Executor(site, self._orders, drain.clear)
+        executor = Executor(site, self._orders, partial(drain.clear, site.target))
         try:
             async with self._lock(site, [site.target]):
                 return await self._work(executor)
@@ -141,10 +142,12 @@ class Rollout:
                 raise
             yield
 
-    async def _release(self, drain: Drain, last: Outcome) -> Outcome:
-        """The host's last outcome, with what became of its drain."""
+    async def _settle(self, drain: Drain, target: Target, last: Outcome, *, release: bool) -> Outcome:
+        """The outcome, with what became of the host's drain."""
         try:
-            remark = await drain.release(in_doubt=last.leaves_doubt)
+            if not last.leaves_doubt:
+                await drain.settle(target)
+            remark = await drain.release() if release else None
         except (LostError, StepError) as error:
             ending = last.ending if last.ending is Ending.LOST else Ending.IN_DOUBT
             return replace(last, ending=ending, notes=(*last.notes, f"its host may still be drained: {error}"))

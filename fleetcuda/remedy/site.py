@@ -117,15 +117,18 @@ class Site:
 
     async def job(self, function: str, index: int, step: Step, inputs: Mapping[str, str] | None = None) -> None:
         """Runs one of step.sh's jobs, detached so that it outlives the connection. Raises StepError."""
-        body = _step_script(step, index) + shell.assignments(inputs or {}) + function
+        definitions = _step_script(step, index)
+        body = definitions + shell.assignments({**(inputs or {}), "FC_DEFINITIONS": definitions}) + function
         job = shell.for_standard_input(self._script(body))
         # A package step runs its installer several times, each with the step's timeout.
         reply = await self.call(f"FC_STEP={index}\n{shell.call('run_job', job)}", 4 * step.do.timeout + 600)
         if reply.exit_status != 0:
             raise StepError(last_line(reply.text) or f"exit status {reply.exit_status}", reply.text)
 
-    async def changed_since(self, index: int, step: Step) -> list[str]:
-        return (await self.ask(_step_script(step, index) + "changed_since", 600)).values("changed")
+    async def changed_since(self, index: int, step: Step) -> list[str] | None:
+        """None where that cannot be told."""
+        answer = await self.ask(_step_script(step, index) + "changed_since", 600)
+        return None if answer.values("unknown") else answer.values("changed")
 
     def _script(self, body: str) -> str:
         variables = {"FC_RUN": self.run, "FC_TOKEN": self._token}
@@ -147,6 +150,6 @@ class Site:
 def _step_script(step: Step, index: int) -> str:
     action = step.do
     fragments = ["remedy/sh/step.sh", *([f"remedy/sh/{action.fragment}"] if action.fragment else [])]
-    variables = {"FC_STEP": str(index), "FC_TIMEOUT": str(action.timeout), **action.inputs()}
+    variables = {"FC_STEP": str(index), "FC_TIMEOUT": str(action.timeout), "ANCHOR": "/", **action.inputs()}
     export_params = f"export_params() {{\n:\n{shell.exports(step.params)}}}\n"
     return f"{shell.assignments(variables)}{action.definitions()}{export_params}{source(*fragments)}\n"

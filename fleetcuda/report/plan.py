@@ -72,7 +72,7 @@ def folded(reasons: Iterable[tuple[str, str | None]]) -> list[str]:
 
 def _print_step(console: Console, number: int, step: Step) -> None:
     """Shown from `do`, and not from the fields beside it, which someone may have edited."""
-    marks = ["IRREVERSIBLE"] * step.do.is_irreversible + ["disturbs running work"] * step.disturbs
+    marks = ["IRREVERSIBLE"] * step.do.is_irreversible + ["disturbs running work"] * step.is_disturbing
     head = [
         plain(f"{number}. {step.name}", "bold"),
         plain(f"({step.playbook})", "dim"),

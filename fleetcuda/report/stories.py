@@ -67,7 +67,7 @@ def tell(changes: Iterable[Change], results: Iterable[TargetResult] = ()) -> lis
     stories = []
     for names in alike.values():
         own = by_target[names[0]]
-        arrived = {change.key for change in own if change.after is not None and not change.run}
+        arrived = {change.key for change in own if change.after is not None}
         news = [
             replace(result, findings=tuple(each for each in result.findings if finding_key(each) in arrived))
             for name in names
@@ -75,7 +75,7 @@ def tell(changes: Iterable[Change], results: Iterable[TargetResult] = ()) -> lis
         ]
         causes = group_by_cause(news)
         told = {finding_key(cause.finding) for cause in causes}
-        lines = _lines([change for change in own if change.key not in told or change.before is not None])
+        lines = _lines([change for change in own if change.key not in told or change.before or change.run])
         stories.append(Story(tuple(names), tuple(lines), tuple(causes), _verdict(own, by_name.get(names[0]))))
     return sorted(stories, key=lambda story: (story.verdict != BROKEN, len(story.names)))
 

@@ -22,7 +22,7 @@ pythons=$(ls -l /proc/[0-9]*/exe 2>/dev/null | awk '
 
 IFS=$NL
 set --
-for file in /etc/systemd/system/*.service /etc/systemd/system/*.service.d /run/systemd/transient/*.service; do
+for file in /etc/systemd/system/*.service /etc/systemd/system/*.service.d; do
     [ -f "$file" ] || [ -d "$file" ] || continue
     unit=${file##*/} unit=${unit%.d}
     case $unit in *@.service) unit="${unit%.service}*.service" ;; esac
@@ -98,6 +98,11 @@ printf '%s\n\n' "$shown" | while IFS= read -r line; do
         }')
         ;;
     '')
+        # A job from systemd-run is gone by tomorrow, and is no part of the toolchain unless it is named.
+        case $fragment:$NL${FC_SERVICES:-}$NL in
+        *"$NL${unit%.service}$NL"* | *"$NL$unit$NL"*) ;;
+        /run/systemd/transient/*) load=transient ;;
+        esac
         if [ "$load" = loaded ] && first_time "described $unit"; then describe; fi
         load='' wanted='' user='' program='' assignments='' environment_files='' drop_ins='' unset='' main_pid=0
         ;;

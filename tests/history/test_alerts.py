@@ -68,6 +68,45 @@ def test_a_failed_delivery_is_reported_and_sent_again_to_that_destination_only(r
     assert not [path for path in recorded.database.parent.iterdir() if SECRET.encode() in path.read_bytes()]
 
 
+def test_a_body_that_is_refused_holds_nothing_up(recorded, hook):
+    hook.limit = 400
+    recorded.fleet["pve1/203"] = upgraded_nvvm()
+    assert recorded.night().json["undelivered_alerts"] == 0
+    assert "builds there now fail" in hook.messages[0]["title"]
+
+
+def test_a_run_by_hand_leaves_its_news_for_the_timer(recorded, hook, monkeypatch):
+    with receivers.webhook() as timers:
+        (file := recorded.folder / "urls").write_text(timers.url)
+        monkeypatch.delenv("FLEETCUDA_ALERT_URLS")
+        recorded.night("--alerts-file", file)
+        recorded.fleet["pve1/203"] = upgraded_nvvm()
+        recorded.night()
+        monkeypatch.setenv("FLEETCUDA_ALERT_URLS", hook.url)
+        recorded.night()
+        assert (len(hook.messages), timers.messages) == (1, [])
+
+        assert recorded.night("--alerts-file", file).json["undelivered_alerts"] == 0
+    assert hook.messages == timers.messages
+
+
+def test_an_alert_outlives_a_short_retention(recorded, hook):
+    recorded.configure("[drift]\nkeep_days = 1")
+    recorded.fleet["pve1/203"], hook.status = upgraded_nvvm(), 503
+    for _ in range(3):
+        recorded.night()
+    hook.status = 200
+    recorded.night()
+    assert len(hook.messages) == 1
+
+
+@pytest.mark.parametrize("name", ["pve1/204", "pve1/205"], ids=["was stopped", "is new"])
+def test_a_container_that_turns_up_broken_alerts(recorded, hook, name):
+    recorded.fleet[name] = upgraded_nvvm()
+    assert recorded.night().code == 1
+    assert hook.messages[0]["type"] == "failure" and "compiler-parts-mismatch" in hook.messages[0]["message"]
+
+
 def test_an_alert_reaches_a_url_that_was_corrected(recorded, hook, monkeypatch):
     monkeypatch.setenv("FLEETCUDA_ALERT_URLS", f"json://127.0.0.1:{free_port()}/{SECRET}")
     recorded.fleet["pve1/203"] = upgraded_nvvm()

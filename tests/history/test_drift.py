@@ -88,7 +88,8 @@ def test_a_target_that_was_never_reached_is_recorded_when_it_is(site):
     assert (first.code, "never seen" in first.out) == (3, True)
     site.fleet["gpu01"] = seen("gpu04")
     night = site.night()
-    assert (night.code, night.json["first_seen"]) == (0, ["gpu01"])
+    assert night.json["first_seen"] == ["gpu01"]
+    assert all(change["key"].startswith("finding ") for change in night.json["changes"]), "only its errors are news"
 
 
 @pytest.mark.parametrize("node", ["connection refused", with_gap(seen("pve1"), "containers", "pct hung")])

@@ -73,7 +73,7 @@ def test_the_terminal_gets_no_control_characters_and_fits_80_columns(eventful, m
     monkeypatch.setenv("COLUMNS", "80")
     out = eventful.drift().out + eventful.run("history").out + eventful.run("diff", "gpu01", "gpu04").out
     assert "\x1b" not in out
-    to_copy = ("pip install", "report: ")
+    to_copy = ("fleetcuda fix ", "pip install", "report: ")
     assert [line for line in out.splitlines() if len(line) > 80 and not any(each in line for each in to_copy)] == []
 
 

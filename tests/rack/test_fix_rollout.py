@@ -243,3 +243,80 @@ def test_rollback_keeps_what_someone_changed_and_prune_ends_it(new_rack):
     assert fleetcuda("prune", new_rack.inventory, "--older-than", 0, "--yes").returncode == 0
     assert host.check("ls /opt; find /var/lib/fleetcuda -name '*.tar'") == ""
     assert operate(new_rack, "rollback")[1]["a"]["reason"] == "its backups were pruned"
+
+
+def test_rollback_does_not_fall_through_to_an_older_run(new_rack):
+    older, newer = new_rack.add_host("older"), new_rack.add_host("newer")
+    book, plan = ("--playbook", playbook(new_rack, MARK)), new_rack.inventory.with_name("plan.toml")
+    fleetcuda("plan", new_rack.inventory, *book, "-o", plan)
+    for name in ("older", "newer"):
+        operate(new_rack, "fix", *book, "--limit", name)
+    newer.check('kill "$(cat /run/sshd.pid)"')
+
+    for controller in ("own", "colleague"):
+        result = fleetcuda("rollback", new_rack.inventory, "--yes", "--state-dir", plan.with_name(controller))
+        assert (result.returncode, "newer" in result.stderr, exists(older, "/etc/marked")) == (2, True, True)
+    assert endings(operate(new_rack, "apply", plan)) == (3, {"older": "unchanged", "newer": "skipped"})
+
+
+def test_a_node_stays_drained_for_a_container_in_doubt_whose_edits_are_kept(new_rack):
+    node = new_rack.add_node("p", hooks=HOOKS)
+    new_rack.add_container(node, 200)
+    doubtful = new_rack.add_container(node, 201, setup="touch /etc/spoiled")
+    stuck = UNLESS_SPOILED | {"undo": "test ! -e /etc/spoiled; rm /etc/marked"}
+    book = playbook(new_rack, {"action": "write_file", "path": "/etc/note", "content": "ours"}, stuck)
+    assert endings(operate(new_rack, "fix", "--playbook", book, "-l", "p/*"))[1] == {
+        "p/200": "fixed",
+        "p/201": "in doubt",
+    }
+
+    assert operate(new_rack, "resume", "--limit", "p/200")[0] == 0
+    doubtful.check("rm /etc/spoiled; echo theirs >/etc/note")
+    assert endings(operate(new_rack, "resume", "--limit", "p/201")) == (3, {"p/201": "skipped"})
+    assert exists(node, "/run/drained") and doubtful.check("cat /etc/note") == "theirs\n"
+
+    assert operate(new_rack, "rollback", "--overwrite")[0] == 0
+    assert not exists(node, "/run/drained")
+
+
+def test_a_second_attempt_does_not_repeat_an_irreversible_step(new_rack):
+    host = new_rack.add_host("a", setup="touch /etc/spoiled")
+    once = {"action": "run", "run": "echo once >>/etc/count", "verify": "true", "irreversible": True}
+    operate(new_rack, "fix", "--playbook", playbook(new_rack, once, UNLESS_SPOILED), "--allow-irreversible")
+    host.check("rm /etc/spoiled")
+
+    assert endings(operate(new_rack, "resume", "--allow-irreversible")) == (0, {"a": "fixed"})
+    assert host.check("cat /etc/count") == "once\n"
+
+
+def test_steps_that_build_on_each_other(new_rack):
+    host = new_rack.add_host("a", setup="mkdir /opt/kit")
+    before = snapshot(host)
+    book = playbook(
+        new_rack,
+        {"action": "move_aside", "paths": "/opt/kit"},
+        {"action": "link", "links": {"/opt/kit": "/etc"}},
+        *({"action": "system_packages", "packages": name} for name in ("cuda-cudart-13-0", "cuda-cudart-dev-13-0")),
+        *({"action": "set_environment", "set": {name: "1"}} for name in ("NCCL_DEBUG", "MAX_JOBS")),
+    )
+    assert operate(new_rack, "fix", "--playbook", book)[0] == 0
+    assert host.run("echo $NCCL_DEBUG$MAX_JOBS", login=True).stdout == "11\n"
+
+    host.write("/run/gpu-apps", "4242 9000 trainer\n")
+    assert operate(new_rack, "rollback")[1]["a"]["reason"].startswith("busy")
+    assert endings(operate(new_rack, "rollback", "--force")) == (0, {"a": "rolled back"})
+    assert snapshot(host) ^ before == set()
+
+
+@pytest.mark.parametrize(
+    ("step", "refusal"),
+    [
+        ({"action": "set_environment", "prepend": {"PATH": "/home/ann"}}, "other users can change /home/ann"),
+        ({"action": "write_file", "path": "/etc/twin", "content": ""}, "other hard links"),
+        (MARK | {"paths": "/etc"}, "/etc is a folder"),
+    ],
+)
+def test_what_could_not_be_made_safe_is_refused(new_rack, step, refusal):
+    new_rack.add_host("a", setup="useradd -m ann; touch /etc/one; ln /etc/one /etc/twin")
+    result = fleetcuda("plan", new_rack.inventory, "--playbook", playbook(new_rack, step))
+    assert result.returncode == 3 and refusal in result.stdout

@@ -89,6 +89,7 @@ def test_a_bad_value(load, given, message):
         ("version = 2\n" + SMALLEST, "format version 2"),
         (TYPED.replace("${folder}/cuda", "${foldr}/cuda"), 'Did you mean "folder"?'),
         (TYPED.replace("extra = false", "PATH = 1"), "would change how the scripts run"),
+        (SMALLEST + "when = [1]", "steps[1].when: should be true"),
         ('name = "x"\nsteps = []', "steps: "),
         (
             'name = "x"\n[[steps]]\naction = "set_environment"\nprepend.LD_LIBRARY_PATH = "/usr/local/cuda/lib64"',

@@ -89,8 +89,9 @@ def test_the_first_screen_tells_what_broke_and_how_to_fix_it(site, visit):
     assert "pve1/203 changed since 2026-03-03 03:00; builds there now fail" in page.inner_text("h1")
     story = page.locator("#changes .story")
     assert "python /srv/venv: nvidia-nvvm 13.0.88 → 13.2.78" in " ".join(story.inner_text().split())
-    assert story.locator("pre").inner_text().startswith("/srv/venv/bin/python -m pip install")
-    assert story.locator("pre").bounding_box()["y"] < 900
+    ours, by_hand = story.locator("pre").all_inner_texts()
+    assert ours.startswith("fleetcuda fix ") and by_hand.startswith("/srv/venv/bin/python -m pip install")
+    assert story.locator("pre").first.bounding_box()["y"] < 900
     assert "unseen since 2026-03-03 03:00" in page.inner_text("main")
 
 

@@ -159,7 +159,7 @@ class Site:
         changes = self.night(*arguments).json["changes"]
         return {(each["target"], each["key"]): (each["before"], each["after"]) for each in changes}
 
-    def _survey(self, inventory, selection, _probes, _reach):
+    def _survey(self, inventory, selection, _probes, _reach, _then=None):
         hosts = {target.name: target for target in inventory.targets}
         results = []
         for name, sight in self.fleet.items():

@@ -16,14 +16,15 @@ SECRET = "t0ken-f0r-tests"
 
 @contextmanager
 def webhook():
-    """Has `url` and `messages`. Set `status` to make it refuse."""
+    """Has `url` and `messages`. Set `status`, or `limit` in bytes, to make it refuse."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            if server.status == 200:
+            status = 413 if len(body) > server.limit else server.status
+            if status == 200:
                 server.messages.append(json.loads(body))
-            self.send_response(server.status)
+            self.send_response(status)
             self.end_headers()
             self.wfile.write(self.path.encode())
 
@@ -31,7 +32,7 @@ def webhook():
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.status, server.messages = 200, []
+        server.status, server.limit, server.messages = 200, 1 << 20, []
         server.url = f"json://127.0.0.1:{server.server_port}/hook/{SECRET}"
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:

@@ -100,7 +100,10 @@ def _activation(section: Section, logins: Section, prefix: str, gaps: list[Gap])
     if reasons := section.values("activation-unknown", prefix):
         gaps.append(Gap(section="python", reason=f"{prefix} was not judged with a login: {reasons[0]}"))
         return None
+    login = section.pairs("activated").get(prefix, "")
+    if not logins.pairs("examined") or (login and not logins.pairs("login", login)):
+        return None  # without the login that it starts from, activation tells nothing
     after = parse_variables(section, "activation", prefix)
-    before = logins.pairs("var", "login", section.pairs("activated").get(prefix, ""))
+    before = logins.pairs("var", "login", login)
     changed = {name: each for name, each in after.items() if each.origin or each.value != before.get(name)}
     return changed | {name: Variable(value="") for name in before if name not in after}

@@ -29,14 +29,14 @@ def parse_logins(section: Section, locator: Locator) -> tuple[Login, ...]:
 def parse_services(
     section: Section, locator: Locator, named: Sequence[str], gaps: list[Gap], notes: list[str]
 ) -> tuple[Service, ...]:
-    """The services that are named, and those that run or are enabled and have to do with CUDA."""
+    """Those that are named, and those about CUDA that run, are enabled or are an administrator's own."""
     wanted = {name.removesuffix(".service") for name in named}
     services, seen = [], set()
     for unit, names, state, enabled, user, unit_file, unset in section.records("service", fields=7):
         aliases = {name.removesuffix(".service") for name in [unit, *names.split()]}
         seen |= aliases
         service = _service(section, locator, unit, user, state == "active", unset.split())
-        in_use = state != "inactive" or enabled
+        in_use = state != "inactive" or enabled or not unit_file.startswith(_VENDOR_UNITS)
         if aliases & wanted or (in_use and _is_about_cuda(section, service, unit_file)):
             services.append(service)
             if service.variables is None and service.launcher:

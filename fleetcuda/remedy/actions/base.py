@@ -62,6 +62,8 @@ class Action(Table):
     changes: ClassVar[bool] = True
     #: Whether a refusal stands even where earlier steps have yet to run.
     independent: ClassVar[bool] = False
+    #: Whether the undo takes away something that work may have come to use.
+    undo_disturbs: ClassVar[bool] = False
     verification: ClassVar[str] = ""
     undoing: ClassVar[str] = "restore the files from the backup"
 

@@ -63,7 +63,7 @@ class Run(Check):
         return tuple(self.run.strip().splitlines())
 
     def assess(self, inspection: Section, facts: Facts) -> Assessment:
-        return Assessment(after=self.wants(), holds=True, disturbs=self.disturbs)
+        return replace(Action.assess(self, inspection, facts), holds=True, disturbs=self.disturbs)
 
     def describe_undo(self) -> str:
         return (self.undo or "none: IRREVERSIBLE").strip()
@@ -73,7 +73,7 @@ class RestartService(Action):
     """`health` is filled from the inventory."""
 
     fragment = "restart_service.sh"
-    undoing = "restart it again, after the other steps are undone"
+    undoing = "restart it again after the other steps are undone, or stop it if it was not running"
 
     service: Annotated[str, Field(pattern=r"^\w[\w.@:-]*$")]
     health: Script | None = None

@@ -32,6 +32,7 @@ class SetEnvironment(Action):
     set: dict[VariableName, Line] = {}
     prepend: dict[VariableName, Line] = {}
     conda: bool = False
+    runs_as: Line | None = None
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -63,10 +64,22 @@ class SetEnvironment(Action):
         # A unit cannot refer to the old value, so it gets the whole new one.
         old = {name: each.value for name, each in service.variables.items()}
         whole = {name: prepended(name, value, old.get(name, "")) for name, value in self.prepend.items()}
-        return self.model_copy(update={"set": self.set | whole, "prepend": {}})
+        # A service already runs whatever its own environment holds.
+        is_new = "PATH" in self.prepend and not self.prepend["PATH"].startswith(f"{service.python}/")
+        return self.model_copy(
+            update={"set": self.set | whole, "prepend": {}, "runs_as": service.user if is_new else None}
+        )
 
     def inputs(self) -> dict[str, str]:
-        return {"ANCHOR": self._files()[0][0], "A_LABEL": self.label, "A_RELOAD": flag(self.scope == "service")}
+        runs_as = "root" if self.scope == "target" else self.runs_as
+        first_on_path = (self.set | self.prepend).get("PATH", "").partition(":")[0]
+        return {
+            "ANCHOR": self._files()[0][0],
+            "A_LABEL": self.label,
+            "A_RELOAD": flag(self.scope == "service"),
+            "A_ON_PATH": first_on_path if runs_as else "",
+            "A_RUNS_AS": runs_as or "",
+        }
 
     def definitions(self) -> str:
         return shell.for_each("each_file", self._files())

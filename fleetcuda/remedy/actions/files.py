@@ -17,7 +17,7 @@ _FAMILIES = {family.wheel_extra: family for family in FAMILIES}
 
 
 def _mode(value: Any) -> str:
-    if not re.fullmatch(r"0?[0-7]{3}", str(value)) or (isinstance(value, int) and value < 600):
+    if not re.fullmatch(r"[0-7]{3,4}", str(value)) or (isinstance(value, int) and not 600 <= value <= 777):
         raise ValueError(f'{value} is not a mode; write it in quotes, like "644"')
     return str(value).lstrip("0") or "0"
 

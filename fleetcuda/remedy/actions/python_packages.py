@@ -33,6 +33,7 @@ Requirement = Annotated[str, AfterValidator(_requirement)]
 class PythonPackages(Action):
     fragment = "python_packages.sh"
     independent = True
+    undo_disturbs = True
     verification = "those versions are installed, and no other package's requirement is newly broken"
     undoing = "restore the replaced packages from the backup, with no network"
 

@@ -58,7 +58,8 @@ def dnf_changes(lines: list[str]) -> Iterator[Change]:
 class SystemPackages(Action):
     fragment = "system_packages.sh"
     independent = True
-    verification = "the packages are installed, and /usr/local/cuda leads where it did"
+    undo_disturbs = True
+    verification = "the packages are installed, and /usr/local/cuda leads where it did, pinned there if need be"
     undoing = "purge the new packages, and restore replaced ones from the backup"
 
     packages: Annotated[

@@ -58,6 +58,12 @@ act() {
     while IFS= read -r path; do
         from=$real${path#"$A_INTO"}
         as_user mkdir -p "${path%/*}" && as_user rm -f "$path" || return
-        if [ -n "$A_LINK" ]; then as_user ln -s "$from" "$path"; else as_user tee "$path" <"$from" >/dev/null; fi || return
+        if [ -n "$A_LINK" ]; then
+            as_user ln -s "$from" "$path"
+        elif [ -n "$A_WHEEL" ]; then
+            as_user tee "$path" <"$from" >/dev/null # the journal's folder is closed to the owner
+        else
+            as_user cp -L "$from" "$path"
+        fi || return
     done <"$STEP/paths"
 }

@@ -12,6 +12,8 @@ inspect() {
     emit before "$A_SERVICE is $(systemctl is-active "$A_SERVICE")"
 }
 
+paths() { systemctl is-active --quiet "$A_SERVICE" || : >"$STEP/was-stopped"; }
+
 act() {
     systemctl restart "$A_SERVICE" || return
     deadline=$(($(date +%s) + FC_TIMEOUT))
@@ -28,5 +30,5 @@ act() {
 # Back on the old toolchain it need not be healthy, only running as it was.
 unact() {
     systemctl reset-failed "$A_SERVICE"
-    systemctl restart "$A_SERVICE"
+    if [ -e "$STEP/was-stopped" ]; then systemctl stop "$A_SERVICE"; else systemctl restart "$A_SERVICE"; fi
 }

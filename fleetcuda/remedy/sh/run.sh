@@ -2,5 +2,17 @@
 # A playbook's own scripts.
 
 paths() { [ -z "$A_PATHS" ] || printf '%s\n' "$A_PATHS"; }
+inspect() {
+    paths | while IFS= read -r path; do
+        if [ -d "$path" ] && [ ! -L "$path" ]; then emit refuse "$path is a folder; paths takes files and links"; fi
+    done
+}
+
 act() { user_script "$A_RUN"; }
-unact() { user_script "$A_UNDO"; }
+uninspect() {
+    paths | while IFS= read -r path; do
+        if [ -d "$path" ] && [ ! -L "$path" ]; then emit refuse "$path is a folder; paths takes files and links"; fi
+    done
+}
+
+act() { user_script "$A_UNDO"; }

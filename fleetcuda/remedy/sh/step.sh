@@ -56,7 +56,8 @@ differences() { snapshot | sort - "$1" | uniq -u | cut -f 1 | uniq | head -n 5; 
 archive() { each_line as_user tar --create --absolute-names --no-recursion --null --files-from - --file -; }
 
 back_up() {
-    rm -rf "$STEP" && mkdir -p "$STEP" && paths >"$STEP/paths" || return
+    rm -rf "$STEP" && mkdir -p "$STEP" && printf '%s' "$FC_DEFINITIONS" >"$STEP/definitions" || return
+    paths >"$STEP/paths" || return
     : >"$STEP/saved" && : >"$STEP/created" || return
     while IFS= read -r _path; do
         if [ -e "$_path" ] || [ -L "$_path" ]; then printf '%s\n' "$_path" >&3; fi
@@ -95,12 +96,13 @@ restore() {
     return 0
 }
 
-# Later steps may touch the same paths, so each job records anew what all the steps have left.
+# Later steps may touch the same things, so each job records anew what all the steps have left.
 seal() {
     for _step in "$RUN"/steps/*/; do
-        if [ -f "$_step/before" ]; then (uid=$FC_UID && fingerprint "$_step") | sort >"$_step/left"; fi
+        [ -f "$_step/before" ] || continue
+        # shellcheck disable=SC1091
+        (. "$_step/definitions" && become_owner && snapshot >"$STEP/left.new" && mv "$STEP/left.new" "$STEP/left") || return
     done
-    state | sort >"$STEP/left-state"
 }
 
 # give_up WORDS PATH...: frees room first, since on a full disk not even the reason could be written.
@@ -109,6 +111,7 @@ give_up() {
     shift
     [ "$(stat -f -c %a "$STATE")" -gt 4 ] || _words="the disk of $STATE is full${_words:+; $_words}"
     rm -rf "$STATE/reserve" "$@"
+    seal
     [ -z "$_words" ] || echo "$_words"
     exit 1
 }
@@ -124,20 +127,20 @@ do_job() {
 
 undo_job() {
     become_owner
-    (unact) || return
+    (unact) || give_up ""
     restore
-    (settle) || return
+    (settle) || give_up ""
     _left=$(differences "$STEP/before")
-    [ -z "$_left" ] || die "not as before: $_left"
-    log reverted "$FC_STEP" "" && seal
+    [ -z "$_left" ] || give_up "not as before: $_left"
+    seal
+    log reverted "$FC_STEP" ""
 }
 
-# Prints what someone has changed since the run.
+# Prints what someone has changed since the run. Of a job that was killed, that cannot be told.
 changed_since() {
-    [ -f "$STEP/left" ] && [ -f "$STEP/left-state" ] || return 0
+    [ -f "$STEP/left" ] || { emit unknown yes; return; }
     become_owner
-    sort "$STEP/left" "$STEP/left-state" >"$STEP/expected"
-    differences "$STEP/expected" | while IFS= read -r _what; do emit changed "$_what"; done
+    differences "$STEP/left" | while IFS= read -r _what; do emit changed "$_what"; done
 }
 
 # Keeps the present files, before a rollback that was told to overwrite them.

@@ -13,6 +13,8 @@ wanted() {
 inspect_file() {
     if [ -L "$1" ] || { [ -e "$1" ] && [ ! -f "$1" ]; }; then
         emit refuse "$1 is not a regular file"
+    elif [ -e "$1" ] && [ "$(stat -c %h "$1")" != 1 ]; then
+        emit refuse "$1 has other hard links, which no undo could restore"
     elif [ ! -e "$1" ]; then
         if [ "$2" = block ]; then emit refuse "$1 does not exist"; else emit before "no $1"; fi
     else
@@ -24,6 +26,9 @@ inspect_file() {
 }
 
 inspect() {
+    if [ -d "${A_ON_PATH:-}" ] && ! { account "$A_RUNS_AS" && trusted_folder "$A_ON_PATH" "$uid"; }; then
+        emit refuse "other users can change $A_ON_PATH, so it must not come first on the PATH of $A_RUNS_AS"
+    fi
     become_owner
     each_file inspect_file
     [ -n "${differs:-}" ] || emit holds
