@@ -90,6 +90,7 @@ def test_a_target_that_was_never_reached_is_recorded_when_it_is(site):
     night = site.night()
     assert night.json["first_seen"] == ["gpu01"]
     assert all(change["key"].startswith("finding ") for change in night.json["changes"]), "only its errors are news"
+    assert night.code == 1
 
 
 @pytest.mark.parametrize("node", ["connection refused", with_gap(seen("pve1"), "containers", "pct hung")])

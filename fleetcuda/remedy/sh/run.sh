@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154
+# shellcheck shell=sh disable=SC2154,SC2329
 # A playbook's own scripts.
 
 paths() { [ -z "$A_PATHS" ] || printf '%s\n' "$A_PATHS"; }
