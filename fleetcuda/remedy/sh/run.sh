@@ -1,7 +1,8 @@
-# shellcheck shell=sh disable=SC2154,SC2329
+# shellcheck shell=sh disable=SC2154
 # A playbook's own scripts.
 
 paths() { [ -z "$A_PATHS" ] || printf '%s\n' "$A_PATHS"; }
+
 inspect() {
     paths | while IFS= read -r path; do
         if [ -d "$path" ] && [ ! -L "$path" ]; then emit refuse "$path is a folder; paths takes files and links"; fi
@@ -9,10 +10,4 @@ inspect() {
 }
 
 act() { user_script "$A_RUN"; }
-uninspect() {
-    paths | while IFS= read -r path; do
-        if [ -d "$path" ] && [ ! -L "$path" ]; then emit refuse "$path is a folder; paths takes files and links"; fi
-    done
-}
-
-act() { user_script "$A_UNDO"; }
+unact() { user_script "$A_UNDO"; }
