@@ -38,7 +38,7 @@ def test_a_broken_target_fails_its_build(rack, target, build, error):
     ("target", "build"),
     [
         *((target, build) for target in ("gpu01", "pve1/203") for build in ("nvcc", "cmake", "torch")),
-        ("pve1/203", "flashinfer-quantization"),
+        pytest.param("pve1/203", "flashinfer-quantization", marks=pytest.mark.slow),
     ],
 )
 def test_a_healthy_target_passes_the_build(rack, target, build):

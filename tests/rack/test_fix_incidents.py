@@ -72,11 +72,11 @@ def test_all_four_incidents_are_fixed_and_rolled_back(new_rack):
     ("case", "playbooks"),
     [
         ("curand-borrowed-and-dangling", ["complete-headers"]),
-        ("default-link-dangling", ["set-default-toolkit"]),
+        pytest.param("default-link-dangling", ["set-default-toolkit"], marks=pytest.mark.slow),
         ("named-among-several-environments", ["install-toolkit", "select-toolkit"]),
-        ("nvcc-beside-the-compiler-beats-path", ["select-toolkit"]),
+        pytest.param("nvcc-beside-the-compiler-beats-path", ["select-toolkit"], marks=pytest.mark.slow),
         ("service-differs-from-login", ["select-toolkit"]),
-        ("environment-made-under-umask-002", ["select-toolkit"]),
+        pytest.param("environment-made-under-umask-002", ["select-toolkit"], marks=pytest.mark.slow),
         pytest.param("wrapper-misleads-torch", ["select-toolkit"], marks=pytest.mark.slow),
         pytest.param("one-curand-header-short", ["complete-headers"], marks=pytest.mark.slow),
         pytest.param("no-libcuda-name", ["add-link-names"], marks=pytest.mark.slow),
@@ -160,7 +160,7 @@ def test_a_build_that_fails_for_no_known_reason_undoes_the_fix_and_shows_in_a_de
     assert "spoiled by hand" in str(deep["build-check-failed"]["evidence"])
 
 
-@pytest.mark.parametrize("installer", ["borrowed pip", "uv"])
+@pytest.mark.parametrize("installer", [pytest.param("borrowed pip", marks=pytest.mark.slow), "uv"])
 def test_wheels_go_in_as_the_owner_where_there_is_no_pip(new_rack, installer):
     setup = f"""{HELPERS}
         useradd -m -s /bin/bash ann
