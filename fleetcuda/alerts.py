@@ -88,8 +88,10 @@ def deliver(outbox: Outbox, destinations: Sequence[Destination], time: datetime)
                 failures.append(f"{left} not delivered to {destination.name}: {why}. The next run tries again.")
                 break
             outbox.mark_delivered(waiting.id, destination.digest)
-    for source in {destination.source for destination in destinations}:
-        outbox.settle(source, {each.digest for each in destinations if each.source == source}, time)
+    by_source: dict[str, set[str]] = {}
+    for destination in destinations:
+        by_source.setdefault(destination.source, set()).add(destination.digest)
+    outbox.settle(by_source, time)
     return failures
 
 

@@ -1,5 +1,6 @@
 """Alerts that wait for delivery. They are stored with their run, so that none is lost between the two."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
@@ -47,12 +48,17 @@ class Outbox:
         since = (time - _LISTENS_FOR).timestamp()
         return {name for (name,) in self._database.execute("SELECT name FROM alert_sources WHERE time >= ?", [since])}
 
-    def settle(self, source: str, destinations: set[str], time: datetime) -> None:
-        """Notes which alerts a source's destinations all have, and drops those that are owed to no source."""
-        self._database.execute("INSERT OR REPLACE INTO alert_sources VALUES (?, ?)", [source, time.timestamp()])
+    def settle(self, sources: Mapping[str, set[str]], time: datetime) -> None:
+        """Notes which alerts each source's destinations all have, and drops those that are owed to no source."""
+        if not sources:
+            return
+        rows = [(source, time.timestamp()) for source in sources]
+        self._database.executemany("INSERT OR REPLACE INTO alert_sources VALUES (?, ?)", rows)
         owed_to = self.listening(time)
         for waiting in self.waiting():
-            if destinations <= waiting.delivered and owed_to <= waiting.delivered | {source}:
+            served = {source for source, destinations in sources.items() if destinations <= waiting.delivered}
+            if served == sources.keys() and owed_to <= waiting.delivered | served:
                 self._database.execute("DELETE FROM alerts WHERE id = ?", [waiting.id])
-            elif destinations <= waiting.delivered and source not in waiting.delivered:
-                self.mark_delivered(waiting.id, source)
+            else:
+                for source in sorted(served - waiting.delivered):
+                    self.mark_delivered(waiting.id, source)

@@ -68,6 +68,17 @@ def test_a_failed_delivery_is_reported_and_sent_again_to_that_destination_only(r
     assert not [path for path in recorded.database.parent.iterdir() if SECRET.encode() in path.read_bytes()]
 
 
+@pytest.mark.parametrize("failing", [0, 1], ids=["the variable's fails", "the file's fails"])
+def test_an_alert_waits_for_whichever_of_two_new_sources_failed(site, monkeypatch, failing):
+    site.night()
+    with receivers.webhook() as first, receivers.webhook() as second:
+        monkeypatch.setenv("FLEETCUDA_ALERT_URLS", first.url)
+        (file := site.folder / "urls").write_text(second.url)
+        (first, second)[failing].status = 503
+        site.fleet["pve1/203"] = upgraded_nvvm()
+        assert site.night("--alerts-file", file).json["undelivered_alerts"] == 1
+
+
 def test_a_body_that_is_refused_holds_nothing_up(recorded, hook):
     hook.limit = 400
     recorded.fleet["pve1/203"] = upgraded_nvvm()
