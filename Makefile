@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: survey test test-slow lint docs recordings picture lab-tools lab lab-down benchmark benchmark-history clean
+.PHONY: survey test test-slow lint docs recordings picture lab-tools lab lab-down agreement incidents benchmark benchmark-history clean
 
 # The survey's own exit code (1: errors found, 3: incomplete) is its answer, not a failure of make.
 survey: $(READY)
@@ -37,6 +37,12 @@ lab: $(READY)
 
 lab-down: $(READY)
 	$(BIN)/python -m tests.lab down
+
+agreement: $(READY)
+	$(BIN)/python -m tests.agreement
+
+incidents: $(READY)
+	$(BIN)/python -m pytest -m slow tests/rack/test_incidents_end_to_end.py
 
 benchmark: $(READY)
 	$(BIN)/python -m tests.benchmarks.survey

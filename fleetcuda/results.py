@@ -36,7 +36,7 @@ class TargetResult:
 
     @classmethod
     def judged(cls, target: Target, facts: Facts) -> "TargetResult":
-        diagnosis = diagnose(facts, target.gpu_arch)
+        diagnosis = diagnose(facts, target.gpu_arch, target.gpus)
         by_reason: dict[str, list[str]] = {}
         for gap in facts.gaps:
             by_reason.setdefault(gap.reason, []).append(gap.section)

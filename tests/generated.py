@@ -41,10 +41,13 @@ def picture():
     (DOCS / "survey.svg").write_text(re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.DOTALL))
 
 
-def recordings():
-    for name in CASES:
+def recordings(*names):
+    """Of the named cases, or of all of them and the practice rack."""
+    for name in names or CASES:
         with tempfile.TemporaryDirectory() as folder, Rack(Path(folder)) as rack:
             _record(rack, build_case(rack, name), name)
+    if names:
+        return
     with tempfile.TemporaryDirectory() as folder, Rack(Path(folder)) as rack:
         practice.populate(rack)
         for name in ("gpu01", "gpu04", "gpu05", "gpu06", "pve1", "pve1/200", "pve1/201", "pve1/202", "pve1/203"):
@@ -60,4 +63,4 @@ def _record(rack, where, name):
 
 
 if __name__ == "__main__":
-    {"docs": docs, "picture": picture, "recordings": recordings}[sys.argv[1]]()
+    {"docs": docs, "picture": picture, "recordings": recordings}[sys.argv[1]](*sys.argv[2:])

@@ -13,6 +13,7 @@ from fleetcuda.cli import (
     baseline,
     diff,
     drift,
+    env,
     explain,
     fix,
     history,
@@ -34,7 +35,7 @@ from fleetcuda.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
-    *(init.init, validate.validate, survey.survey, show.show, explain.explain, script.script),
+    *(init.init, validate.validate, survey.survey, show.show, explain.explain, env.env, script.script),
     *(plan.plan, apply.apply, fix.fix, resume.resume, rollback.rollback, runs.runs, prune.prune, playbooks.playbooks),
     *(drift.drift, history.history, diff.diff, baseline.baseline, schedule.schedule),
 ):

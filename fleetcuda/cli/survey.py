@@ -8,11 +8,12 @@ from fleetcuda.cli.exits import FailOn, survey_exit
 from fleetcuda.cli.options import Deep, InventoryPath, Limit, ProbePlaybooks, Reach, StateDir, with_reach
 from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles, now, recorded_nights
 from fleetcuda.cli.surveying import run_survey
+from fleetcuda.errors import InputError
 from fleetcuda.history.baseline import load_baseline
 from fleetcuda.history.policy import apply_policy
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.probe import load_probes
-from fleetcuda.remedy.deep import build_everywhere
+from fleetcuda.remedy.deep import deep_checks
 from fleetcuda.report import formats
 from fleetcuda.report.console import make_console
 from fleetcuda.report.content import Report
@@ -48,17 +49,22 @@ def survey(
     html: HtmlFile = None,
     prometheus: PrometheusFile = None,
     state_dir: StateDir = None,
+    run_kernel: Annotated[
+        bool, typer.Option("--run-kernel", help="With --deep, also run the kernel on each GPU and check its result.")
+    ] = False,
 ) -> None:
     """Probe the fleet, and print its table and findings. Changes nothing.
 
     Exits with 1 on an error finding, and otherwise with 3 if a target was unreachable or incomplete.
     """
+    if run_kernel and not deep:
+        raise InputError("--run-kernel needs --deep")
     probes = load_probes(playbook or (), reach.probe_timeout)
     fleet, files = load_inventory(inventory), ReportFiles(html, prometheus)
     load_baseline(fleet)  # refuses a bad one before the wait
     nights = recorded_nights(fleet, state_dir) if html or output_format is Format.HTML else ()
     results = apply_policy(
-        fleet, run_survey(fleet, Selection(limit or ()), probes, reach, build_everywhere if deep else None)
+        fleet, run_survey(fleet, Selection(limit or ()), probes, reach, deep_checks(run_kernel) if deep else None)
     )
     report = Report(fleet, now(), results, probes, nights=nights)
     if output_format is Format.TABLE:

@@ -56,6 +56,15 @@ class Scene:
         return Build(self.facts, self.workload, pick, toolkit, version) if toolkit and version else None
 
 
+@dataclass(frozen=True)
+class Machine:
+    """A whole target, for the rules that belong to no one workload. `gpu_count` is what the inventory expects."""
+
+    facts: Facts
+    scenes: list[Scene]
+    gpu_count: int | None = None
+
+
 def find_scenes(facts: Facts, gpu_arch: tuple[str, ...] = ()) -> list[Scene]:
     """`gpu_arch` is what to build for where there is no GPU to ask."""
     seen = (gpu.compute_capability for gpu in facts.gpus or () if gpu.compute_capability)

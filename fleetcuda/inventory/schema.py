@@ -103,6 +103,8 @@ class TargetKeys(Table):
     python: Annotated[tuple[RemotePath, ...], BeforeValidator(as_list)] = ()
     users: Annotated[tuple[UserName, ...], BeforeValidator(_words)] = ()
     gpu_arch: Annotated[tuple[Arch, ...], BeforeValidator(_words)] = ()
+    gpus: Annotated[int, Field(ge=0, le=1024), BeforeValidator(_not_boolean)] | None = None
+    build_folders: Annotated[tuple[RemotePath, ...], BeforeValidator(as_list)] = ()
 
 
 class ContainerEntry(TargetKeys):

@@ -40,14 +40,16 @@ class Target:
     gpu_arch: tuple[str, ...] = ()
     health: tuple[tuple[str, str], ...] = ()
     hooks: Hooks = field(default_factory=Hooks)
+    gpus: int | None = None
+    build_folders: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         return self.host.name if self.container is None else f"{self.host.name}/{self.container}"
 
     def inside(self, container: int) -> "Target":
-        """A container of this node, which inherits the node's keys."""
-        return replace(self, container=container, has_unlisted_containers=False)
+        """A container of this node, which inherits the node's keys but not its count of GPUs."""
+        return replace(self, container=container, has_unlisted_containers=False, gpus=None)
 
 
 @dataclass(frozen=True)

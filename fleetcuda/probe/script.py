@@ -30,9 +30,9 @@ class ProbeScript:
 
     def body(self, target: Target | None = None) -> str:
         """The script, with what the inventory names for the target."""
-        users, services, python = (target.users, target.services, target.python) if target else ((), (), ())
-        named = {"FC_USERS": users, "FC_SERVICES": services, "FC_PYTHON": python}
-        return shell.exports({name: "\n".join(values) for name, values in named.items()}) + self._body
+        keys = ("users", "services", "python", "build_folders")
+        named = {f"FC_{key.upper()}": "\n".join(getattr(target, key) if target else ()) for key in keys}
+        return shell.exports(named) + self._body
 
     def limits(self, seconds: float | None = None) -> Limits:
         """Each section prints by its deadline, so a longer silence means that the target has stalled."""

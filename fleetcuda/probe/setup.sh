@@ -4,7 +4,7 @@
 cd / || return
 export FC_CALLER_PATH="$PATH" LC_ALL=C
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/sbin:/usr/local/bin:/run/current-system/sw/bin
-unset BASH_ENV CDPATH ENV LD_LIBRARY_PATH LD_PRELOAD PYTHONHOME PYTHONPATH
+unset BASH_ENV CDPATH ENV LD_LIBRARY_PATH LD_PRELOAD OMP_NUM_THREADS PYTHONHOME PYTHONPATH
 FC_UID=$(id -u)
 FC_STATE=/var/lib/fleetcuda
 [ "$FC_UID" = 0 ] || FC_STATE=${XDG_STATE_HOME:-$HOME/.local/state}/fleetcuda/target

@@ -10,6 +10,11 @@ from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding, Severity
 from fleetcuda.rules.builds import BUILD_CHECK_FAILED
 from fleetcuda.rules.diagnosis import merged
+from fleetcuda.survey import FollowUp
+
+
+def deep_checks(run_kernel: bool) -> FollowUp:
+    return build_everywhere
 
 
 async def build_everywhere(node: Node, result: TargetResult) -> TargetResult:

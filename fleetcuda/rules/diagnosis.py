@@ -1,16 +1,17 @@
 """Runs every rule over a target's facts, and merges what they find by cause."""
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from fleetcuda.cuda.builds import Scene, find_scenes
+from fleetcuda.cuda.builds import Machine, Scene, find_scenes
 from fleetcuda.facts import CannotTellError, Facts
-from fleetcuda.rules import baseline, builds, compiler, completeness, fit, releases, services
+from fleetcuda.rules import baseline, builds, compiler, completeness, containers, driver, fit, releases, services
 from fleetcuda.rules.finding import Finding, Rule
 
 # In the order in which a build meets the faults: one hides the next.
-_FAMILIES = (compiler, fit, releases, completeness, services, builds, baseline)
+_FAMILIES = (driver, containers, compiler, fit, releases, completeness, services, builds, baseline)
 RULES = {rule.code: rule for family in _FAMILIES for rule in family.RULES}
 _SCENE_CHECKS = (
     *compiler.SCENE_CHECKS,
@@ -18,6 +19,7 @@ _SCENE_CHECKS = (
     *completeness.SCENE_CHECKS,
     *services.SCENE_CHECKS,
 )
+_MACHINE_CHECKS = (*driver.MACHINE_CHECKS, *containers.MACHINE_CHECKS)
 _BUILD_CHECKS = (*releases.BUILD_CHECKS, *completeness.BUILD_CHECKS)
 
 
@@ -27,10 +29,11 @@ class Diagnosis:
     unchecked: tuple[str, ...]
 
 
-def diagnose(facts: Facts, gpu_arch: tuple[str, ...] = ()) -> Diagnosis:
+def diagnose(facts: Facts, gpu_arch: tuple[str, ...] = (), gpu_count: int | None = None) -> Diagnosis:
     """Where facts are unknown a rule stays silent, and `unchecked` says what could not be told."""
     scenes = find_scenes(facts, gpu_arch)
-    parts = [diagnose_scene(scene) for scene in scenes]
+    machine = Machine(facts, scenes, gpu_count)
+    parts = [_run([partial(check, machine) for check in _MACHINE_CHECKS]), *map(diagnose_scene, scenes)]
     findings = [finding for part in parts for finding in part.findings]
     unchecked = [note for part in parts for note in part.unchecked]
 
@@ -49,10 +52,14 @@ def diagnose(facts: Facts, gpu_arch: tuple[str, ...] = ()) -> Diagnosis:
 
 def diagnose_scene(scene: Scene) -> Diagnosis:
     """One workload's findings."""
-    findings: list[Finding] = []
-    unchecked = list(scene.unknown.values())
     checks = [partial(check, scene) for check in _SCENE_CHECKS]
     checks += [partial(check, build) for build in scene.builds for check in _BUILD_CHECKS]
+    return _run(checks, list(scene.unknown.values()))
+
+
+def _run(checks: Iterable[Callable[[], Iterable[Finding]]], unknown: Iterable[str] = ()) -> Diagnosis:
+    findings: list[Finding] = []
+    unchecked = list(unknown)
     for check in checks:
         try:
             findings += check()

@@ -67,7 +67,7 @@ class Rule:
         fixable: object = False,
     ) -> Finding:
         """`fixable` says that a built-in playbook covers it. What merely could matter is never fixed unasked."""
-        if severity is Severity.ERROR and not (workload and workload.definite):
+        if severity is Severity.ERROR and workload and not workload.definite:
             severity = Severity.WARNING
         return Finding(
             code=self.code,

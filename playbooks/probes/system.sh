@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# The operating system, kernel and C library.
+# The operating system, kernel and C library, and the machine's size.
 
 for file in /etc/os-release /usr/lib/os-release; do
     [ -r "$file" ] || continue
@@ -9,3 +9,10 @@ done
 if account "$FC_UID"; then emit user "$user"; fi
 emit kernel "$(uname -r)" "$(uname -m)"
 if glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null); then emit glibc "${glibc#glibc }"; fi
+
+# In a container, or under a limit, less is there than the kernel reports.
+emit cores "$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)"
+if read -r _ kib _ </proc/meminfo; then emit memory "${kib}K"; fi
+for file in /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes; do
+    if read -r bytes 2>/dev/null <"$file"; then emit memory "$bytes"; fi
+done

@@ -7,7 +7,9 @@ from tests.support.cases import CASES, assert_as_expected, build_case
 from tests.support.cli import surveyed
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] if case.get("slow") else []) for name, case in CASES.items()]
+)
 def test_the_survey_agrees_with_the_real_build(new_rack, name):
     case, target = CASES[name], build_case(new_rack, name)
 

@@ -1,4 +1,4 @@
-"""The cases of tests/cases.toml: building them on a rack, and holding findings against them."""
+"""The cases of tests/cases: building them on a rack, and holding findings against them."""
 
 import tomllib
 from pathlib import Path
@@ -7,7 +7,11 @@ from tests.lab import layers
 
 TESTS = Path(__file__).parents[1]
 RECORDED = TESTS / "recorded"
-CASES = tomllib.loads((TESTS / "cases.toml").read_text())
+CASES = {
+    name: case
+    for file in sorted((TESTS / "cases").glob("*.toml"))
+    for name, case in tomllib.loads(file.read_text()).items()
+}
 
 _VENVS = {"torch": layers.TORCH, "flashinfer": layers.FLASHINFER, "pip-toolkit": layers.PIP_TOOLKIT}
 HELPERS = rf"""
@@ -39,7 +43,9 @@ def build_case(rack, name):
     case = CASES[name]
     stack, setup = layers_of(case.get("layers", [])), HELPERS + case.get("setup", "")
     if case.get("container"):
-        return rack.add_container(rack.add_node("node", **case.get("keys", {})), 200, stack, setup)
+        return rack.add_container(
+            rack.add_node("node", setup=case.get("node_setup", ""), **case.get("keys", {})), 200, stack, setup
+        )
     return rack.add_host("host", stack, setup, gpu=case.get("gpu", True), **case.get("keys", {}))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fleetcuda.facts import Facts, Gap
-from fleetcuda.probe.parsers import environments, folders, gpus, programs, runs, system, toolkits, workloads
+from fleetcuda.probe.parsers import driver, environments, folders, gpus, programs, runs, system, toolkits, workloads
 from fleetcuda.probe.playbook import Probe
 from fleetcuda.probe.sections import Section, split_sections
 
@@ -37,6 +37,8 @@ def parse_facts(
         found["runs"] = runs.parse_runs(usable["runs"])
     if "gpus" in usable:
         found["gpus"], found["driver"] = gpus.parse_gpus(usable["gpus"], gaps, notes)
+    if "driver" in usable:
+        found["driver_state"] = driver.parse_driver(usable["driver"], usable.get("gpus"), gaps, notes)
     if "python" in usable:
         found["python"] = environments.parse_environments(python, usable.get("logins", Section()), gaps, notes)
     locator = environments.Locator(python, found.get("python", ()))

@@ -1,5 +1,7 @@
 """The operating system and its packages."""
 
+import re
+
 from fleetcuda.facts import System
 from fleetcuda.probe.sections import Section
 
@@ -14,7 +16,14 @@ def parse_system(section: Section) -> System:
         machine=machine,
         glibc=next(iter(section.values("glibc")), None),
         probed_as=next(iter(section.values("user")), None),
+        cores=next((int(text) for text in section.values("cores") if re.fullmatch(r"[1-9][0-9]{0,5}", text)), None),
+        memory_mib=min(filter(None, map(_mebibytes, section.values("memory"))), default=None),
     )
+
+
+def _mebibytes(size: str) -> int | None:
+    match = re.fullmatch(r"([0-9]{1,19})(K?)", size)
+    return int(match[1]) >> (10 if match[2] else 20) if match else None
 
 
 def parse_packages(section: Section) -> tuple[str | None, dict[str, str]]:

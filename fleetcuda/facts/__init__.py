@@ -6,15 +6,10 @@ None means "could not tell"; an empty collection means "looked, and there is non
 import posixpath
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
-
-
-class CannotTellError(Exception):
-    """The facts do not answer a question, so whatever asked it must stay silent."""
-
-
-class Fact(BaseModel):
-    model_config = ConfigDict(frozen=True)
+from fleetcuda.facts.base import CannotTellError as CannotTellError
+from fleetcuda.facts.base import Fact as Fact
+from fleetcuda.facts.base import Gap as Gap
+from fleetcuda.facts.driver import DriverState
 
 
 class System(Fact):
@@ -24,6 +19,8 @@ class System(Fact):
     machine: str | None = None
     glibc: str | None = None
     probed_as: str | None = None
+    cores: int | None = None
+    memory_mib: int | None = None
 
 
 class Gpu(Fact):
@@ -121,13 +118,6 @@ class Folder(Fact):
         return [name for name in self.links if name not in self.files]
 
 
-class Gap(Fact):
-    """Something that the survey should have seen and did not. It makes the target `incomplete`."""
-
-    section: str
-    reason: str
-
-
 class RunMark(Fact):
     """A fleetcuda run in the target's journal. `changed` has the `state_of` keys that it left different."""
 
@@ -141,6 +131,7 @@ class Facts(Fact):
     system: System | None = None
     gpus: tuple[Gpu, ...] | None = None
     driver: str | None = None
+    driver_state: DriverState | None = None
     package_manager: str | None = None
     packages: dict[str, str] | None = None
     logins: tuple[Login, ...] | None = None

@@ -1,0 +1,4 @@
+# shellcheck shell=sh
+# The driver.
+
+:
