@@ -1,7 +1,7 @@
 """Which of a target's toolkits a workload should use."""
 
 from fleetcuda.cuda.builds import Scene
-from fleetcuda.cuda.releases import Release, builds_for, flashinfer_floor, release
+from fleetcuda.cuda.releases import Release, builds_for, flashinfer_floor, is_known_architecture, release
 from fleetcuda.facts import Facts, Toolkit
 
 INSTALLABLE = (Release(11, 8), Release(12, 6), Release(12, 8), Release(12, 9), Release(13, 0), Release(13, 2))
@@ -53,11 +53,15 @@ def home_of(toolkit: Toolkit) -> str:
 
 def _can_compile(scene: Scene, toolkit: Toolkit) -> bool:
     nvcc = (scene.facts.nvccs or {}).get(f"{toolkit.root}/bin/nvcc")
-    return {"cicc", "ptxas"} <= toolkit.parts.keys() and not (nvcc and nvcc.failure)
+    if nvcc and (nvcc.failure or not set(scene.capabilities) <= set(nvcc.architectures or scene.capabilities)):
+        return False
+    return {"cicc", "ptxas"} <= toolkit.parts.keys()
 
 
 def wanted_release(scene: Scene) -> Release | None:
     """The release to install where no toolkit suits: torch's own, or the nearest that does suit."""
+    if not all(map(is_known_architecture, scene.capabilities)):
+        return None
     torch = release(scene.workload.torch_cuda)
     candidates = [each for each in INSTALLABLE if not torch or each > torch]
     ordered = [torch, *candidates] if torch else [_DEFAULT_RELEASE, *candidates[::-1]]

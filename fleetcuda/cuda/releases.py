@@ -1,9 +1,13 @@
-"""CUDA releases and GPU architectures, as data."""
+"""CUDA releases and GPU architectures: the tables in data/, and the questions that they answer."""
 
 import re
-from typing import NamedTuple
+import tomllib
+from typing import Any, NamedTuple
 
 from packaging.version import Version
+
+from fleetcuda.facts import CannotTellError
+from fleetcuda.resources import source
 
 
 class Release(NamedTuple):
@@ -28,62 +32,38 @@ def package_version(version: str | None) -> tuple[int, ...] | None:
         return None
 
 
-OLDEST_KNOWN, NEWEST_KNOWN = Release(11, 0), Release(13, 5)
+def table(name: str) -> dict[str, Any]:
+    """The rows of data/NAME.toml, which ships with the program and names its sources."""
+    rows: dict[str, Any] = tomllib.loads(source(f"cuda/data/{name}.toml"))[name]
+    return rows
 
-# The release that first builds for each compute capability, and the first that no longer does.
-_ARCHITECTURES: dict[str, tuple[str, str | None]] = {
-    **dict.fromkeys(["3.5", "3.7"], ("11.0", "12.0")),
-    **dict.fromkeys(["5.0", "5.2", "5.3", "6.0", "6.1", "6.2", "7.0", "7.2"], ("11.0", "13.0")),
-    **dict.fromkeys(["7.5", "8.0"], ("11.0", None)),
-    "8.6": ("11.1", None),
-    "8.7": ("11.4", None),
-    "8.8": ("13.0", None),
-    **dict.fromkeys(["8.9", "9.0"], ("11.8", None)),
-    **dict.fromkeys(["10.0", "12.0"], ("12.8", None)),
-    "10.1": ("12.8", "13.0"),
-    **dict.fromkeys(["10.3", "12.1"], ("12.9", None)),
-    "10.7": ("13.4", None),
-    "11.0": ("13.0", None),
+
+def _exact(version: str) -> Release:
+    return Release(*map(int, version.split(".")))
+
+
+_RELEASES = {_exact(name): row for name, row in table("releases").items()}
+_ARCHITECTURES = {name: (row["first"], row.get("dropped")) for name, row in table("architectures").items()}
+
+OLDEST_KNOWN, NEWEST_KNOWN = min(_RELEASES), max(_RELEASES)
+PTX_VERSIONS = {cuda: _exact(row["ptx"]) for cuda, row in _RELEASES.items()}
+LAUNCH_ARGUMENTS: dict[Release, int] = {
+    cuda: row["launch_arguments"] for cuda, row in _RELEASES.items() if "launch_arguments" in row
 }
-
-# How many arguments `__cudaLaunch` takes in crt/host_runtime.h, for the releases where that was checked.
-LAUNCH_ARGUMENTS = {Release(12, 8): 1, Release(13, 0): 2, Release(13, 2): 1}
-
-# The PTX that each release's cicc writes, and the newest that its ptxas reads.
-PTX_VERSIONS = {
-    **{Release(11, minor): Release(7, minor) for minor in range(9)},
-    **{Release(12, minor): Release(8, minor) for minor in range(6)},
-    **{Release(12, minor): Release(8, minor - 1) for minor in (6, 8, 9)},
-    **{Release(13, minor): Release(9, minor) for minor in range(6)},
+GPU_BY_PCI_ID: dict[str, tuple[str, str]] = {
+    device: (name, row["capability"]) for name, row in table("gpus").items() for device in row["devices"]
 }
+FLASHINFER_OLDEST_ARCHITECTURE = _exact(table("flashinfer")["oldest_architecture"])
 
-# For hosts whose nvidia-smi is missing, broken or too old to say.
-_PCI_DEVICES = {
-    ("V100", "7.0"): "1db1 1db4 1db5 1db6",
-    ("T4", "7.5"): "1eb8",
-    ("A100", "8.0"): "20b0 20b2 20b5 20f1",
-    ("A10", "8.6"): "2236",
-    ("A10G", "8.6"): "2237",
-    ("RTX A6000", "8.6"): "2230",
-    ("RTX 3090", "8.6"): "2204",
-    ("RTX 3090 Ti", "8.6"): "2203",
-    ("L4", "8.9"): "27b8",
-    ("L40", "8.9"): "26b5",
-    ("L40S", "8.9"): "26b9",
-    ("RTX 4090", "8.9"): "2684",
-    ("RTX 6000 Ada", "8.9"): "26b1",
-    ("H100", "9.0"): "2321 2330 2331 2339",
-    ("H200", "9.0"): "2335 233b",
-    ("GH200", "9.0"): "2342 2348",
-    ("B200", "10.0"): "2901",
-    ("GB200", "10.0"): "2941",
-    ("B300", "10.3"): "3182",
-    ("GB300", "10.3"): "31c2",
-    ("RTX 5090", "12.0"): "2b85 2b87 2b8c",
-    ("RTX PRO 6000 Blackwell", "12.0"): "2bb1 2bb4 2bb5",
-    ("GB10", "12.1"): "2e12",
-}
-GPU_BY_PCI_ID = {device: gpu for gpu, devices in _PCI_DEVICES.items() for device in devices.split()}
+
+def require_known(cuda: Release, question: str) -> None:
+    """Raises CannotTellError for a release that may have changed what the tables say."""
+    if cuda > NEWEST_KNOWN:
+        raise CannotTellError(f"CUDA {cuda} is newer than fleetcuda's tables, so it is unknown {question}")
+
+
+def is_known_architecture(capability: str) -> bool:
+    return capability in _ARCHITECTURES
 
 
 def builds_for(cuda: Release, capability: str) -> bool | None:

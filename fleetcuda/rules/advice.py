@@ -7,7 +7,7 @@ from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.choice import best_toolkit, home_of, wanted_release, wheel_pin
 from fleetcuda.cuda.headers import Family
 from fleetcuda.cuda.picks import Pick
-from fleetcuda.cuda.releases import Release
+from fleetcuda.cuda.releases import Release, is_known_architecture
 from fleetcuda.cuda.workloads import Workload
 from fleetcuda.facts import Facts, Toolkit
 
@@ -33,6 +33,8 @@ def pick_evidence(workload: Workload, pick: Pick) -> str:
 def select_toolkit(scene: Scene) -> list[str]:
     toolkit = best_toolkit(scene)
     if toolkit is None:
+        if unknown := [each for each in scene.capabilities if not is_known_architecture(each)]:
+            return [f"install a toolkit that knows compute capability {unknown[0]}; fleetcuda's tables name none"]
         if not (wanted := wanted_release(scene)):
             return ["no one toolkit suits both this torch and these GPUs: install a torch built for them"]
         install = system_install(scene.facts, [f"cuda-toolkit-{wanted.major}-{wanted.minor}"])

@@ -6,6 +6,7 @@ from shlex import quote
 from fleetcuda.cuda.builds import Scene, why_unusable
 from fleetcuda.cuda.choice import available_toolkits, best_toolkit
 from fleetcuda.cuda.picks import DEFAULT_HOME, IN_A_SYSTEM_FOLDER, Pick, Tool
+from fleetcuda.cuda.releases import release, require_known
 from fleetcuda.cuda.variables import TOOLKIT_VARIABLES
 from fleetcuda.facts import clean_path
 from fleetcuda.rules import advice
@@ -186,6 +187,8 @@ def nvcc_unusable(scene: Scene) -> Iterator[Finding]:
     for pick in scene.picks.values():
         if pick.nvcc and pick.path and (fault := why_unusable(scene.facts, pick)):
             found = scene.picker.look(pick.path)
+            if pick.nvcc.toolkit and not pick.nvcc.failure and (cuda := release(pick.nvcc.version)):
+                require_known(cuda, "where it keeps the compiler's parts")
             stray = not pick.nvcc.failure and pick.nvcc.toolkit is None
             yield NVCC_UNUSABLE.finding(
                 error_if(scene.uses(pick.tool)),

@@ -8,6 +8,7 @@ from fleetcuda.cuda.choice import takes_wheels
 from fleetcuda.cuda.link_names import missing_link_names
 from fleetcuda.cuda.needs import Shortfall, header_shortfalls, missing_libraries
 from fleetcuda.cuda.picks import Tool
+from fleetcuda.cuda.releases import require_known
 from fleetcuda.rules import advice
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.text import listing
@@ -52,7 +53,11 @@ def headers(scene: Scene) -> Iterator[Finding]:
         by_toolkit.setdefault(build.toolkit.root, []).append(build)
     for builds in by_toolkit.values():
         shortfalls = [(build, each) for build in builds for each in header_shortfalls(build)]
-        yield from _missing([(build, each) for build, each in shortfalls if each.missing])
+        missing = [(build, each) for build, each in shortfalls if each.missing]
+        if missing:
+            names = listing((name for _, each in missing for name in each.missing), 2)
+            require_known(builds[0].release, f"if it should have {names}")
+        yield from _missing(missing)
         yield from _borrowed([(build, each) for build, each in shortfalls if each.lenders])
 
 
@@ -125,6 +130,8 @@ def link_libraries(build: Build) -> Iterator[Finding]:
     if not missing:
         return
     flags = listing(f"-l{name}" for name in missing)
+    if pick.tool in (Tool.CMAKE, Tool.SHELL):
+        require_known(build.release, f"if its nvcc still links {flags}")
     home = pick.home or toolkit.root
     real = build.facts.real_folder
     if toolkit.kind != "distribution" and real(f"{home}/include") != real(f"{toolkit.root}/include"):

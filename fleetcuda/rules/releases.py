@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fleetcuda.cuda.builds import Build
 from fleetcuda.cuda.choice import takes_wheels
-from fleetcuda.cuda.releases import LAUNCH_ARGUMENTS, PTX_VERSIONS, Release, release
+from fleetcuda.cuda.releases import LAUNCH_ARGUMENTS, PTX_VERSIONS, Release, release, require_known
 from fleetcuda.cuda.search import first_with, include_order
 from fleetcuda.cuda.workloads import Workload
 from fleetcuda.facts import Facts, Toolkit
@@ -116,6 +116,8 @@ def _parts(
         differences.append("crt is from another release")
     if not differences:
         return
+    if workload:
+        require_known(max([nvcc, *odd.values()]), f"if nvcc {nvcc} builds while {listing(differences)}")
     harmless = list(odd) == ["ptxas"] and odd["ptxas"] > nvcc and not stubs_differ
     written, read = (PTX_VERSIONS.get(parts[name] or nvcc) for name in ("cicc", "ptxas"))
     symptom = None

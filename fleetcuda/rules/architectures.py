@@ -1,0 +1,150 @@
+"""Can the picked nvcc build for the architectures that each tool will ask of it?"""
+
+from collections.abc import Iterator
+
+from fleetcuda.cuda.arch_lists import SPELLINGS, Arch, arch_list, newer_than_tables
+from fleetcuda.cuda.builds import Build, Scene
+from fleetcuda.cuda.picks import Tool
+from fleetcuda.cuda.releases import (
+    FLASHINFER_OLDEST_ARCHITECTURE,
+    Release,
+    builds_for,
+    flashinfer_floor,
+    release,
+    releases_for,
+)
+from fleetcuda.facts import CannotTellError
+from fleetcuda.rules import advice
+from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
+from fleetcuda.text import listing
+
+ARCH_UNSUPPORTED = Rule(
+    "arch-unsupported",
+    "nvcc cannot build for the GPU",
+    "Each release builds for a range of compute capabilities: 8.9 needs 11.8, 12.0 needs 12.8, and 13.0 drops "
+    "everything below 7.5. FlashInfer 0.6.7 to 0.7.0 wants 12.9 for 12.x. The targets are those in the tool's "
+    "architecture variable, else the GPUs, else the inventory's gpu_arch.",
+    "Select or install a toolkit that knows the GPU, or correct the architecture variable.",
+    (
+        r"Unsupported gpu architecture",
+        r"Unknown CUDA arch",
+        r"SM 12\S* requires CUDA",
+        r"FlashInfer requires GPUs with sm75 or higher",
+    ),
+)
+
+_FAMILY_SUFFIX_SINCE = Release(12, 9)
+_OLDEST_WITH_SUFFIX = {"a": Release(9, 0), "f": Release(10, 0)}
+_FLASHINFER_REFUSAL = "FlashInfer requires GPUs with sm75 or higher"
+
+
+def arch_list_invalid(scene: Scene) -> Iterator[Finding]:
+    workload, unknown = scene.workload, []
+    for tool in filter(scene.uses, scene.picks):
+        listed = arch_list(workload, tool)
+        if not listed or not listed.refused:
+            continue
+        spelling, entry = SPELLINGS[tool], listed.refused[0]
+        if version := newer_than_tables(workload, tool):
+            unknown.append(
+                f'{tool} {version} is newer than fleetcuda\'s tables, so it is unknown if it takes "{entry}"'
+            )
+            continue
+        yield ARCH_UNSUPPORTED.finding(
+            Severity.ERROR,
+            workload,
+            f"{spelling.variable}={workload.get(spelling.variable)}",
+            f'{tool} does not understand "{entry}" in {spelling.variable}.',
+            evidence=[workload.describe(spelling.variable)],
+            symptom=spelling.symptom.format(entry) or None,
+            remedy=[spelling.advice],
+        )
+    if unknown:
+        raise CannotTellError("; ".join(unknown))
+
+
+def arch_unsupported(scene: Scene) -> Iterator[Finding]:
+    workload = scene.workload
+    for build in scene.builds:
+        tool = build.pick.tool
+        listed, targets = arch_list(workload, tool), _targets(scene, build)
+        faults = {arch.capability: fault for arch in targets if (fault := _fault(build, arch, targets))}
+        # Someone who has chosen architectures, or hidden the odd GPU, may have worked around it.
+        chose = tool not in (Tool.TORCH, Tool.FLASHINFER) and _chose_what_builds(build)
+        hid = workload.get("CUDA_VISIBLE_DEVICES") and len(faults) < len(targets)
+        for capability, (message, symptom) in faults.items():
+            gpus = [gpu.name for gpu in scene.facts.gpus or () if gpu.compute_capability == capability]
+            wanted_by = f"{gpus[0]} has compute capability {capability}" if gpus else "gpu_arch in the inventory"
+            variable = SPELLINGS[tool].variable if listed else ""
+            yield ARCH_UNSUPPORTED.finding(
+                error_if(listed or not (chose or hid)),
+                workload,
+                f"{build.toolkit.root} for {capability}",
+                message,
+                evidence=[
+                    advice.pick_evidence(workload, build.pick),
+                    workload.describe(variable) if listed else wanted_by,
+                ],
+                symptom=symptom,
+                remedy=advice.select_toolkit(scene)
+                if capability in scene.capabilities
+                else [f"remove {capability} from {variable}"],
+                fixable=capability in scene.capabilities,
+            )
+
+
+def arch_unknown(scene: Scene) -> Iterator[Finding]:
+    """Finds nothing, but says where neither nvcc nor the tables could answer."""
+    for build in scene.builds:
+        for capability, _ in _targets(scene, build):
+            if _can_target(build, capability) is None:
+                raise CannotTellError(
+                    f"it is unknown if nvcc {build.release} builds for compute capability {capability}: "
+                    "it was not asked, and fleetcuda's tables do not say"
+                )
+    if scene.builds and (names := [gpu.name for gpu in scene.facts.gpus or () if not gpu.compute_capability]):
+        raise CannotTellError(f"the compute capability of {listing(names)} is unknown")
+    yield from ()
+
+
+def _targets(scene: Scene, build: Build) -> list[Arch]:
+    listed = arch_list(scene.workload, build.pick.tool)
+    return listed.targets if listed else list(map(Arch, scene.capabilities))
+
+
+def _chose_what_builds(build: Build) -> bool:
+    return any(arch_list(build.workload, tool) for tool in SPELLINGS)
+
+
+def _can_target(build: Build, capability: str) -> bool | None:
+    known = build.pick.nvcc.architectures if build.pick.nvcc else None
+    return capability in known if known else builds_for(build.release, capability)
+
+
+def _fault(build: Build, arch: Arch, targets: list[Arch]) -> tuple[str, str] | None:
+    """A message and a symptom, if this build cannot target the architecture."""
+    capability, suffix = arch
+    refusal = f"Unsupported gpu architecture 'compute_{capability.replace('.', '')}{suffix}'"
+    if _can_target(build, capability) is False:
+        needs = releases_for(capability)
+        return f"nvcc {build.release} cannot build for compute capability {capability}, which needs {needs}.", refusal
+    if suffix and not _at_least(arch, _OLDEST_WITH_SUFFIX[suffix]):
+        return f'No nvcc knows {capability}{suffix}: "{suffix}" begins with {_OLDEST_WITH_SUFFIX[suffix]}.', refusal
+    if suffix == "f" and build.release < _FAMILY_SUFFIX_SINCE:
+        return f"nvcc {build.release} does not know {capability}f, which needs CUDA {_FAMILY_SUFFIX_SINCE}.", refusal
+    if build.pick.tool is not Tool.FLASHINFER:
+        return None
+    flashinfer, oldest = build.workload.flashinfer, FLASHINFER_OLDEST_ARCHITECTURE
+    if not any(_at_least(each, oldest) for each in targets):
+        return f"FlashInfer needs compute capability {oldest} or newer, not {capability}.", _FLASHINFER_REFUSAL
+    if not suffix and (floor := flashinfer_floor(flashinfer, capability)) and build.release < floor:
+        needs = f"needs CUDA {floor} for compute capability {capability}"
+        return f"FlashInfer {flashinfer} {needs}, but nvcc is {build.release}.", _FLASHINFER_REFUSAL
+    return None
+
+
+def _at_least(arch: Arch, oldest: Release) -> bool:
+    return (release(arch.capability) or oldest) >= oldest
+
+
+SCENE_CHECKS = (arch_list_invalid, arch_unsupported, arch_unknown)
