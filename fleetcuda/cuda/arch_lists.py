@@ -10,6 +10,7 @@ from fleetcuda.cuda.releases import package_version, table
 from fleetcuda.cuda.workloads import Workload
 
 _TORCH, _FLASHINFER = table("torch"), table("flashinfer")
+_FIRST_MAJOR_WITH_SUFFIX = {"a": 9, "f": 10}
 
 
 class Arch(NamedTuple):
@@ -37,9 +38,13 @@ class ArchList:
     refused: list[str]
 
 
+def _arch(major: str, minor: str, suffix: str) -> list[Arch] | None:
+    return [Arch(f"{major}.{minor}", suffix)] if int(major) >= _FIRST_MAJOR_WITH_SUFFIX.get(suffix, 0) else None
+
+
 def _dotted(entry: str) -> list[Arch] | None:
-    match = re.fullmatch(r"([0-9]{1,2}\.[0-9])([af]?)", entry)
-    return [Arch(*match.groups())] if match else None
+    match = re.fullmatch(r"([0-9]{1,2})\.([0-9])([af]?)", entry)
+    return _arch(*match.groups()) if match else None
 
 
 def _torch(entry: str) -> list[Arch] | None:
@@ -50,8 +55,8 @@ def _torch(entry: str) -> list[Arch] | None:
 
 
 def _cmake(entry: str) -> list[Arch] | None:
-    if match := re.fullmatch(r"([0-9]{1,2})([0-9])([af]?)(-real|-virtual)?", entry):
-        return [Arch(f"{match[1]}.{match[2]}", match[3])]
+    if match := re.fullmatch(r"([0-9]{1,2})([0-9])([af]?)(?:-real|-virtual)?", entry):
+        return _arch(*match.groups())
     # Words such as all-major and OFF leave the choice to CMake or to nvcc.
     return None if re.search("[0-9]{2}|[0-9][.]", entry) else []
 

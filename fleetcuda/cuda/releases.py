@@ -54,12 +54,13 @@ GPU_BY_PCI_ID: dict[str, tuple[str, str]] = {
     device: (name, row["capability"]) for name, row in table("gpus").items() for device in row["devices"]
 }
 FLASHINFER_OLDEST_ARCHITECTURE = _exact(table("flashinfer")["oldest_architecture"])
+NEWER_THAN_TABLES = "is newer than fleetcuda's tables, so it is unknown"
 
 
 def require_known(cuda: Release, question: str) -> None:
     """Raises CannotTellError for a release that may have changed what the tables say."""
     if cuda > NEWEST_KNOWN:
-        raise CannotTellError(f"CUDA {cuda} is newer than fleetcuda's tables, so it is unknown {question}")
+        raise CannotTellError(f"CUDA {cuda} {NEWER_THAN_TABLES} {question}")
 
 
 def is_known_architecture(capability: str) -> bool:

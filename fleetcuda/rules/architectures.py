@@ -7,6 +7,7 @@ from fleetcuda.cuda.builds import Build, Scene
 from fleetcuda.cuda.picks import Tool
 from fleetcuda.cuda.releases import (
     FLASHINFER_OLDEST_ARCHITECTURE,
+    NEWER_THAN_TABLES,
     Release,
     builds_for,
     flashinfer_floor,
@@ -34,7 +35,6 @@ ARCH_UNSUPPORTED = Rule(
 )
 
 _FAMILY_SUFFIX_SINCE = Release(12, 9)
-_OLDEST_WITH_SUFFIX = {"a": Release(9, 0), "f": Release(10, 0)}
 _FLASHINFER_REFUSAL = "FlashInfer requires GPUs with sm75 or higher"
 
 
@@ -46,9 +46,7 @@ def arch_list_invalid(scene: Scene) -> Iterator[Finding]:
             continue
         spelling, entry = SPELLINGS[tool], listed.refused[0]
         if version := newer_than_tables(workload, tool):
-            unknown.append(
-                f'{tool} {version} is newer than fleetcuda\'s tables, so it is unknown if it takes "{entry}"'
-            )
+            unknown.append(f"{tool} {version} {NEWER_THAN_TABLES} if it takes {entry!r}")
             continue
         yield ARCH_UNSUPPORTED.finding(
             Severity.ERROR,
@@ -68,9 +66,9 @@ def arch_unsupported(scene: Scene) -> Iterator[Finding]:
     for build in scene.builds:
         tool = build.pick.tool
         listed, targets = arch_list(workload, tool), _targets(scene, build)
-        faults = {arch.capability: fault for arch in targets if (fault := _fault(build, arch, targets))}
+        faults = {arch.capability: fault for arch in targets if (fault := _fault(build, arch))}
         # Someone who has chosen architectures, or hidden the odd GPU, may have worked around it.
-        chose = tool not in (Tool.TORCH, Tool.FLASHINFER) and _chose_what_builds(build)
+        chose = tool not in (Tool.TORCH, Tool.FLASHINFER) and any(arch_list(workload, each) for each in SPELLINGS)
         hid = workload.get("CUDA_VISIBLE_DEVICES") and len(faults) < len(targets)
         for capability, (message, symptom) in faults.items():
             gpus = [gpu.name for gpu in scene.facts.gpus or () if gpu.compute_capability == capability]
@@ -93,6 +91,23 @@ def arch_unsupported(scene: Scene) -> Iterator[Finding]:
             )
 
 
+def too_old_for_flashinfer(scene: Scene) -> Iterator[Finding]:
+    """Only where it is told to build for them: on such a GPU, servers pass FlashInfer over."""
+    workload, oldest = scene.workload, FLASHINFER_OLDEST_ARCHITECTURE
+    listed = arch_list(workload, Tool.FLASHINFER) if Tool.FLASHINFER in scene.picks else None
+    if listed and listed.targets and all((release(each) or oldest) < oldest for each, _ in listed.targets):
+        variable = SPELLINGS[Tool.FLASHINFER].variable
+        yield ARCH_UNSUPPORTED.finding(
+            Severity.ERROR,
+            workload,
+            f"{variable}={workload.get(variable)}",
+            f"FlashInfer needs compute capability {oldest} or newer, and {variable} holds none.",
+            evidence=[workload.describe(variable)],
+            symptom=_FLASHINFER_REFUSAL,
+            remedy=[f"name the GPUs' own compute capability in {variable}, or unset it"],
+        )
+
+
 def arch_unknown(scene: Scene) -> Iterator[Finding]:
     """Finds nothing, but says where neither nvcc nor the tables could answer."""
     for build in scene.builds:
@@ -112,39 +127,25 @@ def _targets(scene: Scene, build: Build) -> list[Arch]:
     return listed.targets if listed else list(map(Arch, scene.capabilities))
 
 
-def _chose_what_builds(build: Build) -> bool:
-    return any(arch_list(build.workload, tool) for tool in SPELLINGS)
-
-
 def _can_target(build: Build, capability: str) -> bool | None:
     known = build.pick.nvcc.architectures if build.pick.nvcc else None
     return capability in known if known else builds_for(build.release, capability)
 
 
-def _fault(build: Build, arch: Arch, targets: list[Arch]) -> tuple[str, str] | None:
+def _fault(build: Build, arch: Arch) -> tuple[str, str] | None:
     """A message and a symptom, if this build cannot target the architecture."""
     capability, suffix = arch
     refusal = f"Unsupported gpu architecture 'compute_{capability.replace('.', '')}{suffix}'"
     if _can_target(build, capability) is False:
         needs = releases_for(capability)
         return f"nvcc {build.release} cannot build for compute capability {capability}, which needs {needs}.", refusal
-    if suffix and not _at_least(arch, _OLDEST_WITH_SUFFIX[suffix]):
-        return f'No nvcc knows {capability}{suffix}: "{suffix}" begins with {_OLDEST_WITH_SUFFIX[suffix]}.', refusal
     if suffix == "f" and build.release < _FAMILY_SUFFIX_SINCE:
         return f"nvcc {build.release} does not know {capability}f, which needs CUDA {_FAMILY_SUFFIX_SINCE}.", refusal
-    if build.pick.tool is not Tool.FLASHINFER:
-        return None
-    flashinfer, oldest = build.workload.flashinfer, FLASHINFER_OLDEST_ARCHITECTURE
-    if not any(_at_least(each, oldest) for each in targets):
-        return f"FlashInfer needs compute capability {oldest} or newer, not {capability}.", _FLASHINFER_REFUSAL
-    if not suffix and (floor := flashinfer_floor(flashinfer, capability)) and build.release < floor:
+    flashinfer = build.workload.flashinfer if build.pick.tool is Tool.FLASHINFER and not suffix else None
+    if (floor := flashinfer_floor(flashinfer, capability)) and build.release < floor:
         needs = f"needs CUDA {floor} for compute capability {capability}"
         return f"FlashInfer {flashinfer} {needs}, but nvcc is {build.release}.", _FLASHINFER_REFUSAL
     return None
 
 
-def _at_least(arch: Arch, oldest: Release) -> bool:
-    return (release(arch.capability) or oldest) >= oldest
-
-
-SCENE_CHECKS = (arch_list_invalid, arch_unsupported, arch_unknown)
+SCENE_CHECKS = (arch_list_invalid, arch_unsupported, too_old_for_flashinfer, arch_unknown)

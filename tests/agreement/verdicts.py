@@ -82,9 +82,8 @@ def _of_build(scene, tool, outcome):
     if errors:
         return Verdict(tool, Result.FAILS if errors & causes else Result.WRONG_CAUSE, findings, words)
     warned = causes == set(_ABSENT) and causes & _codes(findings, Severity.WARNING)
-    return Verdict(
-        tool, Result.WARNED if warned and not scene.workload.reason_to_build else Result.MISS, findings, words
-    )
+    excused = warned and not scene.workload.reason_to_build
+    return Verdict(tool, Result.WARNED if excused else Result.MISS, findings, words)
 
 
 def _of_survey(findings, verdicts, outcomes):
