@@ -78,9 +78,7 @@ SPELLINGS = {
         "",
         _FLASHINFER["newest"],
     ),
-    Tool.CMAKE: Spelling(
-        "CUDAARCHS", ";", _cmake, 'write bare numbers between semicolons: "80;90"', "Unsupported gpu architecture"
-    ),
+    Tool.CMAKE: Spelling("CUDAARCHS", ";", _cmake, 'write bare numbers between semicolons: "80;90"', ""),
 }
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from fleetcuda.cuda.picks import Tool
 from fleetcuda.cuda.releases import Release
+from fleetcuda.cuda.search import CCCL_HEADER
 
 _EVERY_TOOL = frozenset(Tool)
 
@@ -45,16 +46,7 @@ RUNTIME = Family(
     "cuda-cudart-dev",
     _EVERY_TOOL,
 )
-CCCL = Family(
-    "CCCL",
-    ("nv/target",),
-    "cuda-cccl",
-    "cccl",
-    "cuda-cccl",
-    _TORCH | _FLASHINFER,
-    _EVERY_TOOL,
-    Release(12, 0),
-)
+CCCL = Family("CCCL", ("nv/target", CCCL_HEADER), "cuda-cccl", "cccl", "cuda-cccl", _EVERY_TOOL, since=Release(12, 0))
 CURAND = Family(
     "cuRAND",
     ("curand.h", *(f"curand_{part}.h" for part in _CURAND_PARTS)),
@@ -73,7 +65,7 @@ FAMILIES = (
     Family("NVRTC", ("nvrtc.h",), "cuda-nvrtc-dev", "nvrtc", "cuda-nvrtc-dev", _FLASHINFER, files="nvrtc.h"),
     Family(
         "cuBLAS",
-        ("cublas_v2.h", "cublasLt.h"),
+        ("cublas_v2.h", "cublasLt.h", "cublas_api.h"),
         "libcublas-dev",
         "cublas",
         "libcublas-dev",
@@ -81,6 +73,12 @@ FAMILIES = (
     ),
     Family("cuSPARSE", ("cusparse.h",), "libcusparse-dev", "cusparse", "libcusparse-dev", _TORCH, files="cusparse*.h"),
     Family(
-        "cuSOLVER", ("cusolverDn.h",), "libcusolver-dev", "cusolver", "libcusolver-dev", _TORCH, files="cusolver*.h"
+        "cuSOLVER",
+        ("cusolverDn.h", "cusolver_common.h"),
+        "libcusolver-dev",
+        "cusolver",
+        "libcusolver-dev",
+        _TORCH,
+        files="cusolver*.h",
     ),
 )

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from fleetcuda.cuda.builds import Build
-from fleetcuda.cuda.headers import FAMILIES, Family
+from fleetcuda.cuda.headers import CCCL, FAMILIES, Family
 from fleetcuda.cuda.picks import Tool
-from fleetcuda.cuda.releases import Release, release
-from fleetcuda.cuda.search import first_with, include_order, library_order
+from fleetcuda.cuda.releases import Release, bundles_cccl, release
+from fleetcuda.cuda.search import CCCL_HEADER, find_cccl, first_with, include_order, library_order
 
 _LINKED = {Tool.FLASHINFER: ("cudart", "cuda"), Tool.TORCH: ("cudart",), Tool.HOME: ("cudart",)}
 _LINKED_BY_NVCC = ("cudadevrt", "cudart_static")
@@ -28,8 +28,13 @@ def header_shortfalls(build: Build) -> list[Shortfall]:
     for family in FAMILIES:
         if family.since and build.release < family.since:
             continue
+        if family is CCCL and build.pick.tool is Tool.FLASHINFER and bundles_cccl(build.workload.flashinfer):
+            continue
         missing, lenders = [], {}
         for name in family.headers:
+            if name == CCCL_HEADER:
+                missing += [] if find_cccl(build) else [name]
+                continue
             if not (place := first_with(facts, order, name)):
                 missing.append(name)
                 continue

@@ -70,7 +70,9 @@ class Picker:
             )
         home, why, variable = self.home()
         override = {Tool.FLASHINFER: "FLASHINFER_NVCC", Tool.TORCH: "PYTORCH_NVCC"}.get(tool)
-        if override and self._workload.get(override):
+        # torch asks its home's nvcc for the version first, whichever it then compiles with.
+        halted = tool is Tool.TORCH and not (home and self.look(f"{home}/bin/nvcc"))
+        if override and self._workload.get(override) and not halted:
             return self._named_by(tool, override, home)
         return self._at(tool, why, variable, f"{home}/bin/nvcc", home) if home else Pick(tool, why)
 
@@ -79,6 +81,8 @@ class Picker:
         for variable in ("CUDA_HOME", "CUDA_PATH"):
             if value := self._workload.get(variable):
                 return clean_path(value), f"{variable} is set", variable
+        if "CUDA_PATH" in self._workload.variables:
+            return None, "CUDA_PATH is set but empty, which ends the search", None
         if on_path := self.pick(Tool.SHELL).path:
             return posixpath.dirname(posixpath.dirname(on_path)), "two levels above the nvcc on PATH", "PATH"
         if self.look(DEFAULT_HOME):

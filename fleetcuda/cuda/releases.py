@@ -44,6 +44,7 @@ def _exact(version: str) -> Release:
 
 _RELEASES = {_exact(name): row for name, row in table("releases").items()}
 _ARCHITECTURES = {name: (row["first"], row.get("dropped")) for name, row in table("architectures").items()}
+_FLASHINFER = table("flashinfer")
 
 OLDEST_KNOWN, NEWEST_KNOWN = min(_RELEASES), max(_RELEASES)
 PTX_VERSIONS = {cuda: _exact(row["ptx"]) for cuda, row in _RELEASES.items()}
@@ -53,7 +54,7 @@ LAUNCH_ARGUMENTS: dict[Release, int] = {
 GPU_BY_PCI_ID: dict[str, tuple[str, str]] = {
     device: (name, row["capability"]) for name, row in table("gpus").items() for device in row["devices"]
 }
-FLASHINFER_OLDEST_ARCHITECTURE = _exact(table("flashinfer")["oldest_architecture"])
+FLASHINFER_OLDEST_ARCHITECTURE = _exact(_FLASHINFER["oldest_architecture"])
 NEWER_THAN_TABLES = "is newer than fleetcuda's tables, so it is unknown"
 
 
@@ -94,3 +95,8 @@ def flashinfer_floor(flashinfer: str | None, capability: str) -> Release | None:
         return None
     # 0.7.4 is known to accept 12.8 for 12.0. For 0.7.1 to 0.7.3 that is unchecked, so do not accuse them.
     return Release(12, 9) if version[:3] <= (0, 7, 0) or capability != "12.0" else Release(12, 8)
+
+
+def bundles_cccl(flashinfer: str | None) -> bool:
+    """Does this FlashInfer put its own CCCL ahead of the toolkit's?"""
+    return (package_version(flashinfer) or ()) >= Version(_FLASHINFER["bundles_cccl_since"]).release

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from fleetcuda.cuda.builds import Build
 from fleetcuda.cuda.picks import Picker, Tool
+from fleetcuda.cuda.releases import Release, bundles_cccl
 from fleetcuda.facts import Facts, clean_path
 
 _TOOL_FLAGS = {Tool.FLASHINFER: "FLASHINFER_EXTRA_CUDAFLAGS", Tool.CMAKE: "CUDAFLAGS"}
@@ -15,6 +16,11 @@ _INCLUDE = ("-I", "--include-path")
 _SYSTEM_INCLUDE = ("-isystem", "--system-include")
 _LIBRARY = ("-L", "--library-path")
 _SYSTEM_LIBRARIES = ("/usr/local/lib64", "/usr/local/lib", "/usr/lib64", "/usr/lib")
+_SYSTEM_HEADERS = ("/usr/local/include", "/usr/include")
+
+CCCL_HEADER = "cuda/std/version"
+_CCCL_CHECK = "cuda/std/__cccl/cuda_toolkit.h"
+_CCCL_SUBFOLDER_SINCE = Release(13, 0)
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,13 @@ class Place:
 
     folder: str
     variable: str | None = None
+
+
+@dataclass(frozen=True)
+class Cccl:
+    """From 3.0, the copy in CUDA 13, it `checks` that nvcc and the runtime headers are of one release."""
+
+    checks: bool
 
 
 def include_order(build: Build) -> list[Place]:
@@ -41,8 +54,7 @@ def include_order(build: Build) -> list[Place]:
         *(place for place in before + by_tool if clean_path(place.folder) != "/usr/include"),
         *_from_flags(build, _SYSTEM_INCLUDE, tool_flags, "NVCC_APPEND_FLAGS"),
         *_from_list(build, "CPLUS_INCLUDE_PATH"),
-        Place("/usr/local/include"),
-        Place("/usr/include"),
+        *map(Place, _SYSTEM_HEADERS),
     ]
     user = [
         *_from_flags(build, _INCLUDE, "NVCC_PREPEND_FLAGS", tool_flags, "NVCC_APPEND_FLAGS"),
@@ -53,6 +65,22 @@ def include_order(build: Build) -> list[Place]:
     demoted = {real(place.folder) for place in system}
     ordered = [place for place in user if real(place.folder) not in demoted] + system
     return [place for place in ordered if real(place.folder)]
+
+
+def find_cccl(build: Build) -> Cccl | None:
+    """The copy that a build finds first. Raises CannotTellError.
+
+    CUDA 13 keeps it in include/cccl, which its nvcc adds after every flag and before the compiler's own folders.
+    """
+    facts = build.facts
+    if build.pick.tool is Tool.FLASHINFER and bundles_cccl(build.workload.flashinfer):
+        return Cccl(checks=True)
+    place = first_with(facts, include_order(build), CCCL_HEADER)
+    ahead = place and place.variable != "CPLUS_INCLUDE_PATH" and place.folder not in _SYSTEM_HEADERS
+    own_files = facts.folder(build.toolkit.include).files
+    if not ahead and build.release >= _CCCL_SUBFOLDER_SINCE and f"cccl/{CCCL_HEADER}" in own_files:
+        return Cccl(checks=True)
+    return Cccl(checks=_CCCL_CHECK in facts.folder(place.folder).files) if place else None
 
 
 def library_order(build: Build) -> list[Place]:

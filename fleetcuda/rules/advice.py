@@ -12,6 +12,7 @@ from fleetcuda.cuda.workloads import Workload
 from fleetcuda.facts import Facts, Toolkit
 
 COMPILER_EXTRAS = ("nvcc", "crt", "nvvm", "cudart", "cccl")
+SELECT = "Select one toolkit with CUDA_HOME, CUDACXX and PATH together."
 
 
 def describe_pick(pick: Pick) -> str:

@@ -1,9 +1,11 @@
 """Can the picked nvcc build for the architectures that each tool will ask of it?"""
 
 from collections.abc import Iterator
+from itertools import product
 
 from fleetcuda.cuda.arch_lists import SPELLINGS, Arch, arch_list, newer_than_tables
 from fleetcuda.cuda.builds import Build, Scene
+from fleetcuda.cuda.mixing import believed_release, part_release
 from fleetcuda.cuda.picks import Tool
 from fleetcuda.cuda.releases import (
     FLASHINFER_OLDEST_ARCHITECTURE,
@@ -17,6 +19,7 @@ from fleetcuda.cuda.releases import (
 from fleetcuda.facts import CannotTellError
 from fleetcuda.rules import advice
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
+from fleetcuda.rules.releases import parts_finding
 from fleetcuda.text import listing
 
 ARCH_UNSUPPORTED = Rule(
@@ -91,6 +94,16 @@ def arch_unsupported(scene: Scene) -> Iterator[Finding]:
             )
 
 
+def part_lacks_architecture(scene: Scene) -> Iterator[Finding]:
+    """nvcc accepts the architecture, and hands it to a cicc or a ptxas of a release that does not."""
+    for build in scene.builds:
+        for part, (capability, _) in product(("cicc", "ptxas"), _targets(scene, build)):
+            cuda = part_release(build.toolkit, part, build.release)
+            if _can_target(build, capability) and cuda != build.release and builds_for(cuda, capability) is False:
+                message = f"nvcc is {build.release} but {part} is {cuda}, which cannot build for {capability}."
+                yield parts_finding(scene.facts, build.toolkit, Severity.ERROR, scene.workload, message)
+
+
 def too_old_for_flashinfer(scene: Scene) -> Iterator[Finding]:
     """Only where it is told to build for them: on such a GPU, servers pass FlashInfer over."""
     workload, oldest = scene.workload, FLASHINFER_OLDEST_ARCHITECTURE
@@ -135,17 +148,20 @@ def _can_target(build: Build, capability: str) -> bool | None:
 def _fault(build: Build, arch: Arch) -> tuple[str, str] | None:
     """A message and a symptom, if this build cannot target the architecture."""
     capability, suffix = arch
+    flashinfer = build.workload.flashinfer if build.pick.tool is Tool.FLASHINFER and not suffix else None
+    floor, believed = flashinfer_floor(flashinfer, capability), believed_release(build)
+    if floor and capability == "12.0" and believed >= _FAMILY_SUFFIX_SINCE:
+        suffix = "f"  # FlashInfer adds it unasked
     refusal = f"Unsupported gpu architecture 'compute_{capability.replace('.', '')}{suffix}'"
     if _can_target(build, capability) is False:
         needs = releases_for(capability)
         return f"nvcc {build.release} cannot build for compute capability {capability}, which needs {needs}.", refusal
     if suffix == "f" and build.release < _FAMILY_SUFFIX_SINCE:
         return f"nvcc {build.release} does not know {capability}f, which needs CUDA {_FAMILY_SUFFIX_SINCE}.", refusal
-    flashinfer = build.workload.flashinfer if build.pick.tool is Tool.FLASHINFER and not suffix else None
-    if (floor := flashinfer_floor(flashinfer, capability)) and build.release < floor:
+    if floor and believed < floor:
         needs = f"needs CUDA {floor} for compute capability {capability}"
-        return f"FlashInfer {flashinfer} {needs}, but nvcc is {build.release}.", _FLASHINFER_REFUSAL
+        return f"FlashInfer {flashinfer} {needs}, but nvcc is {believed}.", _FLASHINFER_REFUSAL
     return None
 
 
-SCENE_CHECKS = (arch_list_invalid, arch_unsupported, too_old_for_flashinfer, arch_unknown)
+SCENE_CHECKS = (arch_list_invalid, arch_unsupported, part_lacks_architecture, too_old_for_flashinfer, arch_unknown)

@@ -3,17 +3,15 @@
 from collections.abc import Iterator
 from shlex import quote
 
-from fleetcuda.cuda.builds import Scene, why_unusable
+from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.choice import available_toolkits, best_toolkit
 from fleetcuda.cuda.picks import DEFAULT_HOME, IN_A_SYSTEM_FOLDER, Pick, Tool
-from fleetcuda.cuda.releases import release, require_known
 from fleetcuda.cuda.variables import TOOLKIT_VARIABLES
 from fleetcuda.facts import clean_path
 from fleetcuda.rules import advice
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
+from fleetcuda.rules.unusable import NVCC_UNUSABLE, nvcc_unusable
 from fleetcuda.text import listing
-
-_SELECT = "Select one toolkit with CUDA_HOME, CUDACXX and PATH together."
 
 NVCC_NOT_FOUND = Rule(
     "nvcc-not-found",
@@ -22,12 +20,13 @@ NVCC_NOT_FOUND = Rule(
     "CUDACXX, or an nvcc on PATH. This is an error where the workload shows that it builds (CUDA_HOME is "
     "set, or FlashInfer or DeepSpeed is installed), and otherwise a warning. A service that compiles through "
     "torch or FlashInfer does not run CMake, so for it CMake's failure is an info.",
-    f"{_SELECT} Then configure in a new build folder: CMake's cache keeps the failure.",
+    f"{advice.SELECT} Then configure in a new build folder: CMake's cache keeps the failure.",
     (
         r"No CMAKE_CUDA_COMPILER could be found",
         r"Failed to detect a default CUDA architecture",
         r"CUDA_HOME environment variable is not set",
-        r"Could not find nvcc",
+        r"(Could not|Failed to) find nvcc",
+        r"CUDA was not found on the system",
         r"(?<!/)nvcc: (command )?not found",
     ),
 )
@@ -36,7 +35,7 @@ CUDA_HOME_INVALID = Rule(
     "A variable points at no compiler",
     "No tool checks CUDA_HOME, CUDA_PATH or CUDACXX before using it, and none falls back when it is wrong. "
     "Typical values are a list in the manner of PATH, a removed toolkit, or a folder of runtime libraries.",
-    _SELECT,
+    advice.SELECT,
     (
         r"(No such file or directory:|nvcc not found at) '.*/bin/nvcc'",
         r"/bin/nvcc: (not found|No such file)",
@@ -49,16 +48,8 @@ NVCC_CONFLICT = Rule(
     "torch never reads CUDACXX and CMake never reads CUDA_HOME. CMake also prefers an nvcc beside the C++ "
     "compiler to the one on PATH, so the distribution's /usr/bin/nvcc wins. This is an error in a login where "
     "torch and CMake disagree.",
-    _SELECT,
+    advice.SELECT,
     (r"Found two conflicting CUDA (versions|installs)",),
-)
-NVCC_UNUSABLE = Rule(
-    "nvcc-unusable",
-    "The nvcc that is picked cannot compile",
-    "nvcc finds its headers and parts from the folder it is called in. A link to it from another folder "
-    "answers --version and compiles nothing. The same goes for a toolkit that has lost cicc or ptxas.",
-    f"{_SELECT} Use PATH or a wrapper script, never a link to nvcc itself.",
-    (r"cuda_runtime\.h: No such file", r"(cicc|ptxas): (command )?not found", r"nvcc: Permission denied"),
 )
 CUDA_LINK_BROKEN = Rule(
     "cuda-link-broken",
@@ -181,28 +172,6 @@ def cuda_link_broken(scene: Scene) -> Iterator[Finding]:
             else advice.select_toolkit(scene),
             fixable=True,
         )
-
-
-def nvcc_unusable(scene: Scene) -> Iterator[Finding]:
-    for pick in scene.picks.values():
-        if pick.nvcc and pick.path and (fault := why_unusable(scene.facts, pick)):
-            found = scene.picker.look(pick.path)
-            if pick.nvcc.toolkit and not pick.nvcc.failure and (cuda := release(pick.nvcc.version)):
-                require_known(cuda, "where it keeps the compiler's parts")
-            stray = not pick.nvcc.failure and pick.nvcc.toolkit is None
-            yield NVCC_UNUSABLE.finding(
-                error_if(scene.uses(pick.tool)),
-                scene.workload,
-                pick.nvcc.toolkit or pick.path,
-                f"{pick.path} {fault}.",
-                evidence=[
-                    advice.pick_evidence(scene.workload, pick),
-                    f"it leads to {found.real}" if found and found.real != pick.path else "",
-                ],
-                symptom="cuda_runtime.h: No such file or directory" if stray else None,
-                remedy=advice.select_toolkit(scene),
-                fixable=True,
-            )
 
 
 def nvcc_conflict(scene: Scene) -> Iterator[Finding]:

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from fleetcuda.cuda.builds import Scene
+from fleetcuda.cuda.mixing import believed_release
 from fleetcuda.cuda.picks import Tool
-from fleetcuda.cuda.releases import (
-    release,
-)
+from fleetcuda.cuda.releases import release
 from fleetcuda.rules import advice, architectures
 from fleetcuda.rules.architectures import ARCH_UNSUPPORTED
 from fleetcuda.rules.finding import Finding, Rule, Severity
@@ -29,12 +28,18 @@ TORCH_TOOLKIT_MISMATCH = Rule(
 def torch_toolkit_mismatch(scene: Scene) -> Iterator[Finding]:
     workload, build = scene.workload, scene.build(Tool.TORCH)
     wanted = release(workload.torch_cuda)
-    if not (build and wanted and workload.python and workload.python.torch) or build.release == wanted:
+    if not (build and wanted and workload.python and workload.python.torch):
+        return
+    cuda = believed_release(build)
+    if cuda == wanted and build.release.major == wanted.major:
         return
     severity, symptom = Severity.ERROR, None
-    if build.release.major != wanted.major:
+    if cuda.major != wanted.major:
         consequence = "so no torch extension builds"
         symptom = "The detected CUDA version mismatches the version that was used to compile PyTorch"
+    elif build.release.major != wanted.major:
+        cuda, severity = build.release, Severity.WARNING
+        consequence = "which escapes its check only through PYTORCH_NVCC"
     elif workload.insists_on_minor:
         consequence = f"and {workload.insists_on_minor} insists on the same minor"
     elif release(build.toolkit.parts.get("runtime")) == wanted:
@@ -45,7 +50,7 @@ def torch_toolkit_mismatch(scene: Scene) -> Iterator[Finding]:
         severity,
         workload,
         f"{build.toolkit.root} with torch for {wanted}",
-        f"nvcc is {build.release} but torch was built for CUDA {wanted}, {consequence}.",
+        f"nvcc is {cuda} but torch was built for CUDA {wanted}, {consequence}.",
         evidence=[
             advice.pick_evidence(workload, build.pick),
             f"torch {workload.python.torch.version} in {workload.python.prefix}",

@@ -13,7 +13,8 @@ examine() {
 
     cd "$folder" || return
     for name in cuda.h cuda_runtime.h cuda_runtime_api.h cuda_fp16.h crt/host_config.h crt/host_runtime.h \
-        nv/target cuda/std/version cccl/cuda/std/version curand*.h cublas*.h cusparse.h cusolver*.h nvrtc.h \
+        nv/target cuda/std/version cccl/cuda/std/version cuda/std/__cccl/cuda_toolkit.h \
+        curand*.h cublas*.h cusparse.h cusolver*.h nvrtc.h \
         libcudart.so* libcudart_static.a libcudadevrt.a libcuda.so* libcurand.so*; do
         if [ -L "$name" ]; then
             state=dangling

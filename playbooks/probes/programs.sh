@@ -19,6 +19,16 @@ look() {
 
 is_script() { [ "$(head -c 2 "$1")" = '#!' ]; }
 
+# The parts whose version decides nothing. The distribution keeps its programs in /usr/bin.
+describe_lost_parts() {
+    for part in cudafe++ fatbinary; do
+        [ -x "$1/bin/$part" ] || [ -x "/usr/bin/$part" ] || emit lost "$1" "$part"
+    done
+    [ -f "$1/nvvm/bin/cicc" ] || return 0
+    [ -x "$1/nvvm/bin/cicc" ] || emit lost "$1" cicc
+    [ -d "$1/nvvm/libdevice" ] || emit lost "$1" nvvm/libdevice
+}
+
 describe_nvcc() {
     if is_script "$real"; then
         # A wrapper is read, not run: what it calls may not be trusted.
@@ -31,6 +41,7 @@ describe_nvcc() {
     # nvcc finds its toolkit from the folder it was called in, not the one a link leads to.
     if [ -f "${1%/*}/nvcc.profile" ] && real_folder "${1%/*}"; then
         emit nvcc-home "$1" "${real%/*}"
+        if first_time "parts $real"; then describe_lost_parts "${real%/*}"; fi
     elif [ -z "$(release_in "$program")" ]; then
         emit wrapper "$1" "" # a compiled launcher, such as ccache or the HPC SDK's
         return

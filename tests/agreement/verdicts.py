@@ -22,14 +22,15 @@ _ABSENT = ("nvcc-not-found", "cuda-home-invalid", "cuda-link-broken")
 CAUSES = (
     (r"mismatches the version", ("torch-toolkit-mismatch",)),
     (r"Unsupported gpu architecture|Unknown CUDA arch|requires CUDA >=|requires GPUs with", ("arch-unsupported",)),
+    (r"CMAKE_CUDA_ARCHITECTURES:|major, minor = arch.split", ("arch-unsupported",)),
     (r"compiler and CUDA toolkit headers are incompatible", ("header-version-mismatch", "header-shadowed")),
     (r"Unsupported \.version", ("compiler-parts-mismatch",)),
     (r"cuda_runtime\.h: No such file", ("nvcc-unusable", "headers-missing")),
     (r"fatal error: \S+: No such file", ("headers-missing",)),
     (r"cannot find -l", ("link-libraries-missing",)),
     (r"(cicc|ptxas|cudafe\+\+|fatbinary|nvcc)'?: (not found|Permission denied)", ("nvcc-unusable", *_ABSENT)),
-    (r"Permission denied|libdevice", ("nvcc-unusable",)),
-    (r"nvcc not found at|Could not find (nvcc|compiler)|CUDA was not found on|No CMAKE_CUDA_COMPILER", _ABSENT),
+    (r"Permission denied|libdevice|find CUDA library root", ("nvcc-unusable",)),
+    (r"nvcc not found at|(not|to) find (nvcc|compiler)|CUDA was not found on|No CMAKE_CUDA_COMPILER", _ABSENT),
     (r"\berror( #\S+)?: |(ptxas|nvlink|fatbinary) +(fatal|error)", _SKEW),
 )
 

@@ -4,8 +4,10 @@ import posixpath
 import re
 from typing import Any, get_args
 
+from fleetcuda.cuda.releases import NEWEST_KNOWN, release
 from fleetcuda.facts import Nvcc, PathFact, clean_path
 from fleetcuda.probe.sections import Section
+from fleetcuda.text import listing
 
 _KINDS: tuple[Any, ...] = get_args(PathFact.model_fields["kind"].annotation)
 
@@ -36,6 +38,7 @@ def version_in(banner: str) -> str | None:
 
 class _NvccReader:
     def __init__(self, section: Section, paths: dict[str, PathFact]) -> None:
+        self._section = section
         self._paths = paths
         self._wrappers = {clean_path(path): clean_path(to) for path, to in section.pairs("wrapper").items()}
         self._homes = {clean_path(path): home for path, home in section.pairs("nvcc-home").items()}
@@ -57,6 +60,12 @@ class _NvccReader:
         return Nvcc(
             version=found.version,
             toolkit=self._homes.get(path),
-            failure=self._failures.get(found.real),
+            failure=self._failures.get(found.real) or self._lost_parts(path, found),
             architectures=tuple(f"{major}.{minor}" for major, minor in codes) or None,
         )
+
+    def _lost_parts(self, path: str, found: PathFact) -> str | None:
+        """A release that is newer than the tables may do without them."""
+        lost = self._section.values("lost", self._homes.get(path, ""))
+        known = (cuda := release(found.version)) and cuda <= NEWEST_KNOWN
+        return f"its toolkit has no usable {listing(lost)}" if lost and known else None
