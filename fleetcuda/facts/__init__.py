@@ -9,7 +9,11 @@ from typing import Literal
 from fleetcuda.facts.base import CannotTellError as CannotTellError
 from fleetcuda.facts.base import Fact as Fact
 from fleetcuda.facts.base import Gap as Gap
+from fleetcuda.facts.caches import Caches
+from fleetcuda.facts.compilers import Compilers
 from fleetcuda.facts.driver import DriverState
+from fleetcuda.facts.loader import Loader
+from fleetcuda.facts.wheels import Wheels
 
 
 class System(Fact):
@@ -143,6 +147,10 @@ class Facts(Fact):
     toolkits: tuple[Toolkit, ...] | None = None
     folders: dict[str, Folder] | None = None
     folder_paths: dict[str, str | None] | None = None
+    compilers: Compilers | None = None
+    wheels: Wheels | None = None
+    loader: Loader | None = None
+    caches: Caches | None = None
     runs: tuple[RunMark, ...] | None = None
     builds: dict[str, bool | None] | None = None
     custom: dict[str, str | None] = {}

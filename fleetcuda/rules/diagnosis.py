@@ -1,39 +1,56 @@
 """Runs every rule over a target's facts, and merges what they find by cause."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from itertools import product
 
 from fleetcuda.cuda.builds import Machine, Scene, find_scenes
 from fleetcuda.facts import CannotTellError, Facts
-from fleetcuda.rules import baseline, builds, compiler, completeness, containers, driver, fit, releases, services
+from fleetcuda.rules import (
+    baseline,
+    build_tools,
+    builds,
+    caches,
+    compiler,
+    completeness,
+    containers,
+    driver,
+    fit,
+    host_compiler,
+    loader,
+    releases,
+    services,
+    torch,
+    wheels,
+)
 from fleetcuda.rules.finding import Finding, Rule
 
-# In the order in which a build meets the faults: one hides the next.
-_FAMILIES = (driver, containers, compiler, fit, releases, completeness, services, builds, baseline)
-RULES = {rule.code: rule for family in _FAMILIES for rule in family.RULES}
-_SCENE_CHECKS = (
-    *compiler.SCENE_CHECKS,
-    *fit.SCENE_CHECKS,
-    *completeness.SCENE_CHECKS,
-    *services.SCENE_CHECKS,
+# A family has RULES, and any of MACHINE_CHECKS, SCENE_CHECKS and BUILD_CHECKS.
+_TOOLKIT_FAMILIES = (compiler, fit, releases, completeness)
+# In the order in which a workload meets the faults: one hides the next.
+_FAMILIES = (
+    *(driver, containers, *_TOOLKIT_FAMILIES, host_compiler, build_tools),
+    *(wheels, torch, loader, caches, services, builds, baseline),
 )
-_MACHINE_CHECKS = (*driver.MACHINE_CHECKS, *containers.MACHINE_CHECKS)
-_BUILD_CHECKS = (*releases.BUILD_CHECKS, *completeness.BUILD_CHECKS)
+RULES = {rule.code: rule for family in _FAMILIES for rule in family.RULES}
+#: The codes whose being absent rests on knowing which nvcc each tool picks.
+TOOLKIT_CODES = frozenset(rule.code for family in _TOOLKIT_FAMILIES for rule in family.RULES)
 
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """`undecided` are the codes that may be absent only because of what `unchecked` says."""
+
     findings: tuple[Finding, ...]
     unchecked: tuple[str, ...]
+    undecided: frozenset[str] = frozenset()
 
 
 def diagnose(facts: Facts, gpu_arch: tuple[str, ...] = (), gpu_count: int | None = None) -> Diagnosis:
     """Where facts are unknown a rule stays silent, and `unchecked` says what could not be told."""
     scenes = find_scenes(facts, gpu_arch)
-    machine = Machine(facts, scenes, gpu_count)
-    parts = [_run([partial(check, machine) for check in _MACHINE_CHECKS]), *map(diagnose_scene, scenes)]
+    parts = [diagnose_machine(Machine(facts, scenes, gpu_count)), *map(diagnose_scene, scenes)]
     findings = [finding for part in parts for finding in part.findings]
     unchecked = [note for part in parts for note in part.unchecked]
 
@@ -50,22 +67,32 @@ def diagnose(facts: Facts, gpu_arch: tuple[str, ...] = (), gpu_count: int | None
     return Diagnosis(merged(findings), tuple(dict.fromkeys(unchecked)))
 
 
+def diagnose_machine(machine: Machine) -> Diagnosis:
+    """The findings that belong to no one workload."""
+    return _run({"MACHINE_CHECKS": [machine]})
+
+
 def diagnose_scene(scene: Scene) -> Diagnosis:
     """One workload's findings."""
-    checks = [partial(check, scene) for check in _SCENE_CHECKS]
-    checks += [partial(check, build) for build in scene.builds for check in _BUILD_CHECKS]
-    return _run(checks, list(scene.unknown.values()))
+    found = _run({"SCENE_CHECKS": [scene], "BUILD_CHECKS": scene.builds})
+    if not scene.unknown:
+        return found
+    undecided = found.undecided | TOOLKIT_CODES | {rule.code for rule in host_compiler.RULES}
+    return Diagnosis(found.findings, (*scene.unknown.values(), *found.unchecked), undecided)
 
 
-def _run(checks: Iterable[Callable[[], Iterable[Finding]]], unknown: Iterable[str] = ()) -> Diagnosis:
+def _run(subjects: Mapping[str, Sequence[object]]) -> Diagnosis:
     findings: list[Finding] = []
-    unchecked = list(unknown)
-    for check in checks:
-        try:
-            findings += check()
-        except CannotTellError as error:
-            unchecked.append(str(error))
-    return Diagnosis(merged(findings), tuple(unchecked))
+    unchecked: list[str] = []
+    undecided: set[str] = set()
+    for family, (kind, of_kind) in product(_FAMILIES, subjects.items()):
+        for subject, check in product(of_kind, getattr(family, kind, ())):
+            try:
+                findings += check(subject)
+            except CannotTellError as error:
+                unchecked.append(str(error))
+                undecided |= TOOLKIT_CODES if family in _TOOLKIT_FAMILIES else {rule.code for rule in family.RULES}
+    return Diagnosis(merged(findings), tuple(unchecked), frozenset(undecided))
 
 
 def likely_causes(log: str) -> list[tuple[Rule, str]]:

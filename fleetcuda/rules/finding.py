@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from enum import StrEnum
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -35,6 +36,7 @@ class Finding(BaseModel):
     remedy: tuple[str, ...] = ()
     fixable: bool = False
     wanted: dict[str, str] = {}
+    proof: Literal["proven", "withdrawn"] | None = None
 
 
 class AcceptedFinding(Finding):
@@ -65,9 +67,14 @@ class Rule:
         symptom: str | None = None,
         remedy: Iterable[str] = (),
         fixable: object = False,
+        wanted: dict[str, str] | None = None,
     ) -> Finding:
-        """`fixable` says that a built-in playbook covers it. What merely could matter is never fixed unasked."""
-        if severity is Severity.ERROR and workload and not workload.definite:
+        """`fixable` says that a built-in playbook covers it, and so does `wanted`, which holds its parameters.
+
+        What merely could matter is never fixed unasked.
+        """
+        definite = workload is None or workload.definite
+        if severity is Severity.ERROR and not definite:
             severity = Severity.WARNING
         return Finding(
             code=self.code,
@@ -78,7 +85,8 @@ class Rule:
             evidence=tuple(dict.fromkeys(filter(None, evidence))),
             symptom=symptom,
             remedy=tuple(remedy),
-            fixable=bool(fixable and workload and workload.definite and severity is not Severity.INFO),
+            fixable=bool((fixable or wanted) and definite and severity is not Severity.INFO),
+            wanted=wanted or {},
         )
 
 

@@ -56,7 +56,7 @@ run_activation() {
     for script in "$prefix/bin/activate" "$prefix"/etc/conda/activate.d/*.sh; do
         case $kind:$script in conda:*/bin/activate) continue ;; esac
         [ -f "$script" ] || continue
-        grep -qE -e 'CUDA|NVCC|FLASHINFER|CPATH|(LIBRARY|INCLUDE)_PATH|/cuda|/nvidia|CXX' \
+        grep -qE -e 'CUDA|NVCC|FLASHINFER|CPATH|(LIBRARY|INCLUDE)_PATH|/cuda|/nvidia|CXX|CC=|TRITON_|TORCH_|MAX_JOBS' \
             -e '^([^#]*[;&| ])?(\.|source) +["$/~]' "$script" || continue
         if ! account "$runner" || ! trusted "$script" "$uid"; then
             emit activation-unknown "$prefix" "others can change $script, so it was not run"

@@ -5,7 +5,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from fleetcuda.facts import Facts, Gap
-from fleetcuda.probe.parsers import driver, environments, folders, gpus, programs, runs, system, toolkits, workloads
+from fleetcuda.probe.parsers import (
+    caches,
+    compilers,
+    driver,
+    environments,
+    folders,
+    gpus,
+    loader,
+    programs,
+    runs,
+    system,
+    toolkits,
+    wheels,
+    workloads,
+)
 from fleetcuda.probe.playbook import Probe
 from fleetcuda.probe.sections import Section, split_sections
 
@@ -53,6 +67,14 @@ def parse_facts(
         found["folder_paths"], found["folders"] = folders.parse_folders(usable["folders"])
     if "toolkits" in usable and "programs" in usable:
         found["toolkits"] = toolkits.parse_toolkits(usable["toolkits"], Facts(**found))
+    if {"compilers", "programs", "toolkits", "folders"} <= usable.keys():
+        found["compilers"] = compilers.parse_compilers(usable["compilers"])
+    if "wheels" in usable and "python" in usable:
+        found["wheels"] = wheels.parse_wheels(usable["wheels"], [env.prefix for env in found["python"]])
+    if "loader" in usable:
+        found["loader"] = loader.parse_loader(usable["loader"])
+    if "caches" in usable:
+        found["caches"] = caches.parse_caches(usable["caches"])
     custom = {probe.name: _custom(probe, usable.get(probe.name)) for probe in probes if not probe.built_in}
     return Facts(**found, custom=custom, gaps=tuple(gaps), notes=tuple(dict.fromkeys(notes)))
 

@@ -75,13 +75,16 @@ def is_surveyed_package(name: str) -> bool:
     return name in _BUILD_TOOLS or _GPU_PACKAGES.fullmatch(name) is not None
 
 
+def name_and_version(metadata_folder: str) -> tuple[str, str] | None:
+    match = _METADATA_FOLDER.fullmatch(metadata_folder)
+    return (canonicalize_name(match[1]), match[2]) if match else None
+
+
 def _packages(section: Section, prefix: str) -> dict[str, str]:
     packages: dict[str, str] = {}
-    for folder in section.values("package", prefix):
-        if match := _METADATA_FOLDER.fullmatch(folder):
-            name = canonicalize_name(match[1])
-            if is_surveyed_package(name):
-                packages.setdefault(name, match[2])
+    for name, version in filter(None, map(name_and_version, section.values("package", prefix))):
+        if is_surveyed_package(name):
+            packages.setdefault(name, version)
     return dict(sorted(packages.items()))
 
 

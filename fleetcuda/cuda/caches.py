@@ -1,0 +1,60 @@
+"""Which JIT caches a workload uses, and which of their modules no longer belong there."""
+
+from collections.abc import Collection, Sequence
+
+from fleetcuda.cuda.builds import Scene
+from fleetcuda.cuda.releases import release
+from fleetcuda.facts import CannotTellError, Facts
+from fleetcuda.facts.caches import Caches, JitCache, JitModule
+
+_MOVED_BY = {"flashinfer": ("FLASHINFER_WORKSPACE_BASE",), "torch": ("TORCH_EXTENSIONS_DIR", "XDG_CACHE_HOME")}
+
+
+def caches_in(facts: Facts) -> Caches:
+    if facts.caches is None:
+        raise CannotTellError("the build caches could not be examined")
+    return facts.caches
+
+
+def caches_of(scene: Scene) -> list[JitCache]:
+    """Raises CannotTellError."""
+    workload = scene.workload
+    kinds = [kind for kind, used in (("flashinfer", workload.flashinfer), ("torch", workload.torch_cuda)) if used]
+    found = []
+    for kind in kinds:
+        setting = next((f"{name}={workload.get(name)}" for name in _MOVED_BY[kind] if workload.get(name)), "")
+        key = (kind, setting, "" if setting else workload.user)
+        found += [each for each in caches_in(scene.facts).jit if (each.kind, each.setting, each.user) == key]
+    return found
+
+
+def stale_modules(cache: JitCache, scenes: Sequence[Scene], replaced: Collection[str] = ()) -> dict[str, str]:
+    """Each with the reason. The scenes are all that share the cache; `replaced` are toolkits about to change."""
+    toolkits = {
+        scene.facts.real_folder(build.pick.home): build
+        for scene in scenes
+        for build in scene.builds
+        if build.pick.home and build.toolkit.root not in replaced
+    }
+    majors = {build.release.major for build in toolkits.values()}
+    majors |= {cuda.major for scene in scenes if (cuda := release(scene.workload.torch_cuda))}
+
+    def why(module: JitModule) -> str | None:
+        if not module.built:
+            return "left by a build that failed"
+        if not (toolkits or replaced):
+            return None  # with no compiler at hand, what is cached is all that there is
+        if module.toolkit and module.toolkit not in toolkits:
+            return f"built with {module.toolkit}"
+        return f"built for CUDA {module.runtime}" if module.runtime and module.runtime not in majors else None
+
+    return {module.path: reason for module in cache.modules if (reason := why(module))}
+
+
+def users_of_caches(scenes: Sequence[Scene]) -> dict[str, tuple[JitCache, list[Scene]]]:
+    """By path. Raises CannotTellError."""
+    users: dict[str, tuple[JitCache, list[Scene]]] = {}
+    for scene in scenes:
+        for cache in caches_of(scene):
+            users.setdefault(cache.path, (cache, []))[1].append(scene)
+    return users

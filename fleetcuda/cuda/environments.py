@@ -1,0 +1,84 @@
+"""What a workload's torch and Triton can run, from the files in its Python environment."""
+
+import re
+import tomllib
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from fleetcuda.cuda.builds import Scene
+from fleetcuda.cuda.releases import Release, release
+from fleetcuda.cuda.workloads import Workload
+from fleetcuda.facts import CannotTellError, Facts, Torch
+from fleetcuda.facts.wheels import Contents
+from fleetcuda.resources import source
+
+_RUN_TRITON_KERNELS = {"vllm": "vLLM", "sglang": "SGLang"}
+
+
+def contents_of(scene: Scene) -> Contents:
+    """Empty for a workload with no Python environment. Raises CannotTellError."""
+    if not (env := scene.workload.python):
+        return Contents()
+    if scene.facts.wheels is None:
+        raise CannotTellError("the files in Python environments could not be examined")
+    return scene.facts.wheels.environments.get(env.prefix, Contents())
+
+
+def gpu_capabilities(facts: Facts) -> list[Release]:
+    """Of the GPUs that are really there."""
+    return sorted({found for gpu in facts.gpus or () if (found := release(gpu.compute_capability))})
+
+
+def torch_code(scene: Scene, torch: Torch) -> tuple[str, ...]:
+    """Its own list, or else the table's for an official wheel. Raises CannotTellError."""
+    if own := contents_of(scene).torch_code:
+        return own
+    machine = scene.facts.system.machine if scene.facts.system else None
+    version = release(torch.version) or Release(0, 0)
+    for build in _official_builds() if re.fullmatch(r"[\d.]+(\+cu\d+)?", torch.version) else ():
+        first, last = (release(each) or version for each in build["torch"])
+        if torch.cuda in build["cuda"] and first <= version <= last and machine in ("x86_64", "aarch64"):
+            if machine in build:
+                return tuple(f"sm_{code}" for code in build[machine])
+            break
+    raise CannotTellError(f"which GPUs torch {torch.version} was built for is not known")
+
+
+def runs_on(code: Iterable[str], gpu: Release) -> bool:
+    """Machine code runs on later minors of its major, and PTX on everything later. An `a` form runs on one alone."""
+    for word in code:
+        if match := re.fullmatch(r"(sm|compute)_([0-9]{1,2})([0-9])([af]?)", word):
+            built = Release(int(match[2]), int(match[3]))
+            anywhere_later = match[1] == "compute" and not match[4]
+            if built == gpu or (built < gpu and match[4] != "a" and (anywhere_later or built.major == gpu.major)):
+                return True
+    return False
+
+
+def has_triton(workload: Workload) -> bool:
+    return bool(workload.package("triton") or workload.package("pytorch-triton"))
+
+
+def triton_user(workload: Workload) -> str | None:
+    """What is sure to run Triton kernels. torch installs Triton, and needs it only for torch.compile."""
+    return next((name for package, name in _RUN_TRITON_KERNELS.items() if workload.package(package)), None)
+
+
+def triton_ptxas(scene: Scene, gpu: Release) -> tuple[str, str] | None:
+    """The ptxas that Triton runs for a GPU, and the variable that can replace it. Raises CannotTellError."""
+    own, wheels = contents_of(scene).triton_ptxas, scene.facts.wheels
+    if own is None or wheels is None:
+        return None
+    variable = "TRITON_PTXAS_PATH"
+    if own.endswith("-blackwell"):
+        own, variable = (
+            (own, "TRITON_PTXAS_BLACKWELL_PATH") if gpu.major >= 10 else (own.removesuffix("-blackwell"), variable)
+        )
+    named = scene.workload.get(variable)
+    return named if named in wheels.ptxas else own, variable
+
+
+@cache
+def _official_builds() -> list[dict[str, Any]]:
+    return list(tomllib.loads(source("cuda/data/torch.toml"))["builds"])

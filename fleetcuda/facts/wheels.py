@@ -1,0 +1,64 @@
+"""What is really in a Python environment, beyond the names of its packages."""
+
+from typing import Literal
+
+from fleetcuda.facts.base import Fact
+
+
+class Wheel(Fact):
+    name: str
+    version: str
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+class Damage(Fact):
+    wheel: Wheel
+    files: tuple[str, ...]
+
+
+class Clash(Fact):
+    """A file that several wheels list. `on_disk` is the one whose size it has."""
+
+    file: str
+    wheels: tuple[Wheel, ...]
+    on_disk: Wheel | None = None
+
+
+class Binary(Fact):
+    """A compiled extension. `runtime` is the major of the libcudart that it loads."""
+
+    wheel: Wheel
+    file: str
+    runtime: int | None = None
+    abi: Literal["old", "C++11"] | None = None
+
+
+class PythonHeader(Fact):
+    """`of_default` says that the interpreter is the system's `python3`."""
+
+    path: str
+    present: bool
+    of_default: bool = False
+
+
+class Contents(Fact):
+    """`libraries` says which wheel ships each of NVIDIA's. `torch_code` is like `sm_90` and `compute_120`."""
+
+    libraries: dict[str, Wheel] = {}
+    damage: tuple[Damage, ...] = ()
+    clashes: tuple[Clash, ...] = ()
+    extensions: tuple[Binary, ...] = ()
+    torch_abi: Literal["old", "C++11"] | None = None
+    torch_code: tuple[str, ...] | None = None
+    torch_preloads: bool = False
+    torch_frees_locks: bool = False
+    triton_ptxas: str | None = None
+    python_header: PythonHeader | None = None
+
+
+class Wheels(Fact):
+    environments: dict[str, Contents] = {}
+    #: The version of each ptxas that Triton could run.
+    ptxas: dict[str, str | None] = {}

@@ -1,0 +1,77 @@
+"""The files behind each environment's packages."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from fleetcuda.facts.wheels import Binary, Clash, Contents, Damage, PythonHeader, Wheel, Wheels
+from fleetcuda.probe.parsers.environments import name_and_version
+from fleetcuda.probe.parsers.programs import version_in
+from fleetcuda.probe.sections import Section
+
+
+def parse_wheels(section: Section, prefixes: list[str]) -> Wheels:
+    return Wheels(
+        environments={prefix: _contents(section, prefix) for prefix in prefixes},
+        ptxas={path: version_in(banner) for path, banner in section.pairs("ptxas").items()},
+    )
+
+
+def _contents(section: Section, prefix: str) -> Contents:
+    binaries = section.records("binary", prefix, fields=3)
+    traits = " ".join(section.values("torch-has", prefix))
+    headers = [
+        PythonHeader(path=path, present=state != "absent", of_default=bool(default))
+        for path, state, default in section.records("python-header", prefix, fields=3)
+    ]
+    claims: dict[str, dict[Wheel, str]] = {}
+    for folder, file, size in section.records("library", prefix, fields=3):
+        if wheel := _wheel(folder):
+            claims.setdefault(file, {})[wheel] = size
+    return Contents(
+        libraries={posixpath.basename(file): next(iter(sizes)) for file, sizes in claims.items()},
+        damage=tuple(_damage(section, prefix)),
+        clashes=tuple(_clashes(claims, section.pairs("size", prefix))),
+        extensions=tuple(
+            Binary(wheel=wheel, file=file, runtime=_runtime(words), abi=_abi(words))
+            for folder, file, words in binaries
+            if (wheel := _wheel(folder))
+        ),
+        torch_abi=next((_abi(words) for folder, _, words in binaries if folder == "torch"), None),
+        torch_code=tuple(" ".join(section.values("torch-code", prefix)).split()) or None,
+        torch_preloads="_preload_cuda_deps" in traits,
+        torch_frees_locks="FileLock" in traits,
+        triton_ptxas=next(iter(section.values("triton-ptxas", prefix)), None),
+        python_header=next(iter(headers), None),
+    )
+
+
+def _wheel(folder: str) -> Wheel | None:
+    found = name_and_version(folder)
+    return Wheel(name=found[0], version=found[1]) if found else None
+
+
+def _damage(section: Section, prefix: str) -> Iterator[Damage]:
+    missing: dict[Wheel, list[str]] = {}
+    for folder, file in section.records("missing", prefix, fields=2):
+        if wheel := _wheel(folder):
+            missing.setdefault(wheel, []).append(file)
+    return (Damage(wheel=wheel, files=tuple(files)) for wheel, files in missing.items())
+
+
+def _clashes(claims: dict[str, dict[Wheel, str]], on_disk: dict[str, str]) -> Iterator[Clash]:
+    for file, sizes in claims.items():
+        if len(sizes) > 1:
+            fitting = [wheel for wheel, size in sizes.items() if size == on_disk.get(file, "?").strip()]
+            yield Clash(file=file, wheels=tuple(sizes), on_disk=fitting[0] if len(fitting) == 1 else None)
+
+
+def _runtime(words: str) -> int | None:
+    majors = set(re.findall(r"libcudart\.so\.([0-9]{1,3})\b", words))
+    return int(majors.pop()) if len(majors) == 1 else None
+
+
+def _abi(words: str) -> Literal["old", "C++11"] | None:
+    """The constructor of c10::Error takes a std::string, whose mangled name differs between the two."""
+    return "C++11" if "__cxx11" in words else "old" if "LocationESs" in words else None

@@ -1,0 +1,109 @@
+"""Will something that an earlier build left behind get in the way of the next?"""
+
+import posixpath
+from collections.abc import Iterator
+from shlex import join
+
+from fleetcuda.cuda.builds import Machine
+from fleetcuda.cuda.caches import caches_in, stale_modules, users_of_caches
+from fleetcuda.cuda.environments import contents_of
+from fleetcuda.cuda.picks import Tool
+from fleetcuda.facts.caches import BuildFolder
+from fleetcuda.rules.finding import Finding, Rule, Severity
+from fleetcuda.text import count, listing
+
+JIT_CACHE_STALE = Rule(
+    "jit-cache-stale",
+    "A JIT cache holds modules from another toolkit, or from a failed build",
+    "The toolkit is no part of the cache's path. A module from a toolkit that no workload picks any more can be "
+    "loaded beside the wrong runtime, and a warm cache hides a broken toolchain until a new kernel is needed.",
+    "Move those modules aside, but only once the toolchain is sound: until then they cannot be built again.",
+)
+JIT_LOCK_STALE = Rule(
+    "jit-lock-stale",
+    "A killed build has left its lock",
+    "torch marks a JIT build with a file named `lock`, and every later process waits for that file to go, silently "
+    "and for ever. One counts as left when it is 30 minutes old and no process here has it open or works in its "
+    "folder. A torch whose lock the kernel releases, such as 2.14, is not affected.",
+    "Move the lock aside, unless another machine shares the folder and is building.",
+)
+CMAKE_CACHE_STALE = Rule(
+    "cmake-cache-stale",
+    "A build folder remembers another CUDA compiler, or none",
+    "CMake keeps the compiler that it first found in CMakeCache.txt, whatever CUDACXX says later, and a folder in "
+    "which the search once failed fails again. The folders in the inventory's `build_folders` are examined.",
+    "Move CMakeCache.txt and CMakeFiles aside, and configure again with your options.",
+)
+
+
+def jit_modules(machine: Machine) -> Iterator[Finding]:
+    for cache, scenes in users_of_caches(machine.scenes).values():
+        if stale := stale_modules(cache, scenes):
+            yield JIT_CACHE_STALE.finding(
+                Severity.WARNING,
+                None,
+                cache.path,
+                f"{cache.path} holds modules {listing(stale.values(), 2)}.",
+                evidence=[f"{path}: {why}" for path, why in stale.items()],
+                remedy=[f"once builds pass, move {count(len(stale), 'folder')} out of the cache"],
+                fixable=True,
+            )
+
+
+def jit_locks(machine: Machine) -> Iterator[Finding]:
+    for cache, scenes in users_of_caches(machine.scenes).values():
+        waiting = [scene for scene in scenes if cache.locks and not contents_of(scene).torch_frees_locks]
+        for lock in cache.locks if waiting else ():
+            yield JIT_LOCK_STALE.finding(
+                Severity.ERROR if any(scene.workload.definite for scene in waiting) else Severity.WARNING,
+                None,
+                lock,
+                f"Loading the extension {posixpath.basename(posixpath.dirname(lock))} hangs: a killed build has left "
+                "its lock.",
+                evidence=[lock],
+                remedy=[f"$ {join(['mv', lock, f'{lock}.old'])}"],
+                wanted={"paths": join([lock])},
+            )
+
+
+def cmake_folders(machine: Machine) -> Iterator[Finding]:
+    facts = machine.facts
+    picks = [scene.picks.get(Tool.CMAKE) for scene in machine.scenes if scene.uses(Tool.CMAKE)]
+    picked = {
+        (facts.paths or {})[path].real
+        for pick in picks
+        if pick and pick.nvcc
+        for path in (pick.path, pick.nvcc.wraps)
+        if path and path in (facts.paths or {})
+    }
+    for folder in caches_in(facts).cmake:
+        if fault := _spoiled(folder, picked if all(picks) else set()):
+            severity, cause = fault
+            paths = [f"{folder.path}/CMakeCache.txt", f"{folder.path}/CMakeFiles"]
+            yield CMAKE_CACHE_STALE.finding(
+                severity,
+                None,
+                folder.path,
+                f"The build folder {folder.path} {cause}.",
+                evidence=[f"CMAKE_CUDA_COMPILER={folder.compiler} (in {paths[0]})"],
+                remedy=[f"move {listing(paths)} aside, and configure again"],
+                wanted={"paths": join(paths)},
+            )
+
+
+def _spoiled(folder: BuildFolder, picked: set[str]) -> tuple[Severity, str] | None:
+    if folder.compiler is None:
+        return None
+    if not folder.compiler or folder.compiler.endswith("NOTFOUND") or folder.architectures == "":
+        return Severity.ERROR, "remembers a failed search for nvcc, and fails again whatever is set now"
+    if not folder.compiler.startswith("/"):
+        return None
+    if folder.real is None:
+        return Severity.ERROR, f"remembers {folder.compiler}, which is gone"
+    if picked and folder.real not in picked:
+        return Severity.WARNING, f"keeps building with {folder.compiler}, but a new one would use {min(picked)}"
+    return None
+
+
+RULES = (JIT_CACHE_STALE, JIT_LOCK_STALE, CMAKE_CACHE_STALE)
+MACHINE_CHECKS = (jit_modules, jit_locks, cmake_folders)

@@ -1,0 +1,137 @@
+"""Are an environment's wheels whole, and do they agree with each other?"""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from shlex import join, quote
+
+from fleetcuda.cuda.builds import Scene
+from fleetcuda.cuda.environments import contents_of
+from fleetcuda.cuda.releases import package_version, release
+from fleetcuda.facts import PythonEnv
+from fleetcuda.facts.wheels import Clash, Wheel
+from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
+from fleetcuda.text import count, listing
+
+WHEELS_CONFLICT = Rule(
+    "wheels-conflict",
+    "Two wheels claim the same library",
+    "nvidia-nccl-cu12 and nvidia-nccl-cu13 both install nvidia/nccl/lib/libnccl.so.2, and so do cuDNN's wheels and "
+    "others. The last one installed wins, and removing either deletes the file. It is an error where the file on "
+    "disk is the one for another CUDA major than torch's.",
+    "Uninstall the one that torch does not use, then install the other again.",
+)
+WHEEL_DAMAGED = Rule(
+    "wheel-damaged",
+    "A wheel's libraries are gone",
+    "Its metadata lists libraries that are missing or empty, after a killed install or the removal of a wheel that "
+    "shared them. pip believes the metadata and says that the requirement is satisfied. It is a warning where torch "
+    "does not load the library.",
+    "Install the same version again, without its dependencies.",
+)
+FLASHINFER_COMPANION_MISMATCH = Rule(
+    "flashinfer-companion-mismatch",
+    "FlashInfer's kernel wheels are of another version",
+    "flashinfer-cubin and flashinfer-jit-cache must have FlashInfer's own version; a suffix such as +cu130 does not "
+    "count. 0.6 then fails on import. Later releases ignore the wheel, and download or compile its kernels instead.",
+    "Install the companion at FlashInfer's version.",
+)
+
+_COMPANIONS = ("flashinfer-cubin", "flashinfer-jit-cache")
+_LOADED_BY_TORCH = re.compile(
+    r"lib(cudart|cublas(Lt)?|cudnn(_graph)?|cufft|cufile|cupti|curand|cusolver|cusparse(Lt)?|nccl|nvJitLink|nvrtc"
+    r"|nvshmem_host|torch(_cpu|_cuda|_python|_global_deps)?|c10(_cuda)?|triton)\.so.*|_C\..*"
+)
+
+
+def pip_of(env: PythonEnv) -> str:
+    return f"{quote(f'{env.prefix}/bin/python')} -m pip" if env.kind not in ("system", "user") else "python3 -m pip"
+
+
+def conflicts(scene: Scene) -> Iterator[Finding]:
+    if not (env := scene.workload.python):
+        return
+    by_wheels: dict[tuple[Wheel, ...], list[Clash]] = {}
+    for clash in contents_of(scene).clashes:
+        by_wheels.setdefault(clash.wheels, []).append(clash)
+    for wheels, clashes in by_wheels.items():
+        foreign = [each for each in wheels if _is_for_another_cuda(each, env)]
+        winner = next((each.on_disk for each in clashes if each.on_disk), None)
+        kept = [f"{each.name}=={each.version}" for each in wheels if each not in foreign]
+        remedy = [f"$ {pip_of(env)} uninstall {join(dict.fromkeys(each.name for each in wheels))}"]
+        if len(kept) == 1:
+            remedy.append(f"$ {pip_of(env)} install --no-deps {quote(kept[0])}")
+        else:
+            remedy.append("then install the one that is wanted")
+        yield WHEELS_CONFLICT.finding(
+            error_if(winner in foreign),
+            scene.workload,
+            f"{wheels[0].name} in {env.prefix}",
+            f"{listing(map(str, wheels))} install the same files"
+            + (f", and those on disk are {winner.name}'s." if winner else "."),
+            evidence=[each.file for each in clashes[:3]],
+            remedy=remedy,
+        )
+
+
+def damaged(scene: Scene) -> Iterator[Finding]:
+    if not (env := scene.workload.python):
+        return
+    for damage in contents_of(scene).damage:
+        wheel, names = damage.wheel, [posixpath.basename(file) for file in damage.files]
+        needed = [] if _is_for_another_cuda(wheel, env) else [name for name in names if _is_needed(wheel, name)]
+        requirement = f"{wheel.name}=={wheel.version}"
+        yield WHEEL_DAMAGED.finding(
+            error_if(needed),
+            scene.workload,
+            f"{wheel.name} in {env.prefix}",
+            f"{wheel} is listed as installed, but has lost {count(len(names), 'file')}.",
+            evidence=[f"missing or empty: {file}" for file in damage.files[:4]],
+            symptom=f"{(needed or names)[0]}: cannot open shared object file",
+            remedy=[f"$ {pip_of(env)} install --force-reinstall --no-deps {quote(requirement)}"],
+            wanted=_installing(env, requirement),
+        )
+
+
+def _is_for_another_cuda(wheel: Wheel, env: PythonEnv) -> bool:
+    cuda = release(env.torch.cuda) if env.torch else None
+    return bool(cuda and re.search(rf"-cu(?!{cuda.major})\d+$", wheel.name))
+
+
+def _is_needed(wheel: Wheel, library: str) -> bool:
+    """An extension needs all of its own. torch and NVIDIA's wheels also hold libraries that few programs load."""
+    return not re.match("nvidia-|torch|.*triton", wheel.name) or bool(_LOADED_BY_TORCH.fullmatch(library))
+
+
+def companions(scene: Scene) -> Iterator[Finding]:
+    workload, env = scene.workload, scene.workload.python
+    version = workload.package("flashinfer-python")
+    if not env or not version or version.startswith("0.0.0"):
+        return
+    public = version.partition("+")[0]
+    for name in _COMPANIONS:
+        found, plus, suffix = (workload.package(name) or public).partition("+")
+        if found == public:
+            continue
+        unchecked = workload.get("FLASHINFER_DISABLE_VERSION_CHECK")
+        raises = not unchecked and (package_version(public) or (1,)) < (0, 7)
+        outcome = "importing it fails" if raises else "its kernels may not fit" if unchecked else "it is ignored"
+        requirement = f"{name}=={public}{plus}{suffix}"
+        yield FLASHINFER_COMPANION_MISMATCH.finding(
+            Severity.ERROR if raises else Severity.WARNING,
+            workload,
+            f"{name} in {env.prefix}",
+            f"FlashInfer is {public} but {name} is {found}, so {outcome}.",
+            symptom=f"{name} version ({found}{plus}{suffix}) does not match flashinfer version ({public})",
+            remedy=[f"$ {pip_of(env)} install {quote(requirement)}"],
+            wanted=_installing(env, requirement),
+        )
+
+
+def _installing(env: PythonEnv, requirement: str) -> dict[str, str]:
+    """The system's Python is its package manager's to change."""
+    return {} if env.kind in ("system", "user") else {"python": env.prefix, "requirements": quote(requirement)}
+
+
+RULES = (WHEEL_DAMAGED, WHEELS_CONFLICT, FLASHINFER_COMPANION_MISMATCH)
+SCENE_CHECKS = (damaged, conflicts, companions)

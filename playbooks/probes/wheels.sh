@@ -1,0 +1,102 @@
+# shellcheck shell=sh disable=SC2154
+# Whether each Python environment is whole, and what its binaries were built for. No Python is run.
+
+# The libraries that the metadata lists, as DISTRIBUTION <tab> FILE <tab> SIZE.
+listed_libraries() {
+    set --
+    for record in nvidia_*.dist-info/RECORD torch-*.dist-info/RECORD *triton*.dist-info/RECORD flash*.dist-info/RECORD \
+        s*gl*.dist-info/RECORD vllm*.dist-info/RECORD apex-*.dist-info/RECORD deepspeed-*.dist-info/RECORD; do
+        if [ -f "$record" ] && [ -r "$record" ]; then set -- "$@" "./$record"; fi
+    done
+    [ $# = 0 ] || grep -F .so /dev/null "$@" | sed -n -E \
+        "s|^\\./([^/]*)/RECORD:([^,\"]*\\.so[.0-9]*),[^,]*,([0-9]*).*|\\1$TAB\\2$TAB\\3|p" | sort -t "$TAB" -k 2
+}
+
+# Which CUDA runtime and which C++ ABI a binary names. Its symbols lie at one end or the other.
+describe_binary() {
+    words=$({ head -c 4000000 "$1" && tail -c 1000000 "$1"; } |
+        grep -aoE 'libcudart\.so\.[0-9]+|_ZN3c105ErrorC[12]ENS_14SourceLocationE(Ss|NSt7__cxx11)' | sort -u | tr '\n' ' ')
+    emit binary "$prefix" "$2" "$1" "$words"
+}
+
+describe_libraries() {
+    listed_libraries | while IFS=$TAB read -r dist file size; do
+        [ -s "$file" ] || hidden "$site/$file" || emit missing "$prefix" "$dist" "$file"
+        case $file in
+        nvidia/*/lib/*)
+            emit library "$prefix" "$dist" "$file" "$size"
+            if [ "$file" = "${previous:-}" ] && [ -f "$file" ]; then emit size "$prefix" "$file" "$(wc -c <"$file")"; fi
+            ;;
+        flash_attn*.so | sgl_kernel/*common_ops*.so | vllm/_C*.so | amp_C*.so | deepspeed/ops/*/fused_adam*.so)
+            if [ -f "$file" ] && first_time "$dist"; then
+                describe_binary "$file" "$dist"
+                if [ -f torch/lib/libc10.so ] && first_time torch; then describe_binary torch/lib/libc10.so torch; fi
+            fi
+            ;;
+        esac
+        previous=$file
+    done
+}
+
+describe_torch() {
+    [ -f torch/version.py ] && first_time "torch $prefix" || return 0
+    grep -hsoF -e '_preload_cuda_deps(required=False)' -e 'with FileLock(' torch/__init__.py torch/utils/cpp_extension.py |
+        while read -r trait; do emit torch-has "$prefix" "$trait"; done
+    [ -f torch/lib/libtorch_python.so ] || return 0
+    architectures=$(grep -aoE -m 1 'sm_[0-9]+[af]?( (sm|compute)_[0-9]+[af]?)+' torch/lib/libtorch_python.so)
+    emit torch-code "$prefix" "${architectures%%"$NL"*}"
+}
+
+describe_ptxas() {
+    [ -f "$1" ] && first_time "$1" || return 0
+    if trusted "$1" && answer=$("$real" --version 2>/dev/null); then
+        answer="release${answer#*release}"
+    else
+        answer=$(release_in "$1")
+    fi
+    emit ptxas "$1" "${answer%%"$NL"*}"
+}
+
+# Where Triton has a second ptxas for Blackwell, that one is the newer, and serves the newest GPUs.
+describe_triton() {
+    for ptxas in backends/nvidia/bin/ptxas-blackwell backends/nvidia/bin/ptxas third_party/cuda/bin/ptxas; do
+        if [ -f "triton/$ptxas" ] && first_time "triton $prefix"; then
+            emit triton-ptxas "$prefix" "$site/triton/$ptxas"
+            describe_ptxas "$site/triton/$ptxas"
+        fi
+    done
+}
+
+describe_interpreter() {
+    first_time "interpreter $prefix" || return 0
+    name=${site%/*} name=${name##*/} base=$prefix
+    case $prefix in /usr | */.local) base=/usr ;; esac
+    python=$base/bin/python3
+    [ ! -e "$base/bin/$name" ] || python=$base/bin/$name
+    python=$(readlink -f -- "$python") && [ -f "$python" ] || return 0
+    case $name in python3.*) ;; *) name=${python##*/} ;; esac
+    base=${python%/*/*}
+    # A copied interpreter does not lead back to its installation.
+    if [ -f "$base/pyvenv.cfg" ]; then
+        home=$(sed -n 's/^home *= *//p' "$base/pyvenv.cfg") && base=${home%/*}
+    fi
+    header=$base/include/$name/Python.h state=absent
+    if [ -f "$header" ] || [ -f "$base/include/${name}m/Python.h" ]; then state=present; fi
+    # shellcheck disable=SC3013 # every sh has -ef
+    if [ "$base/bin/$name" -ef /usr/bin/python3 ]; then default=yes; else default=; fi
+    hidden "$header" || emit python-header "$prefix" "$header" "$state" "$default"
+}
+
+while IFS=$TAB read -r kind prefix site name value; do
+    case $kind:$name in
+    site:*)
+        cd "$site" 2>/dev/null || continue
+        describe_libraries
+        describe_torch
+        describe_triton
+        describe_interpreter
+        ;;
+    var:TRITON_PTXAS*) case $value in /*) describe_ptxas "$value" ;; esac ;;
+    esac
+done
+exit 0
