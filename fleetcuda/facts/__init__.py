@@ -131,6 +131,14 @@ class RunMark(Fact):
     changed: dict[str, str | None]
 
 
+class CheckResult(Fact):
+    """One of `survey --deep`'s real checks. `passed` is None where it could not be tried."""
+
+    workload: str
+    check: str
+    passed: bool | None
+
+
 class Facts(Fact):
     system: System | None = None
     gpus: tuple[Gpu, ...] | None = None
@@ -153,6 +161,7 @@ class Facts(Fact):
     caches: Caches | None = None
     runs: tuple[RunMark, ...] | None = None
     builds: dict[str, bool | None] | None = None
+    checks: tuple[CheckResult, ...] | None = None
     custom: dict[str, str | None] = {}
     gaps: tuple[Gap, ...] = ()
     notes: tuple[str, ...] = ()

@@ -19,6 +19,8 @@ from fleetcuda.rules import Severity
 from fleetcuda.survey import Prober
 from fleetcuda.text import listing
 
+_AFTER_PROOF = ("restart-pending", "jit-cache-stale")
+
 #: Drains the host, and raises SkipError if the steps would disturb work that is still running.
 Clearance = Callable[[Sequence[Step]], Awaitable[None]]
 
@@ -140,7 +142,7 @@ class Executor:
 
         self._tell("proving it: a fresh probe and a real build")
         result = await self._probe()
-        toolchain_goals = [goal for goal in plan.goals if goal.code != "restart-pending"]
+        toolchain_goals = [goal for goal in plan.goals if goal.code not in _AFTER_PROOF]
         notes = await proof.prove(self._site, result, toolchain_goals, before)
         if first_follow_up < len(plan.steps):
             await self._run_steps(record, range(first_follow_up, len(plan.steps)))

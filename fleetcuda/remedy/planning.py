@@ -1,10 +1,13 @@
 """Turns proposals into a plan, by asking the target how it stands to each step. It changes nothing."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from fleetcuda.cuda.builds import Scene
-from fleetcuda.facts import Facts
+from fleetcuda.cuda.caches import stale_modules, users_of_caches
+from fleetcuda.facts import CannotTellError, Facts
+from fleetcuda.facts.caches import JitCache
 from fleetcuda.remedy.actions import CannotPlanError
 from fleetcuda.remedy.actions.commands import BuildCheck, RestartService
 from fleetcuda.remedy.journal import UNFINISHED
@@ -13,10 +16,8 @@ from fleetcuda.remedy.playbook import Playbook, built_in_playbooks
 from fleetcuda.remedy.proof import findings_by_workload
 from fleetcuda.remedy.proposals import Outlook, Proposal, Scope, Use, propose
 from fleetcuda.remedy.site import Site
-from fleetcuda.remote import shell
-from fleetcuda.resources import source
 from fleetcuda.results import TargetResult
-from fleetcuda.rules import Finding, Severity
+from fleetcuda.rules import Finding, Severity, diagnose_scene
 from fleetcuda.text import last_line
 
 
@@ -88,7 +89,7 @@ async def draft_plan(site: Site, result: TargetResult, request: Request) -> Draf
         outlook = propose(result, scope, only)
         for proposal in outlook.proposals:
             await planner.add(proposal)
-        await planner.add_follow_ups(outlook, only)
+        await planner.add_follow_ups(outlook, scope, only)
     return draft
 
 
@@ -128,13 +129,14 @@ class _Planner:
         for goal in proposal.goals:
             self._draft.refusals[goal.code, goal.subject] = "; ".join(dict.fromkeys(reasons[:3]))
 
-    async def add_follow_ups(self, outlook: Outlook, only: str | None) -> None:
+    async def add_follow_ups(self, outlook: Outlook, scope: Scope, only: str | None) -> None:
         """Stale JIT modules, and restarts. Both wait until the toolchain has passed."""
         result = self._draft.result
         worked_on = {goal.workload for goal in self._draft.goals}
-        scenes = [each for each in result.scenes if each.workload.name in worked_on or only == "move-stale-modules"]
-        if modules := await self._stale_modules(scenes, outlook):
-            await self.add(Proposal([[Use("move-stale-modules", {"modules": modules})]], []))
+        if only in (None, "move-stale-modules") or worked_on:
+            with suppress(CannotTellError):
+                for cache, scenes in users_of_caches(outlook.scenes).values():
+                    await self._add_stale_modules(cache, scenes, scope)
 
         pending = {each.subject: each for each in result.findings if each.code == "restart-pending"}
         if not self._request.restart_services:
@@ -152,25 +154,24 @@ class _Planner:
                 goals = [Goal.of(pending[service.name])] if service.name in pending else []
                 await self.add(Proposal([[Use("restart-service", {"service": service.name})]], goals))
 
-    async def _stale_modules(self, scenes: Sequence[Scene], outlook: Outlook) -> list[str]:
+    async def _add_stale_modules(self, cache: JitCache, scenes: Sequence[Scene], scope: Scope) -> None:
         """Those left by a failed build, and those built by a compiler that is replaced or no longer picked."""
-        caches = {
-            (each.user, each.get("FLASHINFER_WORKSPACE_BASE"), each.get("TORCH_EXTENSIONS_DIR"))
-            for each in (scene.workload for scene in scenes)
-            if each.python
-        }
-        if not caches:
-            return []
-        realigned = {goal.subject for goal in self._draft.goals if goal.code.endswith("-mismatch")}
-        kept = {build.toolkit.root for scene in outlook.scenes for build in scene.builds} - realigned
-        listing = await self._site.ask(
-            shell.for_each("each_cache", sorted(caches)) + source("remedy/sh/jit_modules.sh")
-        )
-        return [
-            module
-            for module, built, toolkit in listing.records("module", fields=3)
-            if not built or (self._facts.toolkit(toolkit) and toolkit not in kept)
+        key, goals = ("jit-cache-stale", cache.path), self._draft.goals
+        found = [
+            each for each in self._draft.result.findings if (each.code, each.subject) == key and scope.covers(each)
         ]
+        realigned = {goal.subject for goal in goals if goal.code.endswith("-mismatch")}
+        modules = list(stale_modules(cache, scenes, realigned))
+        is_worked_on = any(goal.workload == scene.workload.name for goal in goals for scene in scenes)
+        if not modules or key[0] in scope.accepted or not (found or is_worked_on):
+            return
+        fixed = {(goal.workload, goal.code) for goal in goals}
+        for scene in scenes:
+            for fault in diagnose_scene(scene).findings:
+                if fault.severity is Severity.ERROR and (scene.workload.name, fault.code) not in fixed:
+                    self._draft.refusals[key] = f"they could not be built again until {fault.code} is fixed"
+                    return
+        await self.add(Proposal([[Use("move-stale-modules", {"modules": modules})]], list(map(Goal.of, found))))
 
     def _steps_of(self, use: Use) -> list[Step]:
         playbook, asked = built_in_playbooks()[use.playbook], self._request

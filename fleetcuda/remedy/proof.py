@@ -1,20 +1,33 @@
 """A fix is believed only when fresh facts show its findings gone, nothing else is worse, and real builds pass."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from pydantic import BaseModel
 
-from fleetcuda.cuda.builds import Scene
+from fleetcuda.cuda.builds import Machine, Scene
+from fleetcuda.facts import Facts
 from fleetcuda.history.state import state_of
+from fleetcuda.remedy.attempts import Check
 from fleetcuda.remedy.plan import Goal
 from fleetcuda.remedy.site import Site, StepError
-from fleetcuda.remedy.trials import Trial, try_build, worth_building
+from fleetcuda.remedy.trials import CMAKE_FAULTS, Trial, Trials, worth_building
 from fleetcuda.results import TargetResult
-from fleetcuda.rules import Finding, Severity, diagnose_scene, likely_causes
+from fleetcuda.rules import Finding, Severity, diagnose_scene
+from fleetcuda.rules.diagnosis import TOOLKIT_CODES, diagnose_machine
 
-_CMAKE_FAULTS = {"nvcc-not-found", "cuda-home-invalid", "nvcc-conflict", "nvcc-unusable", "cuda-link-broken"}
+# What each finding says will fail. For the others, fresh facts are the proof.
+_PROVEN_BY = {
+    Check.COMPILE: {*TOOLKIT_CODES, "host-compiler-unsupported", "host-compiler-missing", "ninja-missing"}
+    | {"baseline-departure"},
+    Check.CMAKE: {*CMAKE_FAULTS, "host-compiler-unsupported"},
+    Check.IMPORT: {"wheel-damaged", "flashinfer-companion-mismatch", "library-shadowed"},
+    Check.TRITON: {"python-headers-missing", "triton-ptxas-too-old", "host-compiler-missing"},
+}
 # What a finding cannot be called gone without.
-_TOOLCHAIN_SECTIONS = ("logins", "services", "python", "programs", "toolkits", "folders")
+_TOOLCHAIN_SECTIONS = (
+    *("logins", "services", "python", "programs", "toolkits", "folders"),
+    *("compilers", "wheels", "loader", "caches"),
+)
 
 
 class Before(BaseModel):
@@ -35,9 +48,11 @@ def findings_by_workload(result: TargetResult) -> list[Finding]:
 async def look_before(site: Site, result: TargetResult, goals: Sequence[Goal]) -> Before:
     """Builds in the workloads that should already work, to tell later what the fix has broken."""
     findings = [Goal.of(finding) for finding in findings_by_workload(result)]
-    faulty = {each.workload for each in findings if each.severity is Severity.ERROR} | {each.workload for each in goals}
+    faulty = {each.workload for each in findings if each.severity is Severity.ERROR and _stops_compiles(each)}
+    faulty |= {each.workload for each in goals if _stops_compiles(each)}
     sound = worth_building([each for each in _definite(result) if each.builds and each.workload.name not in faulty])
-    built = [scene.workload.name for scene in sound if (await try_build(site, scene, cmake=False)).passed]
+    trials = Trials(site)
+    built = [each.workload.name for each in sound if (trial := await trials.run(each, Check.COMPILE)) and trial.passed]
     return Before(findings=findings, gaps=sorted(_gaps(result)), built=built, state=state_of(result))
 
 
@@ -62,9 +77,12 @@ def check_facts(result: TargetResult, goals: Sequence[Goal], before: Before) -> 
         raise StepError(f"cannot tell whether the findings are gone: {result.reason}")
     scenes = {scene.workload.name: scene for scene in result.scenes}
     for goal in goals:
-        scene = scenes.get(goal.workload or "")
-        if goal.workload and (scene is None or diagnose_scene(scene).unchecked):
-            raise StepError(f"cannot tell whether {goal.code} is gone from {goal.workload}")
+        if goal.workload is None:
+            undecided: Collection[str] = diagnose_machine(Machine(result.facts or Facts(), result.scenes)).undecided
+        else:
+            undecided = diagnose_scene(scenes[goal.workload]).undecided if goal.workload in scenes else {goal.code}
+        if goal.code in undecided:
+            raise StepError(f"cannot tell whether {goal.code} is gone from {goal.workload or goal.subject}")
 
     worked_on = {goal.workload for goal in goals}
     known = {(each.workload, each.code, each.subject) for each in before.findings}
@@ -85,38 +103,52 @@ def check_facts(result: TargetResult, goals: Sequence[Goal], before: Before) -> 
 
 
 async def _check_builds(site: Site, result: TargetResult, goals: Sequence[Goal], before: Before) -> list[str]:
-    wanted = {goal.workload for goal in goals} | set(before.built)
-    cmake = any(goal.code in _CMAKE_FAULTS for goal in goals)
-    scenes = worth_building([scene for scene in result.scenes if scene.workload.name in wanted])
-    return [await _check_build(site, scene, goals, cmake) for scene in scenes]
+    trials, notes = Trials(site), []
+    for check, codes in _PROVEN_BY.items():
+        wanted = {goal.workload for goal in goals if goal.code in codes}
+        wanted |= set(before.built) if check is Check.COMPILE else set()
+        for scene in worth_building([scene for scene in result.scenes if scene.workload.name in wanted]):
+            if note := await _check(trials, scene, check, goals):
+                notes.append(note)
+    return notes
 
 
 async def check_all_builds(site: Site, result: TargetResult) -> None:
     """For the `build_check` action. Raises StepError."""
-    scenes = worth_building([scene for scene in _definite(result) if scene.builds])
+    scenes, trials = worth_building([scene for scene in _definite(result) if scene.builds]), Trials(site)
     if not scenes:
         raise StepError("no workload has an nvcc to build with")
     for scene in scenes:
-        await _check_build(site, scene, (), cmake=False)
+        await _check(trials, scene, Check.COMPILE, ())
 
 
-def explaining_fault(scene: Scene, trial: Trial, apart_from: Iterable[str] = ()) -> str | None:
-    """The code of a finding in this workload that accounts for a failed build."""
-    faults = {each.code for each in diagnose_scene(scene).findings if each.severity is Severity.ERROR} - {*apart_from}
-    causes = [rule.code for rule, _ in likely_causes(trial.output)] if scene.builds else sorted(faults)
-    return next((code for code in causes if code in faults), None)
-
-
-async def _check_build(site: Site, scene: Scene, goals: Sequence[Goal], cmake: bool) -> str:
+async def _check(trials: Trials, scene: Scene, check: Check, goals: Sequence[Goal]) -> str | None:
+    """What passed, in words. A failure is allowed only where a fault that was not to be fixed accounts for it."""
     name = scene.workload.name
-    trial = await try_build(site, scene, cmake=cmake)
+    own = {goal.code for goal in goals if goal.workload == name}
+    others = [each for each in diagnose_scene(scene).findings if each.code not in own]
+    errors = [each for each in others if each.severity is Severity.ERROR]
+    what = "build" if check is Check.COMPILE else check
+    if check is Check.CMAKE and not ((compiled := await trials.run(scene, Check.COMPILE)) and compiled.passed):
+        return None
+    trial = await trials.run(scene, check)
+    if trial is None and (check is not Check.COMPILE or own.isdisjoint(TOOLKIT_CODES)):
+        return None
+    if trial is None:
+        trial, causes = Trial(False, "there is no nvcc that works"), errors
+    else:
+        causes = trial.explained_by(errors if check is Check.COMPILE else others)
     if trial.passed:
-        return f"builds in {name}"
+        return f"builds in {name}" if check is Check.COMPILE else f"a real {check} passes in {name}"
     if trial.passed is None:
-        raise StepError(f"no build could be tried in {name}: {trial.output}")
-    if fault := explaining_fault(scene, trial, (goal.code for goal in goals if goal.workload == name)):
-        return f"the build in {name} now stops at {fault}"
-    raise StepError(f"the build fails in {name}", "\n".join(trial.words))
+        raise StepError(f"no {what} could be tried in {name}: {trial.output}")
+    if causes:
+        return f"the {what} in {name} now stops at {causes[0].code}"
+    raise StepError(f"the {what} fails in {name}", "\n".join(trial.words))
+
+
+def _stops_compiles(finding: Goal) -> bool:
+    return finding.code in _PROVEN_BY[Check.COMPILE]
 
 
 def _definite(result: TargetResult) -> list[Scene]:

@@ -1,39 +1,29 @@
-"""Real builds: what a workload would compile and link, tried in its own environment."""
+"""Runs real checks in a workload's own environment, and says which findings account for a failure."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fleetcuda.cuda.builds import Build, Scene
-from fleetcuda.cuda.headers import FAMILIES
-from fleetcuda.cuda.picks import Tool
-from fleetcuda.cuda.releases import release
-from fleetcuda.cuda.search import library_order
+from fleetcuda.cuda.builds import Scene
 from fleetcuda.facts import CannotTellError
+from fleetcuda.remedy.attempts import Attempt, Check, attempts
 from fleetcuda.remedy.site import Site
 from fleetcuda.remote import shell
 from fleetcuda.resources import source
+from fleetcuda.rules import Finding, likely_causes
+
+#: CMake reports every one of these in the same words, or in none.
+CMAKE_FAULTS = {"nvcc-not-found", "cuda-home-invalid", "nvcc-conflict", "nvcc-unusable", "cuda-link-broken"}
 
 _SECONDS = 300
-_INCLUDES = {
-    "runtime": "cuda_fp16.h",
-    "cuRAND": "curand_kernel.h",
-    "NVRTC": "nvrtc.h",
-    "cuBLAS": "cublas_v2.h",
-    "cuSPARSE": "cusparse.h",
-    "cuSOLVER": "cusolverDn.h",
+_KILLED = "137"
+_CHATTER = re.compile(r"\s*$|-- |(In file included|\s+) from |Traceback |  File \"|    |GPU \d+$")
+# Failures that say nothing about the toolchain.
+_NO_VERDICT = {
+    "CMAKE_MAKE_PROGRAM is not set": "CMake has neither make nor ninja",
+    "CUDA error 2:": "the GPU's memory is full",
+    "CUDA error 46:": "the GPU is in exclusive use",
 }
-_KERNEL = """
-#if __has_include(<cuda/std/version>)
-#include <cuda/std/version>
-#endif
-__global__ void fill(int *out) { *out = 1; }
-int main() { fill<<<1, 1>>>(nullptr); }
-"""
-_TORCH_CHECK = (
-    'static_assert(__CUDACC_VER_MAJOR__ == {major}, "The detected CUDA version mismatches the version of torch");'
-)
-_CHATTER = re.compile(r"\s*$|-- |(In file included|\s+) from ")
-_CMAKE_PROJECT = "cmake_minimum_required(VERSION 3.18)\nproject(trial LANGUAGES CXX CUDA)\n"
 
 
 @dataclass(frozen=True)
@@ -50,30 +40,53 @@ class Trial:
         last_command = max((index for index, line in enumerate(lines) if line.startswith("+ ")), default=0)
         return [line[:300] for line in lines[last_command : last_command + 8]]
 
+    def explained_by(self, findings: Iterable[Finding]) -> list[Finding]:
+        """Those whose symptom is in the output, the likeliest first."""
+        codes = [rule.code for rule, _ in likely_causes(self.output)]
+        return sorted((each for each in findings if each.code in codes), key=lambda each: codes.index(each.code))
 
-async def try_build(site: Site, scene: Scene, *, cmake: bool) -> Trial:
-    """With `cmake`, a configure in a new folder follows where CMake is installed."""
-    if not scene.builds:
-        return Trial(False, "there is no nvcc that works")
-    build, workload = scene.builds[0], scene.workload
-    try:
-        script = _build_script(scene, build)
-        if cmake and scene.uses(Tool.CMAKE) and scene.picker.which("cmake"):
-            generator = ["-G", "Ninja"] if scene.picker.which("ninja") else []
-            script += _write("CMakeLists.txt", _CMAKE_PROJECT) + _traced("cmake", "-S", ".", "-B", "build", *generator)
-    except CannotTellError as error:
-        return Trial(None, str(error))
-    variables = [f"{name}={each.value}" for name, each in workload.variables.items() if name != "PATH"]
-    inputs = {"A_USER": workload.user, "A_NVCC": build.pick.path or "", "A_PATH": workload.get("PATH")}
-    answer = await site.ask(
-        shell.assignments(inputs | {"FC_TIMEOUT": str(_SECONDS)})
-        + shell.with_arguments("with_variables", [*variables, "/bin/sh", "-ec", script])
-        + source("remedy/sh/trial.sh"),
-        _SECONDS + 60,
-    )
-    if not answer.values("status"):
-        return Trial(None, next(iter(answer.values("skipped")), answer.text))
-    return Trial(answer.values("status") == ["0"], "\n".join(answer.values("said")))
+
+class Trials:
+    """The checks of one target in one state. Workloads that are equal are checked once."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._done: dict[Attempt, Trial] = {}
+
+    async def run(self, scene: Scene, check: Check, *, every_tool: bool = False) -> Trial | None:
+        """The first attempt that does not pass, if any; None where the check does not apply. Raises LostError."""
+        try:
+            planned = attempts(scene, check, every_tool=every_tool)
+        except CannotTellError as error:
+            return Trial(None, str(error))
+        trial = None
+        for attempt in planned:
+            if attempt not in self._done:
+                self._done[attempt] = await self._try(attempt)
+            if not (trial := self._done[attempt]).passed:
+                break
+        if trial and trial.passed is False and not scene.facts.gpus and "libcuda.so.1: cannot open" in trial.output:
+            return Trial(None, "it needs the driver, and there is no GPU")
+        return trial
+
+    async def _try(self, attempt: Attempt) -> Trial:
+        variables = dict(attempt.variables)
+        inputs = {"A_USER": attempt.user, "A_TRUSTED": "\n".join(attempt.trusted), "A_PATH": variables.pop("PATH", "")}
+        command = [*(f"{name}={value}" for name, value in variables.items()), "/bin/sh", "-ec", attempt.script]
+        answer = await self._site.ask(
+            shell.assignments(inputs | {"FC_TIMEOUT": str(_SECONDS)})
+            + shell.with_arguments("with_variables", command)
+            + source("remedy/sh/trial.sh"),
+            _SECONDS + 60,
+        )
+        status, output = answer.values("status"), "\n".join(answer.values("said"))
+        if not status:
+            return Trial(None, next(iter(answer.values("skipped")), answer.text))
+        if status == [_KILLED]:
+            return Trial(None, f"it was killed, for want of memory or after {_SECONDS} s")
+        if status != ["0"] and (why := next((why for words, why in _NO_VERDICT.items() if words in output), None)):
+            return Trial(None, why)
+        return Trial(status == ["0"], output)
 
 
 def worth_building(scenes: list[Scene]) -> list[Scene]:
@@ -86,43 +99,3 @@ def worth_building(scenes: list[Scene]) -> list[Scene]:
         for each in scenes
         if each.workload.python or not each.builds or (each.workload.owner, each.builds[0].pick.path) not in fuller
     ]
-
-
-def _build_script(scene: Scene, build: Build) -> str:
-    """Includes and links what the workload's tools do. Raises CannotTellError."""
-    workload, pick = scene.workload, build.pick
-    tools = {each.pick.tool for each in scene.builds if each.toolkit is build.toolkit}
-    headers = [_INCLUDES[each.name] for each in FAMILIES if each.name in _INCLUDES and each.needed_by & tools]
-    kernel = "".join(f"#include <{header}>\n" for header in headers) + _KERNEL
-    if Tool.TORCH in tools and (torch := release(workload.torch_cuda)):
-        kernel += _TORCH_CHECK.format(major=torch.major)
-
-    # An explicit list is what the workload builds for, whatever its GPUs are.
-    listed = re.findall(r"\d+\.\d", workload.get("TORCH_CUDA_ARCH_LIST")) if pick.tool is Tool.TORCH else []
-    codes = [capability.replace(".", "") for capability in listed or scene.capabilities]
-    nvcc = [pick.path or "nvcc", "-std=c++17", *(f"-gencode=arch=compute_{code},code=sm_{code}" for code in codes)]
-    if pick.home is None:
-        return _write("kernel.cu", kernel) + _traced(*nvcc, "kernel.cu", "-o", "kernel")
-
-    if pick.tool is not Tool.HOME:
-        nvcc += ["-ccbin", workload.get("CC")] if workload.get("CC") else []
-        nvcc += ["-isystem", f"{pick.home}/include"] if pick.home != "/usr" else []
-    if pick.tool is Tool.FLASHINFER:
-        nvcc += workload.get("FLASHINFER_EXTRA_CUDAFLAGS").split()
-    folders = [f"-L{place.folder}" for place in library_order(build) if not place.folder.startswith("/usr/lib")]
-    libraries = ["-lcudart", "-lcuda"] if pick.tool is Tool.FLASHINFER else ["-lcudart"]
-    return (
-        _write("kernel.cu", kernel)
-        + _traced(*nvcc, "-Xcompiler", "-fPIC", "-c", "kernel.cu")
-        + _traced(
-            *(workload.get("CXX") or "c++").split(), "-shared", "kernel.o", *folders, *libraries, "-o", "kernel.so"
-        )
-    )
-
-
-def _write(name: str, text: str) -> str:
-    return f"printf '%s\\n' {shell.quote(text)} >{name}\n"
-
-
-def _traced(*command: str) -> str:
-    return shell.call("printf", "%s\\n", f"+ {shell.join(command)}") + shell.call(*command)

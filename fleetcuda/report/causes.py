@@ -14,6 +14,7 @@ from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding
 from fleetcuda.text import listing
 
+_PROOFS = {"proven": "(proven by a real check)", "withdrawn": "(withdrawn: a real check passes)"}
 _EVIDENCE_SHOWN = 6
 
 
@@ -27,6 +28,10 @@ class Cause:
     @property
     def targets(self) -> str:
         return hostsets.fold(self.names)
+
+    @property
+    def proof(self) -> str:
+        return _PROOFS.get(self.finding.proof or "", "")
 
     @property
     def evidence(self) -> list[str]:
@@ -47,7 +52,7 @@ def group_by_cause(results: Iterable[TargetResult], inventory: Path | None = Non
     groups: dict[object, list[tuple[str, Finding]]] = {}
     for result in results:
         for each in result.findings:
-            key = (each.severity, each.code, each.subject, each.message, each.remedy)
+            key = (each.severity, each.code, each.subject, each.message, each.remedy, each.proof)
             groups.setdefault(key, []).append((result.target.name, each))
     causes = [
         Cause(
@@ -68,6 +73,7 @@ def print_cause(console: Console, cause: Cause) -> None:
         plain(finding.severity, STYLES[finding.severity]),
         plain(finding.code, "bold"),
         plain(cause.targets),
+        *([plain(cause.proof, "bold")] if cause.proof else []),
     ]
     print_indented(console, Text("  ").join(head), 0)
     print_indented(console, plain(finding.message), 2)

@@ -86,7 +86,7 @@ def totals_markdown(results: Sequence[TargetResult]) -> str:
 
 def cause_markdown(cause: Cause) -> list[str]:
     finding = cause.finding
-    lines = ["", f"### {finding.severity}: {finding.code} on {escaped(cause.targets)}", ""]
+    lines = ["", f"### {finding.severity}: {finding.code} on {escaped(cause.targets)} {cause.proof}".rstrip(), ""]
     lines += [escaped(finding.message), "", *(f"- {escaped(line)}" for line in cause.evidence)]
     if cause.workloads:
         lines.append(f"- In: {escaped(listing(shortened(cause.workloads)))}")

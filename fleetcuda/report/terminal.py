@@ -6,6 +6,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
+from fleetcuda import hostsets
 from fleetcuda.probe import Probe
 from fleetcuda.report.accepted import tell_accepted
 from fleetcuda.report.causes import group_by_cause, group_unchecked, print_cause
@@ -36,9 +37,27 @@ def print_findings(console: Console, results: Sequence[TargetResult], inventory:
     for cause in group_by_cause(results, inventory):
         print_cause(console, cause)
     print_list(console, "accepted", [f"{names}: {why}" for names, why in tell_accepted(results)])
+    print_list(console, "really tried", _tell_checks(results))
     details = dict.fromkeys(result.detail for result in results if result.detail)
     print_list(console, "not reached", list(details))
     print_list(console, "not checked", [f"{names}: {note}" for note, names in group_unchecked(results)])
+
+
+def _tell_checks(results: Sequence[TargetResult]) -> list[str]:
+    where: dict[tuple[str, bool], dict[str, None]] = {}
+    for result in results:
+        for each in (result.facts.checks or ()) if result.facts else ():
+            if each.passed is not None:
+                where.setdefault((each.check, each.passed), {})[result.target.name] = None
+    lines = []
+    for check in dict.fromkeys(check for check, _ in where):
+        fails = list(where.get((check, False), ()))
+        passes = [name for name in where.get((check, True), ()) if name not in fails]
+        outcomes = [
+            f"{verb} on {hostsets.fold(names)}" for verb, names in (("passes", passes), ("fails", fails)) if names
+        ]
+        lines.append(f"{check}: {'; '.join(outcomes)}")
+    return lines
 
 
 def print_list(console: Console, title: str, lines: list[str]) -> None:

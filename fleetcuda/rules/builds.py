@@ -5,9 +5,9 @@ from fleetcuda.rules.finding import Rule
 BUILD_CHECK_FAILED = Rule(
     "build-check-failed",
     "A real build fails, and no rule says why",
-    "`survey --deep` compiles and links a small kernel in each workload, for the GPU's architecture, with the "
-    "headers and libraries that its tools use. This finding carries the command and the compiler's words.",
-    "Read the compiler's words. An unsupported host compiler is the usual cause.",
+    "`survey --deep` compiles and links a small kernel in each workload, configures with CMake, imports torch and its "
+    "extensions, and with `--run-kernel` runs the kernel. This finding carries the command that failed and its words.",
+    "Read those words, and run the command again in `fleetcuda shell`.",
 )
 
 RULES = (BUILD_CHECK_FAILED,)

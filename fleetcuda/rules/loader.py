@@ -36,7 +36,7 @@ COMPAT_LIBRARY_CONFLICT = Rule(
     "Take the compat folder off the loader's path, or remove the cuda-compat package.",
 )
 
-_BREAKS_WHEN_OLDER = ("libnvJitLink.", "libcudnn")
+_FAILS_WITH = {"libnvJitLink": "undefined symbol: __nvJitLink", "libcudnn": "cuDNN version incompatibility"}
 
 
 def shadowed(scene: Scene) -> Iterator[Finding]:
@@ -53,7 +53,7 @@ def shadowed(scene: Scene) -> Iterator[Finding]:
                 break
             older.setdefault(found.entry or "", {})[name] = f"{found.path} is {version}; {wheel} has its own"
     for entry, libraries in older.items():
-        fatal = [name for name in libraries if name.startswith(_BREAKS_WHEN_OLDER) and not contents.torch_preloads]
+        fatal = [name for name in libraries if _stem(name) in _FAILS_WITH and not contents.torch_preloads]
         yield LIBRARY_SHADOWED.finding(
             error_if(fatal),
             workload,
@@ -61,12 +61,14 @@ def shadowed(scene: Scene) -> Iterator[Finding]:
             f"{entry} is on LD_LIBRARY_PATH, so its older {listing(fatal or libraries, 2)} can be loaded "
             "in place of the environment's.",
             evidence=[workload.describe("LD_LIBRARY_PATH"), *libraries.values()],
-            symptom=("undefined symbol: __nvJitLink" if "JitLink" in str(fatal) else "cuDNN version incompatibility")
-            if fatal
-            else None,
+            symptom=_FAILS_WITH[_stem(fatal[0])] if fatal else None,
             remedy=[f"remove {entry} from LD_LIBRARY_PATH"],
             wanted={"entries": quote(entry)},
         )
+
+
+def _stem(library: str) -> str:
+    return library.partition(".")[0].partition("_")[0]
 
 
 def _version_of(facts: Facts, found: Loaded, name: str) -> str | None:

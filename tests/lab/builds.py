@@ -79,3 +79,32 @@ from flashinfer.jit.{module} import gen_{module}_module
 gen_{module}_module().build(verbose=False)
 END
 """)
+
+
+def _python(code):
+    return _in_a_new_folder(f"FLASHINFER_WORKSPACE_BASE=$folder {VENV}/bin/python -B - <<'END'\n{code}\nEND")
+
+
+IMPORT_TORCH = _python("import torch")
+IMPORT_FLASH_ATTN = _python("import torch, flash_attn_2_cuda")
+OPEN_DRIVER = _python("import ctypes; code = ctypes.CDLL('libcuda.so.1').cuInit(0); assert code != 34, 'stub library'")
+
+#: Triton's own build of a C module, as for its launchers.
+TRITON_LAUNCHER = _python("""
+from triton.runtime.build import _build
+open("launcher.c", "w").write("#include <Python.h>")
+_build("launcher", "launcher.c", ".", [], [], [], [])
+""")
+
+#: A real Triton kernel, compiled for compute capability 12.1.
+TRITON_KERNEL = _in_a_new_folder(f"""
+cat >kernel.py <<'END'
+import triton, triton.language as tl
+from triton.backends.compiler import GPUTarget
+@triton.jit
+def fill(out): tl.store(out, 1)
+triton.compile(triton.compiler.ASTSource(fill, dict(out="*i32")), target=GPUTarget("cuda", 121, 32))
+END
+. {VENV}/bin/activate
+TRITON_CACHE_DIR=$folder python -B kernel.py
+""")

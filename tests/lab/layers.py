@@ -122,6 +122,50 @@ UV = Layer(
     files=(("/etc/uv/uv.toml", f'no-index = true\nfind-links = ["{WHEEL_FOLDER}"]\n'),),
 )
 
+_DOWNLOAD = """
+    download() {
+        mkdir -p "$1" /run/lists/partial && cd "$1" && shift
+        set -- -o Dir::State::lists=/run/lists -o Dir::Cache=/run -o Dir::Etc::SourceList=/run/sources.list "$@"
+        apt-get "$1" "$2" "$3" "$4" "$5" "$6" update && apt-get download "$@"
+    }
+"""
+
+#: Debian's own packages for fixes to install. `sh /usr/share/lab/offer-debian` tells apt about them.
+DEBIAN_PACKAGES = Layer(
+    "debian-packages",
+    parents=(DEBIAN,),
+    files=(
+        (
+            "/usr/share/lab/offer-debian",
+            "echo 'deb [trusted=yes] file:/usr/share/lab/debian ./' >>/etc/apt/sources.list && apt-get update\n",
+        ),
+    ),
+    script=_DOWNLOAD
+    + """
+        cp /etc/apt/sources.list /run
+        download /usr/share/lab/debian g++ g++-12 g++-11 gcc-11 cpp-11 gcc-11-base libgcc-11-dev libstdc++-11-dev \\
+            libasan6 libtsan0 ninja-build $(dpkg-query -W -f '${Package} ' '*python3.11*' | tr ' ' '\\n' |
+            grep -E '^(lib)?python3.11(-dev|-minimal|-stdlib|-venv)?$')
+        for deb in *.deb; do
+            dpkg-deb --field "$deb"
+            printf 'Filename: ./%s\\nSize: %s\\nSHA256: %.64s\\n\\n' "$deb" "$(stat -c %s "$deb")" "$(sha256sum "$deb")"
+        done >Packages
+    """,
+)
+
+#: Debian 13's C library, 2.41, unpacked over the base's.
+NEWER_GLIBC = Layer(
+    "glibc-2.41",
+    parents=(DEBIAN,),
+    script=_DOWNLOAD
+    + """
+        sed -n '1s/bookworm/trixie/p' /etc/apt/sources.list >/run/sources.list
+        download /run/glibc libc6 libc6-dev libc-bin
+        for deb in *.deb; do dpkg-deb --extract "$deb" tree; done
+        cp -a --remove-destination tree/usr/. /usr
+    """,
+)
+
 PROXMOX = Layer("proxmox", files=(("/usr/sbin/pct", _standin("pct")),))
 
 

@@ -1,8 +1,10 @@
-"""Sets variables for a whole target, one service or one Python environment."""
+"""Sets variables for a whole target, one login, one service or one Python environment."""
 
 import re
+import zlib
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -19,34 +21,44 @@ VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _HEADER = "# Written by fleetcuda. `fleetcuda rollback` removes it.\n"
 
 
+def _number_as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
 class SetEnvironment(Action):
-    """`owner` is the service or the environment's prefix; `users` are the logins that must end up with the values."""
+    """`owner` is the rc file, the service or the environment's prefix. `users` must end up with the values."""
 
     fragment = "write.sh"
     verification = "a fresh login, or the service's configuration, has the values"
 
-    scope: Annotated[str, one_of("target", "service", "python")] = "target"
+    scope: Annotated[str, one_of("target", "login", "service", "python")] = "target"
     owner: str = ""
     users: Annotated[tuple[Line, ...], BeforeValidator(as_list)] = ()
     label: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")] = "cuda"
-    set: dict[VariableName, Line] = {}
+    set: dict[VariableName, Annotated[Line | Literal[""], BeforeValidator(_number_as_text)]] = {}
     prepend: dict[VariableName, Line] = {}
+    remove: dict[VariableName, Annotated[tuple[Line, ...], BeforeValidator(as_list)]] = {}
     conda: bool = False
     runs_as: Line | None = None
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if not self.set and not self.prepend:
-            raise ValueError('needs "set" or "prepend"')
+        if not self.names:
+            raise ValueError('needs "set", "prepend" or "remove"')
         if self.scope == "service" and not re.fullmatch(r"\w[\w.@:-]*", self.owner):
             raise ValueError('"owner" must name the service')
-        if self.scope == "python":
+        if self.scope in ("python", "login"):
             absolute_path(self.owner or "(no owner)")
         if any(":" in value and _separator(name) == ":" for name, value in self.prepend.items()):
             raise ValueError("a folder with a colon in its name cannot be put on a search path")
-        if re.search(r"/stubs\b|cuda[^:]*/lib64", (self.set | self.prepend).get("LD_LIBRARY_PATH", "")):
+        added = self.prepend | {name: value for name, value in self.set.items() if name not in self.remove}
+        if re.search(r"/stubs\b|cuda[^:]*/lib64", added.get("LD_LIBRARY_PATH", "")):
             raise ValueError("a toolkit's lib64 or stubs on LD_LIBRARY_PATH shadows the wheels' and the driver's own")
         return self
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.set, *self.prepend, *self.remove]))
 
     def resolved(self, facts: Facts) -> Self:
         if self.scope == "python":
@@ -54,7 +66,7 @@ class SetEnvironment(Action):
             if env is None or env.kind not in ("venv", "conda"):
                 raise CannotPlanError(f"{self.owner} is not a Python environment with an activation script")
             return self.model_copy(update={"conda": env.kind == "conda"})
-        if self.scope == "target":
+        if self.scope != "service":
             return self
         service = next((each for each in facts.services or () if each.name == self._service), None)
         if service is None or service.variables is None:
@@ -63,7 +75,8 @@ class SetEnvironment(Action):
             raise CannotPlanError(f"service {self.owner} is started by {service.program}, which decides its variables")
         # A unit cannot refer to the old value, so it gets the whole new one.
         old = {name: each.value for name, each in service.variables.items()}
-        whole = {name: prepended(name, value, old.get(name, "")) for name, value in self.prepend.items()}
+        whole = {name: _without(entries, old.get(name, "")) for name, entries in self.remove.items()}
+        whole |= {name: prepended(name, value, (old | whole).get(name, "")) for name, value in self.prepend.items()}
         # A service already runs whatever its own environment holds.
         is_new = "PATH" in self.prepend and not self.prepend["PATH"].startswith(f"{service.python}/")
         return self.model_copy(
@@ -75,7 +88,7 @@ class SetEnvironment(Action):
         first_on_path = (self.set | self.prepend).get("PATH", "").partition(":")[0]
         return {
             "ANCHOR": self._files()[0][0],
-            "A_LABEL": self.label,
+            "A_LABEL": self._label,
             "A_RELOAD": flag(self.scope == "service"),
             "A_ON_PATH": first_on_path if runs_as else "",
             "A_RUNS_AS": runs_as or "",
@@ -86,10 +99,11 @@ class SetEnvironment(Action):
 
     def wants(self) -> tuple[str, ...]:
         values = self.set | {name: f"{value}{_separator(name)}${name}" for name, value in self.prepend.items()}
-        return (*(f"{name}={value}" for name, value in values.items()), f"in {self._files()[0][0]}")
+        removals = (f"{name} without {entry}" for name, entries in self.remove.items() for entry in entries)
+        return (*(f"{name}={value}" for name, value in values.items()), *removals, f"in {self._files()[0][0]}")
 
     def assess(self, inspection: Section, facts: Facts) -> Assessment:
-        names = [name for name in self.set | self.prepend if name != "PATH" and name in ALLOWED_VARIABLES]
+        names = [name for name in self.names if name != "PATH" and name in ALLOWED_VARIABLES]
         before = dict.fromkeys(each.describe(name) for each in self._workloads(facts) for name in names)
         assessment = super().assess(inspection, facts)
         return replace(assessment, before=tuple(before) or assessment.before)
@@ -105,7 +119,17 @@ class SetEnvironment(Action):
                 holds = _leads_to(facts, found) == _leads_to(facts, value) if name in self.set else value in found
                 if name in ALLOWED_VARIABLES and not holds:
                     return f"{workload.name} still has {workload.describe(name)}"
+            for name, entries in self.remove.items():
+                if any(entry in entries for entry in workload.get(name).split(":")):
+                    return f"{workload.name} still has {workload.describe(name)}"
         return None
+
+    @property
+    def _label(self) -> str:
+        """A script removes only its own entries, so a later one for others must not take its place."""
+        if self.remove and self.scope != "service":
+            return f"{self.label}-{zlib.crc32(repr(sorted(self.remove.items())).encode()):08x}"
+        return self.label
 
     @property
     def _service(self) -> str:
@@ -124,18 +148,21 @@ class SetEnvironment(Action):
 
     def _files(self) -> list[tuple[str, str, str]]:
         """Path, mode and content. The names sort last, so that earlier settings lose."""
-        name = f"zz-fleetcuda-{self.label}"
+        name = f"zz-fleetcuda-{self._label}"
         if self.scope == "service":
             # EnvironmentFile beats Environment, so only a later EnvironmentFile is sure to win.
             stem = f"/etc/systemd/system/{self._service}.service.d/{name}"
             lines = "".join(f"{key}={shell.for_environment_file(value)}\n" for key, value in self.set.items())
             drop_in = f"{_HEADER}[Service]\nEnvironmentFile={stem}.env\n"
             return [(f"{stem}.env", "644", _HEADER + lines), (f"{stem}.conf", "644", drop_in)]
-        script = shell.exports(self.set) + "".join(
+        script = "".join(_export_without(key, entries) for key, entries in self.remove.items())
+        script += shell.exports(self.set) + "".join(
             shell.export_prepended(key, value, _separator(key)) for key, value in self.prepend.items()
         )
         if self.scope == "target":
             return [(f"/etc/profile.d/{name}.sh", "644", _HEADER + script)]
+        if self.scope == "login":
+            return [(self.owner, "block", script)]
         if self.conda:
             return [(f"{self.owner}/etc/conda/activate.d/{name}.sh", "644", _HEADER + script)]
         return [(f"{self.owner}/bin/activate", "block", script)]
@@ -153,5 +180,22 @@ def prepended(name: str, value: str, old: str) -> str:
     return f"{value}{separator}{rest}" if rest else value
 
 
+def _without(entries: tuple[str, ...], old: str) -> str:
+    return ":".join(entry for entry in old.split(":") if entry not in entries)
+
+
 def _separator(name: str) -> str:
     return " " if name.endswith("FLAGS") else ":"
+
+
+def _export_without(name: str, entries: Sequence[str]) -> str:
+    """Starts no process, and survives `set -eu`: it runs in people's own shells."""
+    loops = "".join(
+        f"while case $fleetcuda_list in *:{word}:*) true ;; *) false ;; esac; do\n"
+        f"    fleetcuda_list=${{fleetcuda_list%%:{word}:*}}:${{fleetcuda_list#*:{word}:}}\ndone\n"
+        for word in map(shell.quote, entries)
+    )
+    return (
+        f'fleetcuda_list=":${{{name}-}}:"\n{loops}fleetcuda_list=${{fleetcuda_list#:}}\n'
+        f'export {name}="${{fleetcuda_list%:}}"\nunset fleetcuda_list\n'
+    )

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Self
 
 from packaging.requirements import InvalidRequirement
 from packaging.requirements import Requirement as Need
 from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import InvalidVersion
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from fleetcuda.facts import Facts
 from fleetcuda.probe.sections import Section
-from fleetcuda.remedy.actions.base import AbsolutePath, Action, Assessment, one_line
+from fleetcuda.remedy.actions.base import AbsolutePath, Action, Assessment, flag, one_line
 from fleetcuda.remote import shell
 from fleetcuda.tomlfile import as_list, one_of
 
@@ -40,6 +40,13 @@ class PythonPackages(Action):
     python: AbsolutePath
     requirements: Annotated[tuple[Requirement, ...], BeforeValidator(as_list)]
     installer: Annotated[str, one_of("auto", "pip", "uv")] = "auto"
+    reinstall: bool = False
+
+    @model_validator(mode="after")
+    def _reinstalls_exactly(self) -> Self:
+        if self.reinstall and not all(re.fullmatch(r"[\w.-]+==[\w.+!]+", each) for each in self.requirements):
+            raise ValueError('"reinstall" takes exact versions, like "name==1.0"')
+        return self
 
     @property
     def is_empty(self) -> bool:
@@ -52,6 +59,7 @@ class PythonPackages(Action):
             "A_PREFIX": self.python,
             "A_NAMES": names,
             "A_INSTALLER": self.installer,
+            "A_REINSTALL": flag(self.reinstall),
         }
 
     def definitions(self) -> str:
@@ -60,13 +68,19 @@ class PythonPackages(Action):
     def assess(self, inspection: Section, facts: Facts) -> Assessment:
         folders = (re.fullmatch(r"(.+?)-(\d.*)\.dist-info", name) for name in inspection.values("installed"))
         installed = {canonicalize_name(match[1]): match[2] for match in folders if match}
+        damaged = inspection.values("damaged")
         unmet = {
             name: need
             for need in self._needs(inspection, installed)
-            if not _is_met(need, installed.get(name := canonicalize_name(need.name)))
+            if not _is_met(need, installed.get(name := canonicalize_name(need.name))) or name in damaged
         }
         return Assessment(
-            before=tuple(f"{name} {installed[name]}" if name in installed else f"no {name}" for name in unmet),
+            before=tuple(
+                f"{name} {installed[name]}{', with files gone' * (name in damaged)}"
+                if name in installed
+                else f"no {name}"
+                for name in unmet
+            ),
             after=(*(f"{name}{need.specifier}" for name, need in unmet.items()), f"in {self.python}"),
             holds=not unmet,
             refusal=next(iter(inspection.values("refuse")), None),

@@ -7,7 +7,9 @@ from fleetcuda.remedy.proposals.base import Proposal, Scope, Use
 from fleetcuda.remedy.proposals.departures import propose_for_departures
 from fleetcuda.remedy.proposals.repairs import propose_borrowing, propose_include_first, propose_repairs
 from fleetcuda.remedy.proposals.selection import propose_selection
+from fleetcuda.remedy.proposals.wants import propose_wanted
 from fleetcuda.results import TargetResult
+from fleetcuda.rules.baseline import BASELINE_DEPARTURE
 
 __all__ = ["Outlook", "Proposal", "Scope", "Use", "propose"]
 
@@ -27,7 +29,12 @@ def propose(result: TargetResult, scope: Scope, only: str | None = None) -> Outl
     proposals, scenes = propose_selection(result.scenes, scope)
     if only and not _using(proposals, only):
         proposals, scenes = [], result.scenes
-    proposals += [*propose_repairs(scenes, scope), *propose_for_departures(result, scope)]
+    of_machine = [each for each in result.findings if not each.workloads and each.code != BASELINE_DEPARTURE.code]
+    proposals += [
+        *propose_repairs(scenes, scope),
+        *propose_wanted(scenes, of_machine, scope, only),
+        *propose_for_departures(result, scope),
+    ]
     return Outlook(_using(proposals, only) if only else proposals, scenes)
 
 

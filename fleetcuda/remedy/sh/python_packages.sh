@@ -21,7 +21,16 @@ inspect() {
     emit machine "$(uname -m)" "${SITE%/*}"
     for info in "$SITE"/*.dist-info; do emit installed "${info##*/}"; done
     for name in $A_NAMES; do
-        if dist_info "$name"; then as_user sed -n "s/^Requires-Dist: /requires$TAB$name$TAB/p" "$info/METADATA"; fi
+        dist_info "$name" || continue
+        as_user sed -n "s/^Requires-Dist: /requires$TAB$name$TAB/p" "$info/METADATA"
+        [ -z "${A_REINSTALL:-}" ] || is_whole || emit damaged "$name"
+    done
+}
+
+# Every library that $info lists is there, and not empty.
+is_whole() {
+    as_user sed -n -E 's/^([^,"]*\.so[.0-9]*),.*/\1/p' "$info/RECORD" | while IFS= read -r file; do
+        [ -s "$SITE/$file" ] || exit
     done
 }
 
@@ -57,6 +66,7 @@ installer() {
 
 # NAME==VERSION for each package that the installer would add or replace.
 resolve() {
+    [ -z "${A_REINSTALL:-}" ] || { with_requirements printf '%s\n'; return; }
     if [ -z "$UV" ] && ! installer install --help | grep -q -e --dry-run; then
         installer download --quiet --dest "$stage" 'pip>=22.2' >&2 || return
         for wheel in "$stage"/pip-*.whl; do PIP=$wheel/pip; done
@@ -109,7 +119,7 @@ act() {
     find_installer
     broken >"$STEP/broken"
     # shellcheck disable=SC2046
-    installer install --no-deps $(cat "$STEP/exact") || return
+    installer install --no-deps ${A_REINSTALL:+--force-reinstall} $(cat "$STEP/exact") || return
     newly=$(broken | comm -13 "$STEP/broken" -)
     [ -z "$newly" ] || die "this breaks what other packages require: $newly"
 }

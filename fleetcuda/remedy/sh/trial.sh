@@ -1,12 +1,25 @@
 # shellcheck shell=sh disable=SC2154
 # A real build in a workload's environment, in a temporary folder with empty caches.
 
-# As the workload's user; or, where someone else can change the compiler, as that someone.
+# Sets $doubted to the first of $A_TRUSTED that someone other than root and the last `account` can change.
+all_trusted() {
+    set -f
+    IFS=$NL
+    # shellcheck disable=SC2086
+    set -- $A_TRUSTED
+    unset IFS
+    set +f
+    for doubted; do
+        if [ -d "$doubted" ]; then trusted_folder "$doubted" "$uid"; else trusted "$doubted" "$uid"; fi || return
+    done
+}
+
+# As the workload's user; or, where someone else can change what will run, as that someone.
 { [ "$FC_UID" = 0 ] && account "$A_USER"; } || account "$FC_UID"
-if ! trusted "$A_NVCC" "$uid"; then
-    owner_above "$A_NVCC"
-    if ! account "$owner" || ! trusted "$A_NVCC" "$uid"; then
-        emit skipped "others can change $A_NVCC, so it was not run"
+if ! all_trusted; then
+    owner_above "$doubted/."
+    if ! account "$owner" || ! all_trusted; then
+        emit skipped "others can change $doubted, so it was not run"
         exit 0
     fi
 fi

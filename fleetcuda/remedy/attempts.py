@@ -1,0 +1,179 @@
+"""What a real check of a workload consists of: its scripts, and the findings that each can speak to."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from fleetcuda.cuda import host_compilers as hosts
+from fleetcuda.cuda.builds import Build, Scene
+from fleetcuda.cuda.environments import contents_of, gpu_capabilities, has_triton, triton_ptxas
+from fleetcuda.cuda.headers import FAMILIES
+from fleetcuda.cuda.picks import Tool
+from fleetcuda.cuda.releases import release
+from fleetcuda.cuda.search import library_order
+from fleetcuda.facts import PythonEnv
+from fleetcuda.facts.wheels import Binary
+from fleetcuda.remote import shell
+from fleetcuda.resources import source
+
+
+class Check(StrEnum):
+    COMPILE = "compile and link"
+    CMAKE = "CMake configure"
+    IMPORT = "import"
+    TRITON = "build of Triton's launcher"
+    KERNEL = "kernel run"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One script. It runs only as a user who can trust all of `trusted`. Equal attempts have equal results."""
+
+    user: str
+    variables: tuple[tuple[str, str], ...]
+    trusted: tuple[str, ...]
+    script: str
+
+
+# Caches start empty, and the rest decides nothing in a check.
+_LEFT_OUT = ("FLASHINFER_WORKSPACE_BASE", "TORCH_EXTENSIONS_DIR", "XDG_CACHE_HOME", "MAX_JOBS", "VIRTUAL_ENV")
+_INCLUDES = {
+    "runtime": "cuda_fp16.h",
+    "cuRAND": "curand_kernel.h",
+    "NVRTC": "nvrtc.h",
+    "cuBLAS": "cublas_v2.h",
+    "cuSPARSE": "cusparse.h",
+    "cuSOLVER": "cusolverDn.h",
+}
+_TORCH_CHECK = (
+    'static_assert(__CUDACC_VER_MAJOR__ == {major}, "The detected CUDA version mismatches the version of torch");'
+)
+_CMAKE_PROJECT = "cmake_minimum_required(VERSION 3.18)\nproject(trial LANGUAGES CXX CUDA)\n"
+_EMPTY_PTX = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry empty() { ret; }\n"
+_IMPORTER = "import sys\nfor name in sys.argv[1:]: print('+ import', name, flush=True); __import__(name)"
+_INCLUDE_FOLDER = "import sysconfig; print(sysconfig.get_config_var('INCLUDEPY'))"
+
+
+def attempts(scene: Scene, check: Check, *, every_tool: bool = False) -> list[Attempt]:
+    """None where the check does not apply. One tool stands for all that pick its nvcc, unless `every_tool`.
+
+    Raises CannotTellError.
+    """
+    env = scene.workload.python
+    if check is Check.COMPILE:
+        by_nvcc = {build.pick.path: build for build in reversed(scene.builds)}
+        builds = [build for build in scene.builds if every_tool or by_nvcc[build.pick.path] is build]
+        return [_attempt(scene, _compilers(build), _compile(scene, build)) for build in builds]
+    if check is Check.KERNEL:
+        builds = scene.builds[:1] if scene.facts.gpus else []
+        return [_attempt(scene, _compilers(build), _compile(scene, build, run=True)) for build in builds]
+    if check is Check.CMAKE:
+        return list(_configure(scene))
+    if env is None:
+        return []
+    return list(_imports(scene, env) if check is Check.IMPORT else _triton(scene, env))
+
+
+def module_of(binary: Binary) -> str:
+    """sgl-kernel picks among several binaries as it is imported."""
+    return "sgl_kernel" if binary.file.startswith("sgl_kernel/") else binary.file.partition(".")[0].replace("/", ".")
+
+
+def _attempt(scene: Scene, trusted: list[str | None], script: str) -> Attempt:
+    variables = ((name, each.value) for name, each in scene.workload.variables.items() if name not in _LEFT_OUT)
+    return Attempt(scene.workload.user, tuple(sorted(variables)), tuple(dict.fromkeys(filter(None, trusted))), script)
+
+
+def _compilers(build: Build) -> list[str | None]:
+    return [build.pick.path, hosts.nvcc_host(build).path, hosts.cxx_of(build.facts, build.workload).path]
+
+
+def _compile(scene: Scene, build: Build, *, run: bool = False) -> str:
+    """Includes and links what the workload's tools do."""
+    workload, pick = scene.workload, build.pick
+    tools = {each.pick.tool for each in scene.builds if each.toolkit is build.toolkit}
+    headers = [_INCLUDES[each.name] for each in FAMILIES if each.name in _INCLUDES and each.needed_by & tools]
+    kernel = "".join(f"#include <{header}>\n" for header in headers) + source("remedy/kernel.cu")
+    if Tool.TORCH in tools and (torch := release(workload.torch_cuda)):
+        kernel += _TORCH_CHECK.format(major=torch.major)
+    script, nvcc = _write("kernel.cu", kernel), _nvcc(scene, build)
+    if pick.home is None:
+        return script + _traced(*nvcc, "kernel.cu", "-o", "kernel") + (_traced("./kernel") if run else "")
+
+    folders = [place.folder for place in library_order(build) if not place.folder.startswith("/usr/lib")]
+    link = [*(workload.get("CXX") or "c++").split(), "kernel.o", *(f"-L{folder}" for folder in folders), "-lcudart"]
+    script += _traced(*nvcc, "-Xcompiler", "-fPIC", "-c", "kernel.cu")
+    if run:
+        # Under torch the runtime is loaded already. A program of its own must be told where that is.
+        search = [f"-Wl,-rpath,{folder}" for folder in folders if not folder.endswith("/stubs")]
+        return script + _traced(*link, *search, "-o", "kernel") + _traced("./kernel")
+    if pick.tool is Tool.FLASHINFER:
+        return script + _traced(*link, "-lcuda", "-shared", "-o", "kernel.so") + _traced("ninja", "--version")
+    return script + _traced(*link, "-shared", "-o", "kernel.so")
+
+
+def _nvcc(scene: Scene, build: Build) -> list[str]:
+    workload, pick = scene.workload, build.pick
+    # An explicit list is what the workload builds for, whatever its GPUs are.
+    listed = re.findall(r"\d+\.\d", workload.get("TORCH_CUDA_ARCH_LIST")) if pick.tool is Tool.TORCH else []
+    codes = [capability.replace(".", "") for capability in listed or scene.capabilities]
+    nvcc = [pick.path or "nvcc", "-std=c++17", *(f"-gencode=arch=compute_{code},code=sm_{code}" for code in codes)]
+    if pick.tool is Tool.CMAKE:
+        nvcc += ["-ccbin", workload.get("CUDAHOSTCXX")] if workload.get("CUDAHOSTCXX") else []
+        nvcc += workload.get("CUDAFLAGS").split()
+    if pick.tool in (Tool.TORCH, Tool.FLASHINFER):
+        nvcc += ["-ccbin", workload.get("CC")] if workload.get("CC") else []
+        nvcc += ["-isystem", f"{pick.home}/include"] if pick.home not in (None, "/usr") else []
+    if pick.tool is Tool.FLASHINFER:
+        nvcc += workload.get("FLASHINFER_EXTRA_CUDAFLAGS").split()
+    return nvcc
+
+
+def _configure(scene: Scene) -> Iterator[Attempt]:
+    pick, cmake = scene.picks.get(Tool.CMAKE), scene.picker.which("cmake")
+    has_toolkit = any("nvcc" in toolkit.parts for toolkit in scene.facts.toolkits or ())
+    if pick and cmake and has_toolkit and scene.uses(Tool.CMAKE):
+        generator = ["-G", "Ninja"] if scene.picker.which("ninja") else []
+        script = _write("CMakeLists.txt", _CMAKE_PROJECT) + _traced(cmake, "-S", ".", "-B", "build", *generator)
+        build = scene.build(Tool.CMAKE)
+        yield _attempt(scene, [cmake, *(_compilers(build) if build else [pick.nvcc and pick.path])], script)
+
+
+def _imports(scene: Scene, env: PythonEnv) -> Iterator[Attempt]:
+    if env.torch:
+        modules = ["torch", *map(module_of, contents_of(scene).extensions)]
+        modules += ["flashinfer"] if scene.workload.package("flashinfer-python") else []
+        script = shell.call(*_python(env), "-c", _IMPORTER, *modules)
+        yield _attempt(scene, [*env.sites, _interpreter(env)], script)
+
+
+def _triton(scene: Scene, env: PythonEnv) -> Iterator[Attempt]:
+    gpus = gpu_capabilities(scene.facts)
+    if not (has_triton(scene.workload) and scene.capabilities):
+        return
+    compiler = hosts.triton_cc(scene.facts, scene.workload)
+    script = _write("launcher.c", "#include <Python.h>") + _write("empty.ptx", _EMPTY_PTX)
+    script += f'ln -s "$({shell.join([*_python(env), "-c", _INCLUDE_FOLDER])})" python\n'
+    script += _traced(compiler.command, "-Ipython", "-shared", "-fPIC", "launcher.c", "-o", "launcher.so")
+    assemblers = {gpu: found[0] for gpu in gpus if gpu >= (7, 5) and (found := triton_ptxas(scene, gpu))}
+    for gpu, ptxas in assemblers.items():
+        script += _traced(ptxas, f"--gpu-name=sm_{gpu.major}{gpu.minor}", "empty.ptx")
+    yield _attempt(scene, [*env.sites, _interpreter(env), compiler.path, *assemblers.values()], script)
+
+
+def _interpreter(env: PythonEnv) -> str:
+    return "/usr/bin/python3" if env.kind == "user" else f"{env.prefix}/bin/python3"
+
+
+def _python(env: PythonEnv) -> list[str]:
+    """HOME is a temporary folder here, so a user's packages must be pointed at."""
+    return ["env", *([f"PYTHONUSERBASE={env.prefix}"] if env.kind == "user" else []), _interpreter(env), "-B"]
+
+
+def _write(name: str, text: str) -> str:
+    return f"printf '%s\\n' {shell.quote(text)} >{name}\n"
+
+
+def _traced(*command: str) -> str:
+    return shell.call("printf", "%s\\n", f"+ {shell.join(command)}") + shell.call(*command)

@@ -1,0 +1,121 @@
+"""Proposes the fixes whose parameters a finding itself holds, and finds the place to set their variables."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fleetcuda.cuda import host_compilers as hosts
+from fleetcuda.cuda.builds import Scene
+from fleetcuda.facts import Login
+from fleetcuda.remedy.actions.environment import SetEnvironment
+from fleetcuda.remedy.playbook import Playbook, built_in_playbooks
+from fleetcuda.remedy.proposals.base import Proposal, Scope, Use, goals_of, where_to_set
+from fleetcuda.rules import Finding, Severity, diagnose_scene
+
+_RC_FILES = (".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile")
+# How far below a toolkit's limit to look for a gcc that the distribution still offers.
+_OLDER_COMPILERS = 4
+
+
+@dataclass
+class _Want:
+    """One use of a playbook, for all the findings that it removes. Each option is one set of parameters."""
+
+    playbook: Playbook
+    options: list[dict[str, Any]]
+    findings: list[Finding] = field(default_factory=list)
+
+    def absorb(self, other: "_Want") -> bool:
+        """Lists are joined, since a second use in the same place would overwrite the first."""
+        lists = {name for name, param in self.playbook.params.items() if param.type == "list"}
+        ours, theirs = (
+            [{k: v for k, v in each.items() if k not in lists} for each in w.options] for w in (self, other)
+        )
+        if self.playbook is not other.playbook or ours != theirs:
+            return False
+        for mine, added in zip(self.options, other.options, strict=True):
+            mine |= {name: list(dict.fromkeys([*mine.get(name, ()), *added[name]])) for name in lists & added.keys()}
+        self.findings += other.findings
+        return True
+
+
+def propose_wanted(
+    scenes: Sequence[Scene], of_machine: Sequence[Finding], scope: Scope, only: str | None = None
+) -> Iterator[Proposal]:
+    """An info is planned only where its playbook is the one asked for."""
+    cases: list[tuple[Scene | None, Finding]] = [(None, finding) for finding in of_machine]
+    cases += [(scene, each) for scene in scenes if scene.workload.definite for each in diagnose_scene(scene).findings]
+    wants: list[_Want] = []
+    for scene, finding in cases:
+        playbook = _playbook_for(finding)
+        by_name = playbook and playbook.name == only and finding.severity is Severity.INFO
+        if (
+            not playbook
+            or finding.code in scope.accepted
+            or not (by_name or (finding.fixable and scope.covers(finding)))
+        ):
+            continue
+        try:
+            want = _Want(playbook, list(_options(playbook, scene, finding)), [finding])
+        except ValueError:
+            continue  # a host's text that no step can take; the finding stays listed, with its remedy by hand
+        if want.options and not any(each.absorb(want) for each in wants):
+            wants.append(want)
+    for want in wants:
+        yield Proposal([[Use(want.playbook.name, params)] for params in want.options], goals_of(want.findings))
+
+
+def _playbook_for(finding: Finding) -> Playbook | None:
+    if finding.code == "host-compiler-unsupported":
+        return built_in_playbooks()["select-host-compiler"]
+    return next(
+        (
+            each
+            for each in built_in_playbooks().values()
+            if finding.wanted and finding.code in each.content.findings and finding.wanted.keys() <= each.params.keys()
+        ),
+        None,
+    )
+
+
+def _options(playbook: Playbook, scene: Scene | None, finding: Finding) -> Iterator[dict[str, Any]]:
+    choices = _compilers(scene, finding) if scene and not finding.wanted else [playbook.checked(finding.wanted)]
+    for params in choices:
+        if scene and "scope" in playbook.params:
+            actions = [step.do for step in playbook.steps(params)]
+            params |= _place(
+                scene, [name for each in actions if isinstance(each, SetEnvironment) for name in each.names]
+            )
+        yield params
+
+
+def _compilers(scene: Scene, finding: Finding) -> list[dict[str, Any]]:
+    """One that is installed; or else each that the toolkit accepts, newest first, for apt to have one of them."""
+    build = next(each for each in scene.builds if finding.subject.endswith(f" {each.toolkit.root}"))
+    if gcc := hosts.accepted_gcc(build):
+        return [{"variables": hosts.selecting(build, gcc)}]
+    newest = hosts.limits_of(build).newest.get("gcc", 0)
+    return [
+        {"variables": hosts.selecting(build, f"/usr/bin/gcc-{major}"), "packages": [f"g++-{major}"]}
+        for major in range(newest, max(newest - _OLDER_COMPILERS, 0), -1)
+    ]
+
+
+def _place(scene: Scene, names: Sequence[str]) -> dict[str, Any]:
+    """The narrowest place that comes after whatever sets these variables now."""
+    workload, env = scene.workload, scene.workload.python
+    login = next((each for each in scene.facts.logins or () if each.user == workload.user), None)
+    if workload.kind == "service" or login is None:
+        return where_to_set(scene, whole_target=False)
+    # A bad LD_LIBRARY_PATH harms every program of the login, so it is mended there.
+    from_login = "LD_LIBRARY_PATH" in names and workload.get("LD_LIBRARY_PATH") == _value(login, "LD_LIBRARY_PATH")
+    if env and env.kind in ("venv", "conda") and env.prefix != login.python and not from_login:
+        return where_to_set(scene, whole_target=False)
+    files = [(login.variables[name].origin or "").rpartition(":")[0] for name in names if name in login.variables]
+    own = [file for file in files if posixpath.split(file)[0] == login.home and file.endswith(_RC_FILES)]
+    return where_to_set(scene, whole_target=True) | ({"scope": "login", "owner": own[0]} if own else {})
+
+
+def _value(login: Login, name: str) -> str:
+    return login.variables[name].value if name in login.variables else ""
