@@ -7,9 +7,10 @@ from contextlib import AbstractContextManager, AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from fleetcuda.facts import Gap
+from fleetcuda.facts import Facts, Gap
 from fleetcuda.inventory import Host, Inventory, Selection, Target
 from fleetcuda.probe import ProbeScript, parse_facts
+from fleetcuda.probe.parsers.driver import with_node
 from fleetcuda.remote import ContainerStoppedError, Fleet, Node, UnreachableError
 from fleetcuda.results import TargetResult
 
@@ -33,7 +34,8 @@ class Prober:
     #: Further work on a target that answered, over the same connection.
     then: FollowUp | None = None
 
-    async def probe(self, node: Node, target: Target) -> TargetResult:
+    async def probe(self, node: Node, target: Target, node_facts: Facts | None = None) -> TargetResult:
+        """A container is judged with its node's driver, which is looked at afresh unless `node_facts` has it."""
         try:
             reply = await node.run(self.script.body(target), self.script.limits(self.seconds), target.container)
         except ContainerStoppedError:
@@ -43,8 +45,19 @@ class Prober:
         facts = parse_facts(reply.text, self.script.probes, target.services, reply.cut_short)
         if facts.system is None and reply.cut_short:
             return TargetResult(target, reason=reply.cut_short)
+        if target.container is not None and facts.driver_state:
+            facts = with_node(facts, target.container, node_facts or await self.driver_of(node))
         result = replace(TargetResult.judged(target, facts), cut_short=bool(reply.cut_short))
         return await self.then(node, result) if self.then else result
+
+    async def driver_of(self, node: Node) -> Facts:
+        """The driver probe alone, which asks no GPU and starts no login."""
+        script = ProbeScript([probe for probe in self.script.probes if probe.built_in and probe.name == "driver"])
+        try:
+            reply = await node.run(script.body(), script.limits(self.seconds))
+        except UnreachableError as error:
+            return parse_facts("", script.probes, cut_short=error.reason)
+        return parse_facts(reply.text, script.probes, cut_short=reply.cut_short)
 
 
 def unreachable(target: Target, error: UnreachableError, prefix: str = "") -> TargetResult:
@@ -97,6 +110,7 @@ class _Visit:
         self._prober = prober
         self._watcher = watcher
         self._selected = list(filter(selection.selects, targets))
+        self._node_facts: Facts | None = None
         watcher.expect(len(self._selected))
 
     async def run(self, fleet: Fleet) -> None:
@@ -124,6 +138,9 @@ class _Visit:
                 self._add_containers(running)
             except UnreachableError as error:
                 failure = error
+        if any(target.container and running.get(target.container, True) for target in self._selected):
+            with self._watcher.waiting_for(self._host.name):
+                self._node_facts = await self._prober.driver_of(node)
         self.results = await asyncio.gather(*(self._probe(node, target, running) for target in self._selected))
         if failure:
             self._report_unlisted(failure)
@@ -140,7 +157,7 @@ class _Visit:
         stopped = target.container is not None and running.get(target.container) is False
         with self._watcher.waiting_for(target.name):
             try:
-                result = TargetResult(target) if stopped else await self._prober.probe(node, target)
+                result = TargetResult(target) if stopped else await self._prober.probe(node, target, self._node_facts)
             except Exception as error:
                 result = unreachable(target, _our_fault(error))
         self._watcher.advance(1)

@@ -1,7 +1,204 @@
-from collections.abc import Callable, Iterator
+"""Can a container use the GPUs that it was given? These give advice, and are never fixed."""
+
+import re
+from collections.abc import Iterator
+from itertools import count
+from shlex import quote
 
 from fleetcuda.cuda.builds import Machine
-from fleetcuda.rules.finding import Finding, Rule
+from fleetcuda.cuda.drivers import branch
+from fleetcuda.facts import CannotTellError
+from fleetcuda.facts.driver import DriverState, Passthrough
+from fleetcuda.rules.driver.libraries import MISMATCH_SYMPTOM, shares_upgrade
+from fleetcuda.rules.driver.owner import (
+    Owner,
+    config_of,
+    driver_of,
+    family_of,
+    mismatched_libraries,
+    own_libraries,
+    owner_of,
+    passed_devices,
+)
+from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
+from fleetcuda.text import listing
 
-RULES: tuple[Rule, ...] = ()
-MACHINE_CHECKS: tuple[Callable[[Machine], Iterator[Finding]], ...] = ()
+CONTAINER_DRIVER_MISMATCH = Rule(
+    "container-driver-mismatch",
+    "A container's driver libraries are not those of its node",
+    "A container uses its node's kernel module with its own copy of libcuda and libnvidia-ml, and the two must have "
+    "exactly the same version. So each upgrade of the node's driver breaks its containers, at the node's next boot.",
+    "Install the libraries of the node's driver in the container, without a kernel module.",
+)
+CONTAINER_DEVICE_MISSING = Rule(
+    "container-device-missing",
+    "A container lacks a device file",
+    "CUDA needs /dev/nvidiactl, /dev/nvidia-uvm and a /dev/nvidiaN. The node makes these on first use, so a container "
+    "that starts at boot can be too early, and an optional mount then leaves an empty plain file. nvidia-smi does "
+    "not need /dev/nvidia-uvm, and looks fine.",
+    "Have the node make the files before its containers start, pass each one, and restart the container.",
+)
+CONTAINER_CGROUP_STALE = Rule(
+    "container-cgroup-stale",
+    "A container's config allows an old device number",
+    "The kernel picks nvidia-uvm's major number anew at each boot. A hand-written lxc.cgroup2.devices.allow line "
+    "keeps the old one, so the container sees /dev/nvidia-uvm and may not open it. Proxmox's own devN keys look "
+    "the number up at each start.",
+    "Pass the device with a devN key, and restart the container.",
+)
+
+_CONTROL, _UVM = "/dev/nvidiactl", "/dev/nvidia-uvm"
+_FIXED_MAJOR = "195"
+_CUDA_SYMPTOM = "CUDA unknown error - this may be due to an incorrectly set up environment"
+
+
+def _with_gpu(machine: Machine) -> tuple[DriverState, Owner] | None:
+    """Nothing in a container is judged while its node has no module loaded: that is the cause."""
+    state, owner = driver_of(machine), owner_of(machine)
+    if state.place != "container" or not owner:
+        return None
+    return (state, owner) if owner.state.loaded or not owner.gpus else None
+
+
+def container_driver_mismatch(machine: Machine) -> Iterator[Finding]:
+    if not (found := _with_gpu(machine)):
+        return
+    state, owner = found
+    if not owner.version or shares_upgrade(state, owner):
+        return
+    coming = owner.state.on_disk.version if owner.awaits_reboot and owner.state.on_disk else None
+    severity, symptom = Severity.ERROR, None
+    if (wrong := mismatched_libraries(state, owner.version)) or (state.smi and state.smi.version_mismatch):
+        versions = listing(each.version for each in wrong if each.version) or "of another version"
+        message = f"The node's module is {owner.version} but the container's libraries are {versions}"
+        message, symptom = f"{message}, so no GPU program starts.", MISMATCH_SYMPTOM
+    elif state.libraries is None:
+        raise CannotTellError("the driver's libraries were not examined: there is no ldconfig")
+    elif not any(each.path.endswith("/libcuda.so.1") for each in state.libraries):
+        # LD_LIBRARY_PATH could lead to one.
+        needy = [each.workload for each in machine.scenes if not each.workload.get("LD_LIBRARY_PATH")]
+        if not any(each.torch_cuda and each.definite for each in needy):
+            return
+        message = f"The container has no libcuda for the node's module, {owner.version}, so torch finds no GPU."
+        symptom = "Found no NVIDIA driver on your system"
+    elif coming:
+        severity = Severity.WARNING
+        message = f"The container's libraries are {owner.version}, and the node will load {coming} at its next boot."
+    else:
+        return
+    yield CONTAINER_DRIVER_MISMATCH.finding(
+        severity,
+        None,
+        "nvidia",
+        message,
+        evidence=[each.real for each in own_libraries(state)],
+        symptom=symptom,
+        remedy=[
+            *([f"the node awaits a reboot into {coming}. Together with that:"] if coming else []),
+            *_install_libraries(machine, coming or owner.version),
+        ],
+    )
+
+
+def _install_libraries(machine: Machine, version: str) -> list[str]:
+    system, family = machine.facts.system, family_of(machine.facts)
+    runfile = f"NVIDIA-Linux-{(system and system.machine) or 'x86_64'}-{version}.run"
+    if machine.facts.package_manager == "dnf":
+        packages = f"dnf install nvidia-driver-cuda-libs-{version} libnvidia-ml-{version}"
+    elif "ubuntu" in family:
+        packages = f"apt-get install 'libnvidia-compute-{branch(version)}={version}-*'"
+    else:
+        packages = f"apt-get install 'libcuda1={version}-*' 'libnvidia-ml1={version}-*'"
+    return [
+        f"in the container, install the libraries of {version} and no module, from NVIDIA's runfile:",
+        f"$ sh {quote(runfile)} --silent --no-kernel-modules",
+        "or, if its libraries came from packages:",
+        f"$ {packages}",
+    ]
+
+
+def container_device_missing(machine: Machine) -> Iterator[Finding]:
+    if not (found := _with_gpu(machine)):
+        return
+    state, owner = found
+    config = config_of(state)
+    gpus = sorted(
+        path for path in {*state.devices, *passed_devices(config)} if re.fullmatch(r"/dev/nvidia[0-9]+", path)
+    )
+    faults = {path: fault for path in (_CONTROL, _UVM, *(gpus or ["/dev/nvidia0"])) if (fault := _fault(state, path))}
+    if not faults:
+        return
+    fatal = _CONTROL in faults or _UVM in faults or faults.keys() >= set(gpus)
+    consequence = "so no CUDA program runs" if fatal else "so it has fewer GPUs than it was given"
+    yield CONTAINER_DEVICE_MISSING.finding(
+        error_if(fatal),
+        None,
+        "/dev",
+        f"The container has no working {listing(faults)}, {consequence}.",
+        evidence=[f"{path} {fault}" for path, fault in faults.items()],
+        symptom=_CUDA_SYMPTOM if list(faults) == [_UVM] else None,
+        remedy=_pass_devices(owner, config, list(faults)),
+    )
+
+
+def _fault(state: DriverState, path: str) -> str | None:
+    if state.devices.get(path) != "device":
+        return "is a plain file, not a device" if path in state.devices else "is absent"
+    major = (state.node or state).uvm_major
+    if path == _UVM and major and state.uvm_file_major not in (None, major):
+        return f"has major {state.uvm_file_major}, but the kernel gives nvidia-uvm {major}"
+    return None
+
+
+def _pass_devices(owner: Owner, config: Passthrough | None, paths: list[str]) -> list[str]:
+    make = [
+        "on the node, make the device files now, and at each boot before the containers start:",
+        "$ nvidia-smi -L && nvidia-modprobe -u -c 0",
+    ]
+    if config is None:
+        return [*make, f"then pass {listing(paths)} to the container, and restart it"]
+    unpassed = [path for path in paths if path not in passed_devices(config)]
+    if unpassed == paths and all(owner.state.devices.get(path) == "device" for path in paths):
+        make = ["on the node:"]
+    return [*make, *_set_devices(config, unpassed), f"$ pct reboot {config.container}"]
+
+
+def _set_devices(config: Passthrough, paths: list[str]) -> list[str]:
+    """Proxmox would let only root's group open them."""
+    free = (key for number in count() if (key := f"dev{number}") not in config.managed)
+    options = " ".join(f"--{key} {quote(path)},mode=0666" for path, key in zip(paths, free, strict=False))
+    return [f"$ pct set {config.container} {options}"] if paths else []
+
+
+def container_cgroup_stale(machine: Machine) -> Iterator[Finding]:
+    if not (found := _with_gpu(machine)):
+        return
+    state, owner = found
+    config, major = config_of(state), owner.state.uvm_major
+    if not config or not major or _UVM not in config.mounted or _UVM in config.managed.values():
+        return
+    # "a" allows every device. A config that does not list the GPUs' own major does not rely on these lines.
+    allowed = [match[1] or "*" for rule in config.allowed if (match := re.match(r"a\b|c +([0-9]+|\*):", rule))]
+    if _FIXED_MAJOR not in allowed or {"*", str(major)} & set(allowed):
+        return
+    if config.has_includes:
+        raise CannotTellError("the container's device rules were not judged: its config includes another file")
+    file = f"/etc/pve/lxc/{config.container}.conf"
+    yield CONTAINER_CGROUP_STALE.finding(
+        Severity.ERROR,
+        None,
+        _UVM,
+        f"The kernel gives nvidia-uvm major {major}, but the container's config allows only {listing(allowed)}, "
+        "so no CUDA program runs.",
+        evidence=[f"{file}: devices.allow: {rule}" for rule in config.allowed],
+        symptom=_CUDA_SYMPTOM,
+        remedy=[
+            f"on the node, remove the lxc.mount.entry line for {_UVM} from {file}, and let Proxmox pass it:",
+            *_set_devices(config, [_UVM]),
+            f"$ pct reboot {config.container}",
+        ],
+    )
+
+
+RULES = (CONTAINER_DRIVER_MISMATCH, CONTAINER_DEVICE_MISSING, CONTAINER_CGROUP_STALE)
+MACHINE_CHECKS = (container_driver_mismatch, container_device_missing, container_cgroup_stale)

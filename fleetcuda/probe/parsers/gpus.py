@@ -2,22 +2,24 @@
 
 import re
 
+from fleetcuda.cuda.drivers import driver_version, for_guests
 from fleetcuda.cuda.releases import GPU_BY_PCI_ID
 from fleetcuda.facts import Gap, Gpu
+from fleetcuda.facts.driver import SmiAnswer
 from fleetcuda.probe.sections import Section
 
-_DRIVER_VERSION = re.compile(r"\b\d{3,4}\.\d+(?:\.\d+)?\b")
+_FAULT = re.compile(r"GPU is lost|requires reset|Unable to determine the device handle|fallen off the bus")
+_GPU_INACCESSIBLE = "15"
 
 
 def parse_gpus(section: Section, gaps: list[Gap], notes: list[str]) -> tuple[tuple[Gpu, ...] | None, str | None]:
-    # A GPU bound to vfio-pci belongs to a virtual machine.
-    on_bus = [_from_pci(device) for _, device, driver in section.records("pci", fields=3) if driver != "vfio-pci"]
-    rows = [line.split(", ", 5) for line in section.values("gpu")]
-    rows += [[*cells[:4], "", *cells[4:]] for cells in (line.split(", ", 4) for line in section.values("old-gpu"))]
-    rows = [row for row in rows if len(row) == 6 and row[0].isdecimal()]
-    versions = _DRIVER_VERSION.search(" ".join([*(row[1] for row in rows), *section.values("module")]))
-    driver = versions[0] if versions else None
+    on_bus = [_from_pci(device) for _, device, driver in section.records("pci", fields=3) if not for_guests(driver)]
+    rows = _rows(section)
+    driver = driver_version(" ".join([*(row[1] for row in rows), *section.values("module")]))
     notes += section.values("smi-skipped")
+    if section.values("smi-hung"):
+        gaps.append(Gap(section="gpus", reason="timed out"))
+        return None, driver
 
     complaint = next(filter(None, section.values("smi-failed")), None)
     if section.values("smi-failed") and on_bus:
@@ -28,6 +30,37 @@ def parse_gpus(section: Section, gaps: list[Gap], notes: list[str]) -> tuple[tup
         return tuple(map(_from_smi, rows)), driver
     unanswered = any(gap.section == "gpus" for gap in gaps)
     return tuple(on_bus) if on_bus or not unanswered else None, driver
+
+
+def parse_smi(section: Section) -> SmiAnswer:
+    """How nvidia-smi fared. It complains on standard output, and not always with a failing status."""
+    failed = section.values("smi-failed")
+    lines = [*section.values("gpu"), *section.values("old-gpu"), *failed]
+    faults = [_in_words(line) for line in lines if _FAULT.search(line)]
+    if not faults and section.values("smi-status") == [_GPU_INACCESSIBLE]:
+        faults = [" ".join(failed).strip()[:200] or f"exit status {_GPU_INACCESSIBLE}"]
+    none_found = any("No devices were found" in line for line in lines)
+    return SmiAnswer(
+        gpus=0 if none_found else len(_rows(section)) or None,
+        faults=tuple(faults),
+        version_mismatch=any("version mismatch" in line for line in failed),
+        silent_seconds=next(
+            (int(text) for text in section.values("smi-hung") if re.fullmatch("[0-9]{1,5}", text)), None
+        ),
+        stuck_process=next(iter(section.values("smi-stuck")), None),
+    )
+
+
+def _in_words(line: str) -> str:
+    cell = re.match(r"([0-9]+), .*\[(GPU [a-z ]+)\]", line)
+    return f"GPU {cell[1]}: {cell[2]}" if cell else line[:200]
+
+
+def _rows(section: Section) -> list[list[str]]:
+    """Index, driver, memory, device id, compute capability and name. Utilisation follows, only to show a fault."""
+    rows = [line.split(", ")[:6] for line in section.values("gpu")]
+    rows += [[*cells[:4], "", *cells[4:5]] for cells in (line.split(", ") for line in section.values("old-gpu"))]
+    return [row for row in rows if len(row) == 6 and row[0].isdecimal()]
 
 
 def _from_pci(device: str) -> Gpu:

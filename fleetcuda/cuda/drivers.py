@@ -1,0 +1,82 @@
+"""Which driver a CUDA release needs, and which kernel module a GPU needs."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+
+from fleetcuda.cuda.releases import GPU_BY_PCI_ID, Release
+from fleetcuda.facts.driver import Flavour, PciDevice
+from fleetcuda.resources import source
+
+_TABLES = tomllib.loads(source("cuda/data/drivers.toml"))
+
+
+@dataclass(frozen=True)
+class Generation:
+    name: str
+    devices: list[int]
+    module: Flavour | None = None
+    last_branch: int | None = None
+
+
+_GENERATIONS = [Generation(**each) for each in _TABLES["generations"]]
+
+
+def driver_version(text: str) -> str | None:
+    """The first in a text. It has two or three parts, whose leading zeros matter."""
+    match = re.search(r"(?<![0-9])[0-9]{3,4}\.[0-9]{1,4}(?:\.[0-9]{1,4})?\b", text)
+    return match[0] if match else None
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    """For putting drivers, or kernels, in order. What follows the first letter, such as el9 or amd64, is no part of it."""
+    return tuple(map(int, re.findall("[0-9]{1,9}", re.split("[A-Za-z]", version)[0])))
+
+
+def branch(driver: str) -> int:
+    return numbers(driver)[0]
+
+
+def floor_for(cuda: Release) -> str | None:
+    """The oldest driver that runs programs built with this release."""
+    floor: str | None = _TABLES["floors"].get(str(cuda.major))
+    # 11.0 is older than the promise that a major's releases share a floor.
+    return "450" if cuda == Release(11, 0) else floor
+
+
+def runs_on(cuda: Release, driver: str) -> bool | None:
+    floor = floor_for(cuda)
+    return numbers(driver) >= numbers(floor) if floor else None
+
+
+def paired_branch(cuda: Release) -> int | None:
+    paired: int | None = _TABLES["branches"].get(str(cuda))
+    return paired
+
+
+def generation(gpu: PciDevice) -> Generation | None:
+    return next((each for each in _GENERATIONS if each.devices[0] <= int(gpu.device, 16) <= each.devices[1]), None)
+
+
+def name_of(gpu: PciDevice) -> str:
+    return GPU_BY_PCI_ID[gpu.device][0] if gpu.device in GPU_BY_PCI_ID else f"NVIDIA device {gpu.device}"
+
+
+def for_guests(driver: str | None) -> bool:
+    """Does this PCI driver keep a device for a virtual machine?"""
+    return "vfio" in (driver or "") or driver in ("pci-stub", "pciback")
+
+
+def only_for_a_screen(gpu: PciDevice) -> bool:
+    """Servers often have an old graphics card for their console, which nobody expects to compute."""
+    known = generation(gpu)
+    return gpu.kind == "display" and (gpu.driver == "nouveau" or bool(known and known.last_branch))
+
+
+def is_nvswitch(device: PciDevice) -> bool:
+    known = int(device.device, 16) in _TABLES["nvswitch"]["devices"] or device.driver == "nvidia-nvswitch"
+    return device.kind == "bridge" and known
+
+
+def may_hide_nvswitch(gpu: PciDevice) -> bool:
+    return int(gpu.device, 16) in _TABLES["nvswitch"]["unseen_beside"]

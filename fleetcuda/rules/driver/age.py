@@ -1,0 +1,88 @@
+"""Is the driver new enough for the CUDA that each workload uses?"""
+
+from collections.abc import Iterator
+
+from fleetcuda.cuda.builds import Machine, Scene
+from fleetcuda.cuda.drivers import branch, floor_for, generation, numbers, paired_branch, runs_on
+from fleetcuda.cuda.releases import Release, release
+from fleetcuda.cuda.workloads import Workload
+from fleetcuda.facts import CannotTellError
+from fleetcuda.facts.driver import DriverState
+from fleetcuda.rules.driver import steps
+from fleetcuda.rules.driver.owner import Owner, driver_of, owner_of
+from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
+
+DRIVER_TOO_OLD = Rule(
+    "driver-too-old",
+    "The driver is too old for this CUDA",
+    "Each CUDA major needs a driver: 450 for 11, 525 for 12 and 580 for 13. Below that, torch finds no GPU and "
+    "whatever the toolkit builds cannot run. A driver above that floor but older than the release runs compiled "
+    "kernels, though not PTX, which is only an info. A newer compat library on the loader's path counts as the driver.",
+    "Upgrade the driver, or use torch and a toolkit of an older CUDA.",
+)
+
+
+def driver_too_old(machine: Machine) -> Iterator[Finding]:
+    owner = owner_of(machine)
+    # Under WSL there is no module, and only nvidia-smi knows the version.
+    if owner and (module := owner.version or machine.facts.driver):
+        for scene in machine.scenes:
+            yield from _in_workload(scene, owner, usable_driver(driver_of(machine), scene.workload, module))
+
+
+def usable_driver(state: DriverState, workload: Workload, module: str) -> str:
+    """The module's version, or that of a newer compat libcuda that the workload loads. Raises CannotTellError."""
+    folders = [entry.rstrip("/") for entry in workload.entries("LD_LIBRARY_PATH") if "compat" in entry]
+    cached = next((each for each in state.libraries or () if each.path.endswith("/libcuda.so.1")), None)
+    versions = [state.compat[folder] for folder in folders if folder in state.compat]
+    # Toolkits' own compat folders were all looked into, so one that is not listed is empty.
+    if unseen := [each for each in folders if each not in state.compat and not each.startswith("/usr/local/cuda")]:
+        raise CannotTellError(f"the driver's age was not judged: {unseen[0]} may hold a newer libcuda")
+    if cached and "/compat/" in cached.real:
+        versions.append(cached.version)
+    return max(filter(None, [module, *versions[:1]]), key=numbers)
+
+
+def _in_workload(scene: Scene, owner: Owner, driver: str) -> Iterator[Finding]:
+    workload, torch = scene.workload, release(scene.workload.torch_cuda)
+    users = {build.release: f"nvcc {build.release} builds" for build in scene.builds}
+    if torch:
+        # Another major than torch's is a fault of the toolkit, whatever the driver.
+        users = {torch: f"torch is built for CUDA {torch}"}
+    for cuda, user in users.items():
+        runs = runs_on(cuda, driver)
+        if runs is None and cuda.major > 11:
+            raise CannotTellError(f"the driver that CUDA {cuda} needs is not known")
+        if runs is False:
+            yield DRIVER_TOO_OLD.finding(
+                error_if(torch or workload.reason_to_build),
+                workload,
+                f"CUDA {cuda.major}",
+                f"Driver {driver} cannot run programs for CUDA {cuda.major}, which need {floor_for(cuda)} or newer.",
+                evidence=[user if torch else f"{user} them"],
+                symptom="The NVIDIA driver on your system is too old"
+                if torch
+                else "CUDA driver version is insufficient for CUDA runtime version",
+                remedy=_remedy(owner, cuda),
+            )
+        elif torch and (paired := paired_branch(cuda)) and branch(driver) < paired:
+            message = (
+                f"Driver {driver} is older than CUDA {cuda}, which came with {paired}. "
+                "Compiled kernels run, but PTX and the newest calls may not."
+            )
+            yield DRIVER_TOO_OLD.finding(Severity.INFO, workload, f"CUDA {cuda.major}", message, evidence=[user])
+
+
+def _remedy(owner: Owner, cuda: Release) -> list[str]:
+    older = f"use torch and a toolkit for CUDA {cuda.major - 1} or older"
+    needed = paired_branch(cuda) or branch(floor_for(cuda) or "0")
+    known = [each for gpu in owner.gpus if (each := generation(gpu))]
+    if known and all(each.last_branch and each.last_branch < needed for each in known):
+        return [f"{older}: these GPUs have no driver of branch {needed}"]
+    last = min((each.last_branch for each in known if each.last_branch and each.last_branch >= needed), default=None)
+    upgrade = steps.install_driver(owner, owner.flavour, str(last) if last else None)
+    return [*owner.steps(upgrade, *steps.REBOOT), f"or {older}"]
+
+
+RULES = (DRIVER_TOO_OLD,)
+MACHINE_CHECKS = (driver_too_old,)

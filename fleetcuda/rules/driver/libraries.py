@@ -1,0 +1,72 @@
+"""Do the driver's libraries belong to the loaded module?"""
+
+from collections.abc import Iterator
+
+from fleetcuda.cuda.builds import Machine
+from fleetcuda.facts import CannotTellError
+from fleetcuda.facts.driver import DriverState
+from fleetcuda.rules.driver import steps
+from fleetcuda.rules.driver.owner import Owner, driver_of, mismatched_libraries, own_libraries, owner_of
+from fleetcuda.rules.finding import Finding, Rule, Severity
+from fleetcuda.text import listing
+
+MISMATCH_SYMPTOM = "Failed to initialize NVML: Driver/library version mismatch"
+
+DRIVER_LIBRARY_MISMATCH = Rule(
+    "driver-library-mismatch",
+    "The driver's libraries are not those of the loaded module",
+    "libcuda and libnvidia-ml work only with the kernel module of exactly their version. An upgrade replaces them "
+    "at once, while the old module stays loaded: running programs go on, and no new one starts. A reboot mends "
+    "that only if the module on disk matches the libraries.",
+    "Reboot if the module on disk matches. Otherwise first install module and libraries of one version.",
+)
+
+
+def driver_library_mismatch(machine: Machine) -> Iterator[Finding]:
+    state, owner = driver_of(machine), owner_of(machine)
+    if not owner or not owner.version or (state.place == "container" and not shares_upgrade(state, owner)):
+        return
+    wrong = mismatched_libraries(owner.state, owner.version)
+    if not wrong and not (state.smi and state.smi.version_mismatch):
+        if state.libraries is None:
+            raise CannotTellError("the driver's libraries were not examined: there is no ldconfig")
+        return
+    versions = listing(each.version for each in wrong if each.version) or "of another version"
+    on_disk = owner.state.on_disk.version if owner.state.on_disk else None
+    yield DRIVER_LIBRARY_MISMATCH.finding(
+        Severity.ERROR,
+        None,
+        "nvidia",
+        f"The loaded module is {owner.version} but the driver's libraries are {versions}, "
+        "so no new GPU program starts.",
+        evidence=[*(each.real for each in wrong), f"the module on disk is {on_disk}" if on_disk else ""],
+        symptom=MISMATCH_SYMPTOM,
+        remedy=owner.steps(*_remedy(owner, on_disk)),
+    )
+
+
+def shares_upgrade(container: DriverState, owner: Owner) -> bool:
+    """Has a container been upgraded with its node, so that the node's reboot is all that it lacks?"""
+    ours, theirs = ({each.version for each in own_libraries(state)} for state in (container, owner.state))
+    return owner.awaits_reboot and ours == theirs
+
+
+def _remedy(owner: Owner, on_disk: str | None) -> list[str]:
+    if owner.awaits_reboot:
+        return ["the module on disk matches the libraries, so when its work allows, reboot:", "$ systemctl reboot"]
+    kernels = owner.state.kernels
+    if on_disk or (kernels and not kernels.modules.get(kernels.running)):
+        first = ["this kernel has no module of the libraries' version on disk, so restarting will not help"]
+    else:
+        first = ["do not restart the machine before this prints the libraries' version:", "$ modinfo -F version nvidia"]
+    return [
+        *first,
+        "find the packages of the other version, or what a runfile left (nvidia-uninstall removes it):",
+        steps.list_packages(owner),
+        "install one version of them all, and have the module built:",
+        *(steps.build_module(owner, kernels.running) if kernels else ["$ dkms autoinstall"]),
+    ]
+
+
+RULES = (DRIVER_LIBRARY_MISMATCH,)
+MACHINE_CHECKS = (driver_library_mismatch,)
