@@ -1,18 +1,15 @@
 """What a workload's torch and Triton can run, from the files in its Python environment."""
 
 import re
-import tomllib
 from collections.abc import Iterable
-from functools import cache
-from typing import Any
 
 from fleetcuda.cuda.builds import Scene
-from fleetcuda.cuda.releases import Release, release
+from fleetcuda.cuda.releases import Release, release, table
 from fleetcuda.cuda.workloads import Workload
 from fleetcuda.facts import CannotTellError, Facts, Torch
 from fleetcuda.facts.wheels import Contents
-from fleetcuda.resources import source
 
+_OFFICIAL_BUILDS = table("torch_wheels")["builds"]
 _RUN_TRITON_KERNELS = {"vllm": "vLLM", "sglang": "SGLang"}
 
 
@@ -36,7 +33,7 @@ def torch_code(scene: Scene, torch: Torch) -> tuple[str, ...]:
         return own
     machine = scene.facts.system.machine if scene.facts.system else None
     version = release(torch.version) or Release(0, 0)
-    for build in _official_builds() if re.fullmatch(r"[\d.]+(\+cu\d+)?", torch.version) else ():
+    for build in _OFFICIAL_BUILDS if re.fullmatch(r"[\d.]+(\+cu\d+)?", torch.version) else ():
         first, last = (release(each) or version for each in build["torch"])
         if torch.cuda in build["cuda"] and first <= version <= last and machine in ("x86_64", "aarch64"):
             if machine in build:
@@ -77,8 +74,3 @@ def triton_ptxas(scene: Scene, gpu: Release) -> tuple[str, str] | None:
         )
     named = scene.workload.get(variable)
     return named if named in wheels.ptxas else own, variable
-
-
-@cache
-def _official_builds() -> list[dict[str, Any]]:
-    return list(tomllib.loads(source("cuda/data/torch.toml"))["builds"])

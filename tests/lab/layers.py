@@ -125,8 +125,8 @@ UV = Layer(
 _DOWNLOAD = """
     download() {
         mkdir -p "$1" /run/lists/partial && cd "$1" && shift
-        set -- -o Dir::State::lists=/run/lists -o Dir::Cache=/run -o Dir::Etc::SourceList=/run/sources.list "$@"
-        apt-get "$1" "$2" "$3" "$4" "$5" "$6" update && apt-get download "$@"
+        options="-o Dir::State::lists=/run/lists -o Dir::Cache=/run -o Dir::Etc::SourceList=/run/sources.list"
+        apt-get $options update && apt-get $options download "$@"
     }
 """
 
@@ -144,8 +144,8 @@ DEBIAN_PACKAGES = Layer(
     + """
         cp /etc/apt/sources.list /run
         download /usr/share/lab/debian g++ g++-12 g++-11 gcc-11 cpp-11 gcc-11-base libgcc-11-dev libstdc++-11-dev \\
-            libasan6 libtsan0 ninja-build $(dpkg-query -W -f '${Package} ' '*python3.11*' | tr ' ' '\\n' |
-            grep -E '^(lib)?python3.11(-dev|-minimal|-stdlib|-venv)?$')
+            libasan6 libtsan0 ninja-build python3.11 python3.11-dev python3.11-minimal python3.11-venv \\
+            libpython3.11 libpython3.11-dev libpython3.11-minimal libpython3.11-stdlib
         for deb in *.deb; do
             dpkg-deb --field "$deb"
             printf 'Filename: ./%s\\nSize: %s\\nSHA256: %.64s\\n\\n' "$deb" "$(stat -c %s "$deb")" "$(sha256sum "$deb")"

@@ -3,6 +3,8 @@
 import tomllib
 from pathlib import Path
 
+import pytest
+
 from tests.lab import layers
 
 TESTS = Path(__file__).parents[1]
@@ -20,42 +22,12 @@ _NAMED = {
     "debian-packages": layers.DEBIAN_PACKAGES,
     "glibc-2.41": layers.NEWER_GLIBC,
 }
-HELPERS = rf"""
-PIP_CUDA_HOME={layers.PIP_CUDA_HOME}
-IDLE_PYTHON='{layers.VENV}/bin/python -c "import signal; signal.pause()"'
-login() {{ printf '%s\n' "$1" >>/etc/profile.d/case.sh; }}
-choose() {{ login "export CUDA_HOME=$1 PATH=$1/bin:\$PATH"; }}
-wrapper() {{ printf '#!/bin/sh\nexec %s "$@"\n' "$2" >"$1"; chmod +x "$1"; }}
-wheel() {{ mkdir "{layers.VENV}/lib/python3.11/site-packages/$1-$2.dist-info"; }}
-old_env() {{
-    python3 -m venv --without-pip "$1"
-    site="$1/lib/python3.11/site-packages"
-    mkdir "$site/torch" "$site/torch-2.10.0.dist-info"
-    printf "__version__ = '2.10.0+cu128'\ncuda: Optional[str] = '12.8'\n" >"$site/torch/version.py"
-}}
-SITE={layers.VENV}/lib/python3.11/site-packages
-offer_debian() {{ sh /usr/share/lab/offer-debian; }}
-torch_is() {{
-    rm -f "$SITE/torch/lib/libtorch_python.so" "$SITE"/torch-*.dist-info/RECORD
-    printf "__version__ = '%s'\ncuda = %s\n" "$1" "$2" >"$SITE/torch/version.py"
-}}
-older_torch() {{ sed -i 's/_preload_cuda_deps(required=False)/pass/' "$SITE/torch/__init__.py"; }}
-lists() {{ echo "$3,sha256=x,$(stat -c %s "$SITE/$3")" >>"$SITE/$1-$2.dist-info/RECORD"; }}
-library() {{
-    mkdir -p "$1"
-    echo 'int placeholder;' | cc -shared -fPIC -x c - -Wl,-soname,"$2" -o "$1/$3"
-    [ "$2" = "$3" ] || ln -s "$3" "$1/$2"
-}}
-gcc_limit() {{ sed -i "s/^#if __GNUC__ > .*/#if __GNUC__ > $2/" "$1/include/crt/host_config.h"; }}
-machine_has() {{
-    echo "MemTotal: $(($2 * 1048576)) kB" >/etc/meminfo && mount --bind /etc/meminfo /proc/meminfo
-    printf '#!/bin/sh\necho %s\n' "$1" >/usr/bin/nproc
-}}
-unit() {{
-    printf '%s\n' '[Service]' Type=exec "$@" >/etc/systemd/system/serve.service
-    systemctl start serve
-}}
-"""
+HELPERS = "".join(f"{name}={getattr(layers, name)}\n" for name in ("VENV", "PIP_CUDA_HOME", "WHEEL_FOLDER"))
+HELPERS += Path(__file__).with_suffix(".sh").read_text()
+
+
+def as_parameters(names):
+    return [pytest.param(name, marks=[pytest.mark.slow] if CASES[name].get("slow") else []) for name in names]
 
 
 def layers_of(names):

@@ -1,0 +1,60 @@
+# shellcheck shell=sh disable=SC2034,SC2035,SC2154
+# What a case's setup can call.
+
+SITE=$VENV/lib/python3.11/site-packages
+IDLE_PYTHON="$VENV/bin/python -c \"import signal; signal.pause()\""
+login() { printf '%s\n' "$1" >>/etc/profile.d/case.sh; }
+choose() { login "export CUDA_HOME=$1 PATH=$1/bin:\$PATH"; }
+wrapper() { printf '#!/bin/sh\nexec %s "$@"\n' "$2" >"$1"; chmod +x "$1"; }
+wheel() { mkdir "$SITE/$1-$2.dist-info"; }
+old_env() {
+    python3 -m venv --without-pip "$1"
+    site="$1/lib/python3.11/site-packages"
+    mkdir "$site/torch" "$site/torch-2.10.0.dist-info"
+    printf "__version__ = '2.10.0+cu128'\ncuda: Optional[str] = '12.8'\n" >"$site/torch/version.py"
+}
+offer_debian() { sh /usr/share/lab/offer-debian; }
+torch_is() {
+    rm -f "$SITE/torch/lib/libtorch_python.so" "$SITE"/torch-*.dist-info/RECORD
+    printf "__version__ = '%s'\ncuda = %s\n" "$1" "$2" >"$SITE/torch/version.py"
+}
+older_torch() { sed -i 's/_preload_cuda_deps(required=False)/pass/' "$SITE/torch/__init__.py"; }
+lists() { echo "$3,sha256=x,$(stat -c %s "$SITE/$3")" >>"$SITE/$1-$2.dist-info/RECORD"; }
+library() {
+    mkdir -p "$1"
+    echo 'int placeholder;' | cc -shared -fPIC -x c - -Wl,-soname,"$2" -o "$1/$3"
+    [ "$2" = "$3" ] || ln -s "$3" "$1/$2"
+}
+gcc_limit() { sed -i "s/^#if __GNUC__ > .*/#if __GNUC__ > $2/" "$1/include/crt/host_config.h"; }
+machine_has() {
+    echo "MemTotal: $(($2 * 1048576)) kB" >/etc/meminfo && mount --bind /etc/meminfo /proc/meminfo
+    printf '#!/bin/sh\necho %s\n' "$1" >/usr/bin/nproc
+}
+flash_attn() {
+    version=$1 symbol=${2:-getpid} && shift 2
+    cc -shared -fPIC -I/usr/include/python3.11 -o "$SITE/flash_attn_2_cuda.so" -x c - -x none -Wl,--no-as-needed "$@" <<END
+#include <Python.h>
+extern void needed(void) __asm__("$symbol");
+void *kept = needed;
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "flash_attn_2_cuda"};
+PyMODINIT_FUNC PyInit_flash_attn_2_cuda(void) { return PyModule_Create(&module); }
+END
+    wheel flash_attn "$version" && lists flash_attn "$version" flash_attn_2_cuda.so
+}
+offer_cubin() (
+    cd "$(mktemp -d)" && info=flashinfer_cubin-$1.dist-info && mkdir "$info" flashinfer_cubin
+    printf '__version__ = "%s"\ndef get_cubin_dir(): return "/tmp"\n' "$1" >flashinfer_cubin/__init__.py
+    printf 'Metadata-Version: 2.1\nName: flashinfer-cubin\nVersion: %s\n' "$1" >"$info/METADATA"
+    printf 'Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n' >"$info/WHEEL"
+    printf '%s,,\n' */* "$info/RECORD" >RECORD && mv RECORD "$info"
+    python3 -m zipfile -c "$WHEEL_FOLDER/flashinfer_cubin-$1-py3-none-any.whl" *
+)
+configure_project() {
+    mkdir -p /srv/project
+    printf 'cmake_minimum_required(VERSION 3.25)\nproject(kernel LANGUAGES CXX CUDA)\n' >/srv/project/CMakeLists.txt
+    cmake -S /srv/project -B /srv/project/build
+}
+unit() {
+    printf '%s\n' '[Service]' Type=exec "$@" >/etc/systemd/system/serve.service
+    systemctl start serve
+}
