@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from fleetcuda.cuda.builds import Scene
+from fleetcuda.cuda.builds import Build, Scene
 from fleetcuda.cuda.releases import release
 from fleetcuda.facts import CannotTellError, Facts
 from fleetcuda.facts.caches import Caches, JitCache, JitModule
@@ -30,13 +30,9 @@ def caches_of(scene: Scene) -> list[JitCache]:
 
 def stale_modules(cache: JitCache, scenes: Sequence[Scene], replaced: Collection[str] = ()) -> dict[str, str]:
     """Each with the reason. The scenes are all that share the cache; `replaced` are toolkits about to change."""
-    toolkits = {
-        scene.facts.real_folder(build.pick.home): build
-        for scene in scenes
-        for build in scene.builds
-        if build.pick.home and build.toolkit.root not in replaced
-    }
-    majors = {build.release.major for build in toolkits.values()}
+    builds = [each for scene in scenes for each in scene.builds if each.pick.home and each.toolkit.root not in replaced]
+    toolkits = {home for build in builds for home in (build.toolkit.root, _real_home(build))}
+    majors = {build.release.major for build in builds}
     majors |= {cuda.major for scene in scenes if (cuda := release(scene.workload.torch_cuda))}
 
     def why(module: JitModule) -> str | None:
@@ -49,6 +45,11 @@ def stale_modules(cache: JitCache, scenes: Sequence[Scene], replaced: Collection
         return f"built for CUDA {module.runtime}" if module.runtime and module.runtime not in majors else None
 
     return {module.path: reason for module in cache.modules if (reason := why(module))}
+
+
+def _real_home(build: Build) -> str | None:
+    found = (build.facts.paths or {}).get(build.pick.home or "")
+    return found.real if found else build.pick.home
 
 
 def users_of_caches(scenes: Sequence[Scene]) -> dict[str, tuple[JitCache, list[Scene]]]:
