@@ -29,7 +29,7 @@ def driver_version(text: str) -> str | None:
 
 
 def numbers(version: str) -> tuple[int, ...]:
-    """For putting drivers, or kernels, in order. What follows the first letter, such as el9 or amd64, is no part of it."""
+    """For putting drivers, or kernels, in order. A suffix such as el9 or amd64 does not count."""
     return tuple(map(int, re.findall("[0-9]{1,9}", re.split("[A-Za-z]", version)[0])))
 
 

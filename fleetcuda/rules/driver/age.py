@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fleetcuda.cuda.builds import Machine, Scene
-from fleetcuda.cuda.drivers import branch, floor_for, generation, numbers, paired_branch, runs_on
+from fleetcuda.cuda.drivers import branch, driver_version, floor_for, generation, numbers, paired_branch, runs_on
 from fleetcuda.cuda.releases import Release, release
 from fleetcuda.cuda.workloads import Workload
 from fleetcuda.facts import CannotTellError
@@ -25,7 +25,7 @@ DRIVER_TOO_OLD = Rule(
 def driver_too_old(machine: Machine) -> Iterator[Finding]:
     owner = owner_of(machine)
     # Under WSL there is no module, and only nvidia-smi knows the version.
-    if owner and (module := owner.version or machine.facts.driver):
+    if owner and (module := owner.version or driver_version(machine.facts.driver or "")):
         for scene in machine.scenes:
             yield from _in_workload(scene, owner, usable_driver(driver_of(machine), scene.workload, module))
 

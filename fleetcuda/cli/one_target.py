@@ -1,0 +1,18 @@
+"""Surveys one target, for a command that answers a question about it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from fleetcuda.cli.options import Reach
+from fleetcuda.cli.surveying import run_survey
+from fleetcuda.inventory import Selection, load_inventory
+from fleetcuda.probe import load_probes
+from fleetcuda.results import TargetResult
+
+
+def survey_one(inventory: Path, name: str, reach: Reach, python: str | None = None) -> TargetResult:
+    """`python` takes the place of the environments that the inventory names. Raises InputError."""
+    fleet = load_inventory(inventory)
+    if python:
+        fleet = replace(fleet, targets=tuple(replace(each, python=(python,)) for each in fleet.targets))
+    return run_survey(fleet, Selection.exactly(name), load_probes((), reach.probe_timeout), reach)[0]

@@ -1,0 +1,84 @@
+"""The variables under which every build tool picks one toolkit, one interpreter and the target's GPUs."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from fleetcuda.cuda.builds import Scene, make_scene
+from fleetcuda.cuda.choice import home_of
+from fleetcuda.cuda.jobs import safe_jobs
+from fleetcuda.cuda.releases import release
+from fleetcuda.facts import CannotTellError, PythonEnv, Toolkit, Variable
+
+_HEADER_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "CUDA_INC_PATH")
+
+
+@dataclass(frozen=True)
+class Exports:
+    """`path` goes before whatever PATH the shell has."""
+
+    variables: dict[str, str]
+    path: tuple[str, ...]
+
+    def in_full(self, scene: Scene) -> dict[str, str]:
+        """With the whole PATH that the scene would then have."""
+        folders = dict.fromkeys(filter(None, [*self.path, *scene.workload.get("PATH").split(":")]))
+        return self.variables | {"PATH": ":".join(folders)}
+
+    def applied_to(self, scene: Scene) -> Scene:
+        variables = {name: Variable(value=value) for name, value in self.in_full(scene).items()}
+        workload = replace(scene.workload, variables=scene.workload.variables | variables)
+        return make_scene(scene.facts, workload, scene.capabilities)
+
+
+def exports_for(scene: Scene, toolkit: Toolkit) -> Exports:
+    workload, home = scene.workload, home_of(toolkit)
+    nvcc = f"{home}/bin/nvcc"
+    variables = {"CUDA_HOME": home, "CUDACXX": nvcc}
+    # Left as they are, these would lead a tool to another toolkit.
+    rivals = {"CUDA_PATH": home, "CUDAToolkit_ROOT": home, "PYTORCH_NVCC": nvcc}
+    variables |= {name: value for name, value in rivals.items() if workload.get(name)}
+    variables |= _header_paths(scene, toolkit)
+    if capabilities := sorted(scene.capabilities, key=lambda each: release(each) or ()):
+        variables["TORCH_CUDA_ARCH_LIST"] = ";".join(capabilities)
+        variables["CUDAARCHS"] = ";".join(each.replace(".", "") for each in capabilities)
+    if jobs := _jobs(scene):
+        variables |= {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
+
+    path = [f"{home}/bin"]
+    if env := workload.python:
+        variables |= {"PYTHON": interpreter_of(env), "UV_PYTHON": interpreter_of(env)}
+        # Its ninja and CMake are there. /usr/bin must not hide its python.
+        if env.kind not in ("system", "user"):
+            path.insert(0 if home == "/usr" else 1, f"{env.prefix}/bin")
+    return Exports(variables, tuple(dict.fromkeys(path)))
+
+
+def interpreter_of(env: PythonEnv) -> str:
+    if env.kind in ("venv", "conda"):
+        return f"{env.prefix}/bin/python"
+    return f"{env.prefix if env.kind == 'standalone' else '/usr'}/bin/python{release(env.version) or 3}"
+
+
+def _jobs(scene: Scene) -> int | None:
+    """Someone who has set fewer may know why."""
+    jobs, own = safe_jobs(scene.facts.system), scene.workload.get("MAX_JOBS")
+    return min(jobs, int(own) or jobs) if jobs and own.isascii() and own.isdecimal() and len(own) < 6 else jobs
+
+
+def _header_paths(scene: Scene, toolkit: Toolkit) -> dict[str, str]:
+    """Without the headers of other releases, and with conda's, which are not where torch looks."""
+    changed = {}
+    for name in _HEADER_PATHS:
+        entries = list(filter(None, scene.workload.get(name).split(":")))
+        wanted = [entry for entry in entries if not _holds_another_release(scene, toolkit, entry)]
+        if name == "CPATH" and toolkit.kind == "conda" and toolkit.include not in (*wanted, f"{toolkit.root}/include"):
+            wanted.insert(0, toolkit.include)
+        if wanted != entries:
+            changed[name] = ":".join(wanted)
+    return changed
+
+
+def _holds_another_release(scene: Scene, toolkit: Toolkit, folder: str) -> bool:
+    with suppress(CannotTellError):
+        return release(scene.facts.folder(folder).cudart) not in (None, release(toolkit.parts.get("nvcc")))
+    return False

@@ -1,0 +1,141 @@
+"""How to build from source on a target: which toolkit, under which exports, and what is still in the way. Pure."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from fleetcuda.cuda.builds import Scene, make_scene
+from fleetcuda.cuda.choice import INSTALLABLE, available_toolkits, best_toolkit, suits, wanted_release
+from fleetcuda.cuda.drivers import driver_version, runs_on
+from fleetcuda.cuda.exports import Exports, exports_for
+from fleetcuda.cuda.needs import header_shortfalls
+from fleetcuda.cuda.releases import Release, release
+from fleetcuda.errors import InputError
+from fleetcuda.facts import CannotTellError, Facts, Toolkit, Variable
+from fleetcuda.results import TargetResult
+from fleetcuda.rules import Finding, Severity, advice, diagnose_scene
+from fleetcuda.text import listing, printable
+
+
+@dataclass(frozen=True)
+class SourceBuild:
+    """Without a toolkit that fits there are no exports, and `install` says what to do."""
+
+    scene: Scene
+    toolkit: Toolkit | None = None
+    exports: Exports | None = None
+    obstacles: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    install: tuple[str, ...] = ()
+    can_run: bool = True
+
+    @property
+    def will_work(self) -> bool:
+        return bool(self.exports and not self.obstacles)
+
+
+def environment_at(path: str) -> str:
+    """The environment's folder, also where its interpreter is given. Raises InputError."""
+    if not path.startswith("/") or not path.isprintable():
+        raise InputError(printable(f'--python: "{path}" is not an absolute path on the target'))
+    return re.sub(r"(/bin/python[0-9.]*)?/*$", "", path, count=1) or "/"
+
+
+def plan_source_build(result: TargetResult, python: str | None = None) -> SourceBuild:
+    """`python` must be the one environment that the survey was told of. Raises InputError or CannotTellError."""
+    facts = result.facts
+    if facts is None or None in (facts.logins, facts.python, facts.toolkits, facts.folders) or not facts.logins:
+        raise CannotTellError(result.reason or "it is stopped")
+    scene = _without_jit(_login_scene(result, facts, python))
+    candidates = [_with_toolkit(scene, toolkit) for toolkit in _fitting_toolkits(scene)]
+    if not candidates:
+        return SourceBuild(scene, install=_what_to_install(scene))
+    return min(candidates, key=lambda each: (len(each.obstacles), not each.can_run, len(each.notes)))
+
+
+def _login_scene(result: TargetResult, facts: Facts, python: str | None) -> Scene:
+    """Of the environments with torch: the one that is named, or that a login activates, or the only one."""
+    logins = [scene for scene in result.scenes if scene.workload.kind == "login"]
+    envs = list(facts.python or ())
+    named, with_torch = [env for env in envs if env.named], [env for env in envs if env.torch]
+    if python and not named:
+        if result.reason:
+            raise CannotTellError(result.reason)
+        known = f" It has {listing(env.prefix for env in envs)}." if envs else ""
+        raise InputError(printable(f"{python} is not a Python environment on {result.target.name}.{known}"))
+    active = [env for env in with_torch if any(login.python == env.prefix for login in facts.logins or ())]
+    choices = named if python else [env for env in named if env.torch] or active or with_torch or named
+    if len(choices) > 1:
+        prefixes = listing(env.prefix for env in choices)
+        raise InputError(printable(f"{result.target.name} has {prefixes}: choose one with --python"))
+    if not choices:
+        return next((scene for scene in logins if not scene.workload.python), logins[0])
+    if scene := next((scene for scene in logins if scene.workload.python == choices[0]), None):
+        return scene
+    # Its owner's login was not examined, so the SSH user's stands in.
+    return make_scene(facts, replace(logins[0].workload, python=choices[0]), logins[0].capabilities)
+
+
+def _without_jit(scene: Scene) -> Scene:
+    """What FlashInfer would compile at run time is no part of a source build."""
+    variables = scene.workload.variables | {"FLASHINFER_DISABLE_JIT": Variable(value="1")}
+    return make_scene(scene.facts, replace(scene.workload, variables=variables, definite=True), scene.capabilities)
+
+
+def _fitting_toolkits(scene: Scene) -> list[Toolkit]:
+    """The best first."""
+    if not (best := best_toolkit(scene)):
+        return []
+    releases = [(release(each.parts["nvcc"]), each) for each in available_toolkits(scene) if each is not best]
+    others = [(cuda, each.root, each) for cuda, each in releases if cuda and suits(scene, cuda)]
+    return [best, *(each for *_, each in sorted(others, key=lambda row: row[:2], reverse=True))]
+
+
+def _with_toolkit(scene: Scene, toolkit: Toolkit) -> SourceBuild:
+    """The rules judge the workload as it would be under the exports."""
+    exports = exports_for(scene, toolkit)
+    if odd := [value for value in (*exports.variables.values(), *exports.path) if not value.isprintable()]:
+        raise CannotTellError(f"{odd[0]} has control characters in it")
+    after = exports.applied_to(scene)
+    diagnosis = diagnose_scene(after)
+    obstacles = tuple(each for each in diagnosis.findings if each.severity is Severity.ERROR)
+    notes = [*_notes(scene), *diagnosis.unchecked, *([] if obstacles else _absent_headers(after))]
+    cuda = release(toolkit.parts["nvcc"])
+    if not (can_run := cuda is None or _driver_runs(scene, cuda)):
+        notes.append(f"driver {scene.facts.driver} is too old to run what CUDA {cuda} builds")
+    return SourceBuild(scene, toolkit, exports, obstacles, tuple(dict.fromkeys(notes)), can_run=can_run)
+
+
+def _notes(scene: Scene) -> list[str]:
+    notes = []
+    if not scene.capabilities and not scene.workload.get("TORCH_CUDA_ARCH_LIST"):
+        notes.append("there is no GPU to ask: set TORCH_CUDA_ARCH_LIST, or gpu_arch in the inventory")
+    if not scene.workload.python:
+        notes.append("no Python environment with torch was found: name one with --python")
+    return notes
+
+
+def _absent_headers(scene: Scene) -> list[str]:
+    """torch itself does without these, but a package may not: flash-attn includes cuRAND's."""
+    with suppress(CannotTellError):
+        for build in scene.builds[:1]:
+            if families := [each.family for each in header_shortfalls(build) if each.missing]:
+                steps = advice.complete_headers(scene.facts, build.toolkit, build.release, families)
+                names = listing(family.name for family in families)
+                return [f"some builds need the {names} headers, which it lacks: {steps[0].removeprefix('$ ')}"]
+    return []
+
+
+def _driver_runs(scene: Scene, cuda: Release) -> bool:
+    driver = driver_version(scene.facts.driver or "")
+    return not driver or runs_on(cuda, driver) is not False
+
+
+def _what_to_install(scene: Scene) -> tuple[str, ...]:
+    if not (wanted := wanted_release(scene)):
+        return tuple(advice.select_toolkit(scene))
+    if not _driver_runs(scene, wanted):
+        runnable = (each for each in reversed(INSTALLABLE) if suits(scene, each) and _driver_runs(scene, each))
+        wanted = next(runnable, wanted)
+    command = advice.system_install(scene.facts, [f"cuda-toolkit-{wanted.major}-{wanted.minor}"])
+    return (f"install CUDA {wanted} beside any others (no driver comes with it):", command)
