@@ -6,7 +6,7 @@ from fleetcuda.cuda.builds import Build
 from fleetcuda.cuda.choice import takes_wheels
 from fleetcuda.cuda.mixing import LAUNCH_ERROR, launch_arguments_found, part_release, ptx_error, stubs_differ
 from fleetcuda.cuda.releases import Release, release, require_known
-from fleetcuda.cuda.search import find_cccl, first_with, include_order
+from fleetcuda.cuda.search import Place, find_cccl, first_with, include_order
 from fleetcuda.cuda.workloads import Workload
 from fleetcuda.facts import Facts, Toolkit
 from fleetcuda.rules import advice
@@ -76,7 +76,14 @@ def runtime_headers(build: Build) -> Iterator[Finding]:
             evidence=[workload.describe(place.variable or "CUDA_HOME")],
             symptom=_CCCL_ERROR if checked else LAUNCH_ERROR if stubs else None,
             remedy=[f"remove {place.folder} from {place.variable or 'the search'}"],
+            wanted={"folder": place.folder} if _can_be_demoted(build, place) else {},
         )
+
+
+def _can_be_demoted(build: Build, place: Place) -> bool:
+    """Making it a system folder helps only where it is not one already."""
+    flags = build.workload.get(place.variable or "")
+    return place.variable not in (None, "CPLUS_INCLUDE_PATH", "CUDA_INC_PATH") and "system" not in flags
 
 
 def compiler_parts(build: Build) -> Iterator[Finding]:

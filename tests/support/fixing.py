@@ -6,6 +6,7 @@ import sys
 
 import tomli_w
 
+from tests.lab import builds
 from tests.support.cli import command_environment, fleetcuda
 
 MARK = {"action": "run", "run": "touch /etc/marked", "undo": "rm /etc/marked", "verify": "test -e /etc/marked"}
@@ -67,3 +68,22 @@ def start(rack, command, *arguments, module="fleetcuda", **variables):
         stderr=subprocess.STDOUT,
         text=True,
     )
+
+
+def passes(target, build=builds.COMPILE_AND_LINK):
+    return target.run(build, login=True).returncode == 0
+
+
+def planned(rack, *arguments):
+    plan = json.loads(fleetcuda("plan", rack.inventory, "--format", "json", *arguments).stdout)
+    return [
+        step["playbook"] for target in plan["targets"] for step in target["steps"] if step["do"]["action"] != "check"
+    ]
+
+
+def fix_and_roll_back(rack, target, *arguments, between=lambda: None):
+    before = snapshot(target)
+    assert endings(operate(rack, "fix", *arguments)) == (0, {target.name: "fixed"})
+    between()
+    assert endings(operate(rack, "rollback")) == (0, {target.name: "rolled back"})
+    assert snapshot(target) ^ before == set()
