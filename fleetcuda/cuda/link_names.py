@@ -2,6 +2,7 @@
 
 import re
 
+from fleetcuda.cuda.search import system_libraries
 from fleetcuda.facts import Facts, Toolkit
 
 
@@ -21,9 +22,9 @@ def missing_link_names(facts: Facts, toolkit: Toolkit, *, driver: bool) -> dict[
     versioned = [name for name in files if re.fullmatch(r"libcudart\.so\.\d+", name)]
     if versioned and "libcudart.so" not in files:
         links[f"{folder}/libcudart.so"] = versioned[-1]
+    # The driver's own library, so that the link is harmless even on a loader path.
     if driver and "libcuda.so" not in (*files, *facts.folder(f"{folder}/stubs").files):
-        # The driver's own library, so that the link is harmless even on a loader path.
-        system = [path for path in facts.folders or () if path.startswith("/usr/lib") and "stubs" not in path]
-        if found := [path for path in system if "libcuda.so.1" in facts.folder(path).files]:
-            links[f"{folder}/libcuda.so"] = f"{found[0]}/libcuda.so.1"
+        holders = (path for path in system_libraries(facts) if "libcuda.so.1" in facts.folder(path).files)
+        if holder := next(holders, None):
+            links[f"{folder}/libcuda.so"] = f"{holder}/libcuda.so.1"
     return links

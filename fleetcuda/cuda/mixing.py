@@ -3,7 +3,8 @@
 from fleetcuda.cuda.builds import Build
 from fleetcuda.cuda.releases import LAUNCH_ARGUMENTS, PTX_VERSIONS, Release, release
 from fleetcuda.cuda.search import first_with, include_order
-from fleetcuda.facts import Toolkit
+from fleetcuda.cuda.workloads import Workload
+from fleetcuda.facts import Facts, Toolkit, clean_path
 
 LAUNCH_ERROR = 'error: macro "__cudaLaunch"'
 
@@ -17,6 +18,23 @@ def believed_release(build: Build) -> Release:
     """torch and FlashInfer ask the nvcc in their home, even where a variable makes them compile with another."""
     nvcc = (build.facts.nvccs or {}).get(f"{build.pick.home}/bin/nvcc")
     return release(nvcc.version if nvcc else None) or build.release
+
+
+def borrowed_ptxas(facts: Facts, workload: Workload, toolkit: Toolkit) -> tuple[str, Release] | None:
+    """The folder and release of another toolkit's ptxas, where nvcc has none beside it and so searches PATH.
+
+    The distribution's never has: its own is in /usr/bin.
+    """
+    if "ptxas" in toolkit.parts and toolkit.kind != "distribution":
+        return None
+    for entry in map(clean_path, workload.entries("PATH")):
+        if entry in ("/usr/bin", "/bin") and "ptxas" in toolkit.parts:
+            break
+        beside = (facts.nvccs or {}).get(f"{entry}/nvcc")
+        lender = facts.toolkit(beside.toolkit) if beside and not beside.wraps else None
+        if lender and lender is not toolkit and (ptxas := release(lender.parts.get("ptxas"))):
+            return entry, ptxas
+    return None
 
 
 def ptx_error(cicc: Release, ptxas: Release) -> str | None:

@@ -9,6 +9,7 @@ from fleetcuda.cuda.workloads import Workload
 from fleetcuda.facts import CannotTellError, Facts, Nvcc, PathFact, clean_path
 
 DEFAULT_HOME = "/usr/local/cuda"
+EMPTY_CUDA_PATH = "CUDA_PATH is set but empty, which ends the search"
 
 # CMake knows these only after project(): enable_language(CUDA) searches them, project(... CUDA) does not.
 # It never tries /usr/local/cuda.
@@ -30,6 +31,10 @@ class Tool(StrEnum):
     HOME = "$CUDA_HOME/bin/nvcc"
     CMAKE = "CMake"
     SHELL = "the shell"
+
+
+#: The variables that make a tool compile with another nvcc than its home's.
+OVERRIDES = {Tool.FLASHINFER: "FLASHINFER_NVCC", Tool.TORCH: "PYTORCH_NVCC"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class Picker:
                 tool, "no nvcc is on PATH"
             )
         home, why, variable = self.home()
-        override = {Tool.FLASHINFER: "FLASHINFER_NVCC", Tool.TORCH: "PYTORCH_NVCC"}.get(tool)
+        override = OVERRIDES.get(tool)
         # torch asks its home's nvcc for the version first, whichever it then compiles with.
         halted = tool is Tool.TORCH and not (home and self.look(f"{home}/bin/nvcc"))
         if override and self._workload.get(override) and not halted:
@@ -82,7 +87,7 @@ class Picker:
             if value := self._workload.get(variable):
                 return clean_path(value), f"{variable} is set", variable
         if "CUDA_PATH" in self._workload.variables:
-            return None, "CUDA_PATH is set but empty, which ends the search", None
+            return None, EMPTY_CUDA_PATH, None
         if on_path := self.pick(Tool.SHELL).path:
             return posixpath.dirname(posixpath.dirname(on_path)), "two levels above the nvcc on PATH", "PATH"
         if self.look(DEFAULT_HOME):

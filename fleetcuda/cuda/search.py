@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from fleetcuda.cuda.builds import Build
 from fleetcuda.cuda.picks import Picker, Tool
 from fleetcuda.cuda.releases import Release, bundles_cccl
-from fleetcuda.facts import Facts, clean_path
+from fleetcuda.facts import Facts, System, clean_path
 
 _TOOL_FLAGS = {Tool.FLASHINFER: "FLASHINFER_EXTRA_CUDAFLAGS", Tool.CMAKE: "CUDAFLAGS"}
 _INCLUDE = ("-I", "--include-path")
 _SYSTEM_INCLUDE = ("-isystem", "--system-include")
 _LIBRARY = ("-L", "--library-path")
-_SYSTEM_LIBRARIES = ("/usr/local/lib64", "/usr/local/lib", "/usr/lib64", "/usr/lib")
+_SYSTEM_LIBRARIES = ("/usr/local/lib64", "/usr/local/lib", "/usr/lib64")
+_LIB_IS_32_BIT = {"rhel", "fedora", "suse"}
 _SYSTEM_HEADERS = ("/usr/local/include", "/usr/include")
 
 CCCL_HEADER = "cuda/std/version"
@@ -99,8 +100,15 @@ def library_order(build: Build) -> list[Place]:
     compiler = Picker(facts, build.workload).host_compiler() or ""
     if build.toolkit.kind == "conda" and posixpath.dirname(compiler) == f"{build.toolkit.root}/bin":
         own.append(Place(f"{build.toolkit.root}/lib"))
-    multiarch = [path for path in facts.folder_paths or () if re.fullmatch(r"/usr/lib/\w+-linux-gnu", path)]
-    return [*own, *_from_list(build, "LIBRARY_PATH"), *map(Place, [*multiarch, *_SYSTEM_LIBRARIES])]
+    return [*own, *_from_list(build, "LIBRARY_PATH"), *map(Place, system_libraries(facts))]
+
+
+def system_libraries(facts: Facts) -> list[str]:
+    """The linker's own folders, without those that hold the driver's 32-bit libraries."""
+    system = facts.system or System()
+    machine = re.escape(system.machine) if system.machine else r"\w+"
+    multiarch = [path for path in facts.folder_paths or () if re.fullmatch(rf"/usr/lib/{machine}-linux-gnu", path)]
+    return [*multiarch, *_SYSTEM_LIBRARIES, *([] if _LIB_IS_32_BIT & set(system.family) else ["/usr/lib"])]
 
 
 def first_with(facts: Facts, order: list[Place], *names: str) -> Place | None:

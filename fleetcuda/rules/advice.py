@@ -6,7 +6,7 @@ from shlex import quote
 from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.choice import best_toolkit, home_of, wanted_release, wheel_pin
 from fleetcuda.cuda.headers import Family
-from fleetcuda.cuda.picks import Pick
+from fleetcuda.cuda.picks import OVERRIDES, Pick
 from fleetcuda.cuda.releases import Release, is_known_architecture
 from fleetcuda.cuda.workloads import Workload
 from fleetcuda.facts import Facts, Toolkit
@@ -52,6 +52,7 @@ def select_toolkit(scene: Scene) -> list[str]:
     return [
         "set all three in the login's profile, or in the environment's activation script:",
         f'$ export CUDA_HOME={home} CUDACXX={home}/bin/nvcc PATH={home}/bin:"$PATH"',
+        *(f"$ unset {variable}" for variable in OVERRIDES.values() if scene.workload.get(variable)),
     ]
 
 
@@ -91,4 +92,6 @@ def _pip_install(facts: Facts, toolkit: Toolkit, extras: Sequence[str], pin: str
     env = facts.environment(toolkit.python)
     python = f"{env.prefix}/bin/python" if env and env.kind in ("venv", "conda") else "python3"
     requirement = f"cuda-toolkit[{','.join(extras)}]=={pin}"
+    if env and env.kind == "venv" and f"{env.prefix}/bin/pip" not in (facts.paths or {}):  # as uv makes them
+        return f"$ uv pip install --python {quote(python)} {quote(requirement)}"
     return f"$ {quote(python)} -m pip install {quote(requirement)}"

@@ -6,7 +6,7 @@ from itertools import product
 from fleetcuda.cuda.arch_lists import SPELLINGS, Arch, arch_list, newer_than_tables
 from fleetcuda.cuda.builds import Build, Scene
 from fleetcuda.cuda.mixing import believed_release, part_release
-from fleetcuda.cuda.picks import Tool
+from fleetcuda.cuda.picks import OVERRIDES, Tool
 from fleetcuda.cuda.releases import (
     FLASHINFER_OLDEST_ARCHITECTURE,
     NEWER_THAN_TABLES,
@@ -90,7 +90,7 @@ def arch_unsupported(scene: Scene) -> Iterator[Finding]:
                 remedy=advice.select_toolkit(scene)
                 if capability in scene.capabilities
                 else [f"remove {capability} from {variable}"],
-                fixable=capability in scene.capabilities,
+                fixable=capability in scene.capabilities and build.pick.variable not in OVERRIDES.values(),
             )
 
 

@@ -5,12 +5,12 @@ from shlex import quote
 
 from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.choice import available_toolkits, best_toolkit
-from fleetcuda.cuda.picks import DEFAULT_HOME, IN_A_SYSTEM_FOLDER, Pick, Tool
+from fleetcuda.cuda.picks import DEFAULT_HOME, EMPTY_CUDA_PATH, IN_A_SYSTEM_FOLDER, Pick, Tool
 from fleetcuda.cuda.variables import TOOLKIT_VARIABLES
 from fleetcuda.facts import clean_path
 from fleetcuda.rules import advice
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
-from fleetcuda.rules.unusable import NVCC_UNUSABLE, nvcc_unusable
+from fleetcuda.rules.unusable import NVCC_UNUSABLE, nvcc_unusable, ptxas_from_path
 from fleetcuda.text import listing
 
 NVCC_NOT_FOUND = Rule(
@@ -94,7 +94,7 @@ def nvcc_not_found(scene: Scene) -> Iterator[Finding]:
         message,
         evidence=[
             workload.describe("CUDA_HOME"),
-            *(advice.describe_pick(pick) for pick in lost if pick.path),
+            *(advice.describe_pick(pick) for pick in lost if pick.path or pick.why == EMPTY_CUDA_PATH),
             f"installed: {listing(toolkit.root for toolkit in toolkits)}" if toolkits else "",
         ],
         symptom=symptoms.get(lost[0].tool),
@@ -239,5 +239,6 @@ SCENE_CHECKS = (
     cuda_home_invalid,
     cuda_link_broken,
     nvcc_unusable,
+    ptxas_from_path,
     nvcc_conflict,
 )

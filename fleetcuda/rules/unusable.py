@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from fleetcuda.cuda.builds import Scene, why_unusable
-from fleetcuda.cuda.mixing import part_release, ptx_error
+from fleetcuda.cuda.mixing import borrowed_ptxas, part_release, ptx_error
 from fleetcuda.cuda.picks import Pick, Tool
 from fleetcuda.cuda.releases import release, require_known
-from fleetcuda.facts import Nvcc, clean_path
+from fleetcuda.facts import Nvcc
 from fleetcuda.rules import advice
 from fleetcuda.rules.finding import Finding, Rule, error_if
-from fleetcuda.rules.releases import parts_finding
+from fleetcuda.rules.releases import COMPILER_PARTS_MISMATCH
 
 NVCC_UNUSABLE = Rule(
     "nvcc-unusable",
@@ -29,8 +29,8 @@ NVCC_UNUSABLE = Rule(
 
 def nvcc_unusable(scene: Scene) -> Iterator[Finding]:
     for pick in scene.picks.values():
-        if pick.nvcc and (fault := why_unusable(scene.facts, pick)):
-            yield _ptxas_from_path(scene, pick, pick.nvcc) or _unusable(scene, pick, pick.nvcc, fault)
+        if pick.nvcc and (fault := why_unusable(scene.facts, pick)) and not _lives_on_borrowed_ptxas(scene, pick.nvcc):
+            yield _unusable(scene, pick, pick.nvcc, fault)
 
 
 def _unusable(scene: Scene, pick: Pick, nvcc: Nvcc, fault: str) -> Finding:
@@ -56,18 +56,28 @@ def _unusable(scene: Scene, pick: Pick, nvcc: Nvcc, fault: str) -> Finding:
     )
 
 
-def _ptxas_from_path(scene: Scene, pick: Pick, nvcc: Nvcc) -> Finding | None:
-    """An nvcc that has lost only ptxas runs the first on PATH, which is another toolkit's."""
-    facts, own, cuda = scene.facts, scene.facts.toolkit(nvcc.toolkit), release(nvcc.version)
-    if nvcc.failure or not (own and cuda) or "cicc" not in own.parts:
-        return None
-    for entry in scene.workload.entries("PATH"):
-        beside = (facts.nvccs or {}).get(clean_path(f"{entry}/nvcc"))
-        lender = facts.toolkit(beside.toolkit) if beside and not beside.wraps else None
-        if lender and (ptxas := release(lender.parts.get("ptxas"))):
-            symptom = ptx_error(part_release(own, "cicc", cuda), ptxas)
-            message = f"nvcc {cuda} has no ptxas of its own, and runs that of CUDA {ptxas} in {entry}."
-            return parts_finding(
-                facts, own, error_if(symptom and scene.uses(pick.tool)), scene.workload, message, symptom
-            )
-    return None
+def _lives_on_borrowed_ptxas(scene: Scene, nvcc: Nvcc) -> bool:
+    toolkit = scene.facts.toolkit(nvcc.toolkit)
+    if nvcc.failure or not toolkit or "cicc" not in toolkit.parts:
+        return False
+    return borrowed_ptxas(scene.facts, scene.workload, toolkit) is not None
+
+
+def ptxas_from_path(scene: Scene) -> Iterator[Finding]:
+    facts, workload = scene.facts, scene.workload
+    for pick in scene.picks.values():
+        toolkit = facts.toolkit(pick.nvcc.toolkit) if pick.nvcc else None
+        cuda = release(pick.nvcc.version) if pick.nvcc else None
+        if toolkit and cuda and (borrowed := borrowed_ptxas(facts, workload, toolkit)):
+            folder, ptxas = borrowed
+            symptom = ptx_error(part_release(toolkit, "cicc", cuda), ptxas)
+            if symptom or "ptxas" not in toolkit.parts:
+                yield COMPILER_PARTS_MISMATCH.finding(
+                    error_if(symptom and scene.uses(pick.tool)),
+                    workload,
+                    f"{toolkit.root} with {folder}",
+                    f"nvcc {cuda} has no ptxas beside it, and runs that of CUDA {ptxas} in {folder}.",
+                    evidence=[advice.pick_evidence(workload, pick)],
+                    symptom=symptom,
+                    remedy=advice.select_toolkit(scene),
+                )

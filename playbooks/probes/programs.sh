@@ -84,7 +84,7 @@ done
         function add(kind, path) { if (path ~ /^\// && !seen[kind path]++) print kind "\t" path }
         function add_all(list, suffix) { n = split(list, entry, ":"); for (i = 1; i <= n; i++) add("folder", entry[i] suffix) }
         BEGIN { add_all("/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin:/opt/bin") }
-        $1 == "python" { add("folder", $2 "/bin") }
+        $1 == "python" { add("folder", $2 "/bin"); if ($3 == "venv") add("file", $2 "/bin/pip") }
         $1 == "site" { add("site", $3) }
         $1 != "var" { next }
         $4 == "PATH" || $4 == "CMAKE_PROGRAM_PATH" { add_all($5) }
@@ -99,6 +99,7 @@ done
     case $kind in
     home) look "$path" || examine "$path/bin/nvcc" ;;
     site) for nvcc in "$path"/nvidia/cu[0-9]*/bin/nvcc; do examine "$nvcc"; done ;;
+    file) look "$path" ;;
     program) examine "$path" ;;
     folder)
         examine "$path/nvcc"

@@ -29,7 +29,7 @@ CAUSES = (
     (r"fatal error: \S+: No such file", ("headers-missing",)),
     (r"cannot find -l", ("link-libraries-missing",)),
     (r"(cicc|ptxas|cudafe\+\+|fatbinary|nvcc)'?: (not found|Permission denied)", ("nvcc-unusable", *_ABSENT)),
-    (r"Permission denied|libdevice|find CUDA library root", ("nvcc-unusable",)),
+    (r"Permission denied|libdevice\.10\.bc.*(not found|No such)|find CUDA library root", ("nvcc-unusable",)),
     (r"nvcc not found at|(not|to) find (nvcc|compiler)|CUDA was not found on|No CMAKE_CUDA_COMPILER", _ABSENT),
     (r"\berror( #\S+)?: |(ptxas|nvlink|fatbinary) +(fatal|error)", _SKEW),
 )
