@@ -37,7 +37,7 @@ class ProbeScript:
     def limits(self, seconds: float | None = None) -> Limits:
         """Each section prints by its deadline, so a longer silence means that the target has stalled."""
         deadlines = [probe.timeout for probe in self.probes]
-        return Limits(seconds or sum(deadlines) + _SLACK_SECONDS, max(deadlines) + _SLACK_SECONDS)
+        return Limits(seconds or sum(deadlines) + _SLACK_SECONDS, max(deadlines, default=0) + _SLACK_SECONDS)
 
     def _section(self, probe: Probe) -> str:
         kept = {each.name: f"fc_output_{index}" for index, each in enumerate(self.probes)}

@@ -55,7 +55,10 @@ cmake -S . -B build -G Ninja
 """)
 
 #: In the folder that a case's `configure_project` has made.
-CMAKE_AGAIN = "cmake -S /srv/project -B /srv/project/build"
+CMAKE_AGAIN = _in_a_new_folder("""
+cp -a /srv/project .
+unshare --mount sh -ec 'mount --bind project /srv/project; cmake -S /srv/project -B /srv/project/build'
+""")
 
 #: Through BuildExtension, where torch compares the toolkit with its own CUDA. It includes no torch header,
 #: which would cost a minute.

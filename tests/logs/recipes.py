@@ -69,7 +69,9 @@ class Recipe:
 
 WHEELS = "choose $PIP_CUDA_HOME\n"
 RECIPES = {
-    "pip-other-major": Recipe("torch-toolkit-mismatch", (layers.toolkits("12.8"), TORCH), "choose /usr/local/cuda", PIP),
+    "pip-other-major": Recipe(
+        "torch-toolkit-mismatch", (layers.toolkits("12.8"), TORCH), "choose /usr/local/cuda", PIP
+    ),
     "pip-no-toolkit": Recipe("nvcc-not-found", (TORCH,), "", PIP),
     "pip-home-removed": Recipe("cuda-home-invalid", (CUDA, TORCH), "choose /usr/local/cuda-12.1", PIP),
     "pip-no-link-names": Recipe("link-libraries-missing", (PIP_TOOLKIT,), WHEELS, PIP),
@@ -98,7 +100,10 @@ RECIPES = {
     "cmake-passes": Recipe(None, (CUDA,), CHOOSE, CMAKE),
     "cmake-kernel-has-a-typo": Recipe(None, (CUDA,), CHOOSE, CMAKE.replace("*out = 1", "*uot = 1")),
     "ninja-no-curand": Recipe(
-        "headers-missing", (CUDA, FLASHINFER), CHOOSE + practice.REMOVE_CURAND_HEADERS, builds.flashinfer_jit("sampling")
+        "headers-missing",
+        (CUDA, FLASHINFER),
+        CHOOSE + practice.REMOVE_CURAND_HEADERS,
+        builds.flashinfer_jit("sampling"),
     ),
     "ninja-no-python-headers": Recipe(
         "python-headers-missing",
@@ -130,7 +135,7 @@ RECIPES = {
     "import-other-cubin": Recipe(
         "flashinfer-companion-mismatch",
         (FLASHINFER,),
-        f"printf '__version__ = \"0.6.13\"\\nget_cubin_dir = lambda: \"/tmp\"\\n' >{SITE}/flashinfer_cubin.py",
+        f'printf \'__version__ = "0.6.13"\\nget_cubin_dir = lambda: "/tmp"\\n\' >{SITE}/flashinfer_cubin.py',
         IMPORT % "flashinfer",
     ),
     "journal-newer-cicc": Recipe("compiler-parts-mismatch", (practice.NEWER_CICC,), "", SERVE, container=True),
