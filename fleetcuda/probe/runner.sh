@@ -11,10 +11,11 @@ exec 3>&1
 fc_ending=$({ (fc_probe=$2; set --; eval "$fc_probe"); printf "\n%s" "$?" >&2; } 2>&1 >&3 3>&- | tail -c 400)
 printf "\n%s ending\n%s\n" "$1" "$fc_ending"'
 
+# Replaces the shell that calls it, which saves a process.
 if command -v timeout >/dev/null; then
-    fc_within() { timeout -s KILL "$@"; }
+    fc_within() { exec timeout -s KILL "$@"; }
 else
-    fc_within() { shift && "$@"; }
+    fc_within() { shift && exec "$@"; }
 fi
 
 # fc_section NAME SECONDS PROBE INPUT

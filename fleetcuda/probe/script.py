@@ -23,7 +23,9 @@ class ProbeScript:
                 f"fc_helpers={shell.quote(source('probe/helpers.sh'))}",
                 source("probe/setup.sh"),
                 source("probe/runner.sh"),
-                *map(self._section, probes),
+                # The first goes alone: it tells a target that answered from one that did not.
+                *map(self._section, probes[:1]),
+                self._scheduled(probes[1:]),
                 'echo "$fc_marker end"',
             ]
         )
@@ -39,10 +41,33 @@ class ProbeScript:
         deadlines = [probe.timeout for probe in self.probes]
         return Limits(seconds or sum(deadlines) + _SLACK_SECONDS, max(deadlines, default=0) + _SLACK_SECONDS)
 
+    def _scheduled(self, probes: Sequence[Probe]) -> str:
+        """Lanes that need nothing from each other run side by side, and print one after the other."""
+        if not probes:
+            return ""
+        first, *others = _lanes(probes)
+        if not others:
+            return self._section(probes[0]) + self._scheduled(probes[1:])
+        *earlier, last = map(self._scheduled, [first, *others])
+        return " | ".join([f"{{\n{last}}}", *(f"{{\n{lane}exec cat\n}}" for lane in reversed(earlier))]) + "\n"
+
     def _section(self, probe: Probe) -> str:
+        """Kept whole before it is printed, so that waiting for its lane's turn cannot cost it its deadline."""
         kept = {each.name: f"fc_output_{index}" for index, each in enumerate(self.probes)}
         earlier = "\n".join(f"${kept[name]}" for name in probe.needs)
         call = f'fc_section {probe.name} {probe.timeout} {shell.quote(probe.script)} "{earlier}"'
-        if any(probe.name in each.needs for each in self.probes):
-            return f"{kept[probe.name]}=$({call})\nprintf '%s\\n' \"${kept[probe.name]}\"\n"
-        return f"{call}\n"
+        return f"{kept[probe.name]}=$({call})\nprintf '%s\\n' \"${kept[probe.name]}\"\n"
+
+
+def _lanes(probes: Sequence[Probe]) -> list[list[Probe]]:
+    """Probes that are joined by `needs` share a lane, and so do all of the user's own."""
+    lanes: list[list[Probe]] = []
+    for probe in probes:
+        joined = [
+            lane
+            for lane in lanes
+            if any(each.name in probe.needs or not (each.built_in or probe.built_in) for each in lane)
+        ]
+        members = [each for lane in joined for each in lane]
+        lanes = [*(lane for lane in lanes if lane not in joined), sorted([*members, probe], key=probes.index)]
+    return lanes

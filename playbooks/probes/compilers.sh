@@ -1,17 +1,16 @@
 # shellcheck shell=sh disable=SC2154
 # The C and C++ compilers that nvcc, torch or Triton could run, and what each toolkit's headers say about them.
 
-earlier=$(cat)
+earlier=$(grep -E "^(var|python|toolkit|version)$TAB|${TAB}crt/host_config.h")
+known=$NL$(printf '%s\n' "$earlier" | sed -n "s/^version$TAB//p")
 
 identify() {
     first_time "real $real" || return 0
     # Behind a script or ccache, the real compiler is chosen only when it runs.
     case ${real##*/} in *ccache* | *distcc* | icecc) return ;; *gcc* | *clang* | *++* | cc | *-cc) ;; *) return ;; esac
-    case $earlier in
-    *"${NL}version$TAB$real$TAB"*)
-        # The programs probe has trusted it and run it.
-        banner=${earlier#*"${NL}version$TAB$real$TAB"}
-        ;;
+    case $known in
+    # The programs probe has trusted it and run it.
+    *"$NL$real$TAB"*) banner=${known#*"$NL$real$TAB"} ;;
     *) [ "$(head -c 2 "$real")" != '#!' ] && trusted "$real" && banner=$("$real" --version) || return 0 ;;
     esac
     emit banner "$real" "${banner%%"$NL"*}"
