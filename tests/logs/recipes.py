@@ -27,11 +27,15 @@ from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
 setup(name="kernel", ext_modules=[CUDAExtension("kernel", ["kernel.cu"])], cmdclass=dict(build_ext=BuildExtension))
 END
-printf 'cmake_minimum_required(VERSION 3.25)\\nproject(k LANGUAGES CXX CUDA)\\nadd_library(k kernel.cu)\\n' >CMakeLists.txt
+cat >CMakeLists.txt <<'END'
+cmake_minimum_required(VERSION 3.25)
+project(k LANGUAGES CXX CUDA)
+add_library(k kernel.cu)
+END
 export TORCH_CUDA_ARCH_LIST=${TORCH_CUDA_ARCH_LIST:-12.0} FORCE_COLOR=1 CLICOLOR_FORCE=1
 """
 PIP = f"{PROJECT}{VENV}/bin/pip install --no-build-isolation ."
-UV_PIP = f"{PROJECT}UV_NO_WRAP=0 COLUMNS=60 uv pip install --python {VENV} --no-build-isolation ."
+UV_PIP = f"{PROJECT}uv pip install --python {VENV} --no-build-isolation ."
 CMAKE = f"{PROJECT}cmake -B build -G Ninja && ninja -v -C build"
 IMPORT = f"{VENV}/bin/python -B -c 'import %s'"
 SERVE = f"""
@@ -69,7 +73,9 @@ class Recipe:
 
 WHEELS = "choose $PIP_CUDA_HOME\n"
 RECIPES = {
-    "pip-other-major": Recipe("torch-toolkit-mismatch", (layers.toolkits("12.8"), TORCH), "choose /usr/local/cuda", PIP),
+    "pip-other-major": Recipe(
+        "torch-toolkit-mismatch", (layers.toolkits("12.8"), TORCH), "choose /usr/local/cuda", PIP
+    ),
     "pip-no-toolkit": Recipe("nvcc-not-found", (TORCH,), "", PIP),
     "pip-home-removed": Recipe("cuda-home-invalid", (CUDA, TORCH), "choose /usr/local/cuda-12.1", PIP),
     "pip-no-link-names": Recipe("link-libraries-missing", (PIP_TOOLKIT,), WHEELS, PIP),
@@ -98,7 +104,10 @@ RECIPES = {
     "cmake-passes": Recipe(None, (CUDA,), CHOOSE, CMAKE),
     "cmake-kernel-has-a-typo": Recipe(None, (CUDA,), CHOOSE, CMAKE.replace("*out = 1", "*uot = 1")),
     "ninja-no-curand": Recipe(
-        "headers-missing", (CUDA, FLASHINFER), CHOOSE + practice.REMOVE_CURAND_HEADERS, builds.flashinfer_jit("sampling")
+        "headers-missing",
+        (CUDA, FLASHINFER),
+        CHOOSE + practice.REMOVE_CURAND_HEADERS,
+        builds.flashinfer_jit("sampling"),
     ),
     "ninja-no-python-headers": Recipe(
         "python-headers-missing",
@@ -130,7 +139,7 @@ RECIPES = {
     "import-other-cubin": Recipe(
         "flashinfer-companion-mismatch",
         (FLASHINFER,),
-        f"printf '__version__ = \"0.6.13\"\\nget_cubin_dir = lambda: \"/tmp\"\\n' >{SITE}/flashinfer_cubin.py",
+        f'printf \'__version__ = "0.6.13"\\nget_cubin_dir = lambda: "/tmp"\\n\' >{SITE}/flashinfer_cubin.py',
         IMPORT % "flashinfer",
     ),
     "journal-newer-cicc": Recipe("compiler-parts-mismatch", (practice.NEWER_CICC,), "", SERVE, container=True),

@@ -1,0 +1,1 @@
+"""Finds the errors that matter in a build or service log. Only `reading` does I/O."""

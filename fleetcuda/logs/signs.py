@@ -1,0 +1,56 @@
+"""The texts of signs.toml, as patterns that match however a line was wrapped."""
+
+import re
+import tomllib
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+from fleetcuda.resources import source
+
+_QUOTES = "'\"`\u2018\u2019"
+# What a wrap puts between any two characters: blanks, uv's and rich's bars, or JSON's backslash.
+_BREAK = r"[\s\\\u2502\u2503]*+"
+_WILDCARDS = {"#": rf"[0-9](?:{_BREAK}[0-9.])*", "*": rf"[^:{_QUOTES}]{{0,200}}?"}
+_NOT_IN_SKELETON = b" \t\n\r\v\f\\'\"`"
+
+
+@dataclass(frozen=True)
+class Sign:
+    """`weights` has the codes that it points to."""
+
+    text: str
+    weights: dict[str, int]
+
+    @cached_property
+    def parts(self) -> list[bytes]:
+        """What the skeleton of a text must hold for the pattern to be worth trying, the rarest first."""
+        return sorted((skeleton(part) for part in re.split("[#*]", self.text)), key=len, reverse=True)
+
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        """Whole words only. The look back follows the first letter, so that the search can skip to that."""
+        characters = self.text.replace(" ", "")
+        first, *rest = (_WILDCARDS.get(c) or (f"[{_QUOTES}]" if c in _QUOTES else re.escape(c)) for c in characters)
+        start = rf"{first}(?<![\w.+-].)" if characters[0].isalnum() else first
+        end = r"(?!\w)" if characters[-1].isalnum() else ""
+        return re.compile(_BREAK.join([start, *rest]) + end)
+
+
+def skeleton(text: str) -> bytes:
+    """Without all that a wrap, or the style of quotes, could change."""
+    return text.encode("ascii", "ignore").translate(None, _NOT_IN_SKELETON)
+
+
+@cache
+def signs() -> list[Sign]:
+    weights: dict[str, dict[str, int]] = {}
+    for code, texts in tomllib.loads(source("logs/signs.toml"))["signs"].items():
+        for text, weight in texts.items():
+            weights.setdefault(text, {})[code] = weight
+    return [Sign(text, each) for text, each in weights.items()]
+
+
+@cache
+def harmless() -> re.Pattern[str]:
+    texts = tomllib.loads(source("logs/signs.toml"))["harmless"]
+    return re.compile(rf"(?<![\w-])(?:{'|'.join(map(re.escape, texts))})")

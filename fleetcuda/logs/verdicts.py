@@ -1,0 +1,52 @@
+"""Holds the causes that a log points to against what a survey finds on the target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from fleetcuda.logs.scanning import Clue
+from fleetcuda.results import TargetResult
+from fleetcuda.rules import Finding, Severity
+
+
+class Verdict(StrEnum):
+    CONFIRMED = "confirmed"
+    UNKNOWN = "unknown"
+    NOT_FOUND = "not-found"
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """Without a target there is no verdict."""
+
+    clue: Clue
+    verdict: Verdict | None = None
+    findings: tuple[Finding, ...] = ()
+
+
+def check(clues: Sequence[Clue], result: TargetResult) -> list[Suspect]:
+    """Those that are confirmed come first, and of those the errors."""
+    otherwise = Verdict.UNKNOWN if doubts(result) else Verdict.NOT_FOUND
+    suspects = []
+    for clue in clues:
+        findings = tuple(each for each in result.findings if each.code == clue.code and _accounts_for_failure(each))
+        suspects.append(Suspect(clue, Verdict.CONFIRMED if findings else otherwise, findings))
+    return sorted(suspects, key=lambda each: -max((finding.severity.rank for finding in each.findings), default=-1))
+
+
+def doubts(result: TargetResult) -> list[str]:
+    """Why a cause that was not found could still be there."""
+    if result.facts is None:
+        return [result.reason or "it is stopped"]
+    return [result.reason] if result.reason else [note for note in result.unchecked if note not in result.facts.notes]
+
+
+def other_errors(suspects: Sequence[Suspect], result: TargetResult) -> list[str]:
+    named = {each.clue.code for each in suspects}
+    errors = (each.code for each in result.findings if each.severity is Severity.ERROR and each.code not in named)
+    return list(dict.fromkeys(errors))
+
+
+def _accounts_for_failure(finding: Finding) -> bool:
+    """An info with no symptom, such as a toolkit of another minor than torch's, fails nothing."""
+    return finding.severity is not Severity.INFO or finding.symptom is not None
