@@ -5,7 +5,7 @@ from shlex import quote
 
 from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.choice import available_toolkits, best_toolkit
-from fleetcuda.cuda.picks import DEFAULT_HOME, EMPTY_CUDA_PATH, IN_A_SYSTEM_FOLDER, Pick, Tool
+from fleetcuda.cuda.picks import DEFAULT_HOME, EMPTY_CUDA_PATH, IN_A_SYSTEM_FOLDER, OVERRIDES, Pick, Tool
 from fleetcuda.cuda.variables import TOOLKIT_VARIABLES
 from fleetcuda.facts import clean_path
 from fleetcuda.rules import advice
@@ -190,7 +190,7 @@ def nvcc_conflict(scene: Scene) -> Iterator[Finding]:
         evidence=[advice.describe_pick(build.pick) for build in builds.values()],
         symptom="Found two conflicting CUDA versions" if severity is Severity.ERROR else None,
         remedy=advice.select_toolkit(scene),
-        fixable=True,
+        fixable=all(build.pick.variable not in OVERRIDES.values() for build in builds.values()),
     )
 
 

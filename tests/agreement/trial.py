@@ -10,7 +10,7 @@ from fleetcuda.inventory import load_inventory
 from fleetcuda.probe import ProbeScript, load_probes, parse_facts
 from fleetcuda.remote.shell import for_standard_input
 from fleetcuda.results import TargetResult
-from tests.agreement import oracle
+from tests.agreement import oracle, parts
 from tests.agreement.states import State
 from tests.agreement.verdicts import DISAGREEMENTS, Verdict, judge
 from tests.lab.rack import Rack
@@ -48,7 +48,7 @@ def _survey(rack, host):
 
 
 def _built_once(host, state, folder):
-    recipe = repr([str(state), state.setup, [layer.key for layer in state.layers], oracle.BUILDER])
+    recipe = repr([state, parts.FUNCTIONS, [layer.key for layer in state.layers], oracle.BUILDER])
     file = folder / f"{state.seed}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}.json"
     if not file.exists():
         outcomes = oracle.build(host, state)

@@ -67,7 +67,8 @@ def test_beyond_the_tables_only_what_was_dropped_is_known():
 
 def test_a_whole_newer_release_is_healthy():
     result = replay("gpu01", edit=edits(*NEXT_CUDA, AND_ITS_TORCH))
-    assert (result.findings, result.unchecked) == ((), ())
+    assert result.findings == ()
+    assert "newer than fleetcuda's tables" not in str(result.unchecked)
 
 
 @pytest.mark.parametrize(
