@@ -6,7 +6,7 @@ from fleetcuda.cuda.builds import Build
 from fleetcuda.cuda.headers import CCCL, FAMILIES, Family
 from fleetcuda.cuda.picks import Tool
 from fleetcuda.cuda.releases import Release, bundles_cccl, release
-from fleetcuda.cuda.search import CCCL_HEADER, find_cccl, first_with, include_order, library_order
+from fleetcuda.cuda.search import CCCL_HEADER, find_cccl, first_with, include_order, library_order, uses_cccl_subfolder
 
 _LINKED = {Tool.FLASHINFER: ("cudart", "cuda"), Tool.TORCH: ("cudart",), Tool.HOME: ("cudart",)}
 _LINKED_BY_NVCC = ("cudadevrt", "cudart_static")
@@ -14,11 +14,12 @@ _LINKED_BY_NVCC = ("cudadevrt", "cudart_static")
 
 @dataclass(frozen=True)
 class Shortfall:
-    """A header family that is not whole, or not the toolkit's own."""
+    """A header family that is not whole, or not the toolkit's own. It is `spared` where nvcc has a second copy."""
 
     family: Family
     missing: tuple[str, ...]
     lenders: dict[str, Release]
+    spared: bool = False
 
 
 def header_shortfalls(build: Build) -> list[Shortfall]:
@@ -47,7 +48,9 @@ def header_shortfalls(build: Build) -> list[Shortfall]:
             if foreign and lent and lent != build.release and "cuda_runtime.h" not in family.headers:
                 lenders[source] = lent
         if missing or lenders:
-            shortfalls.append(Shortfall(family, tuple(missing), lenders))
+            # include/cccl has an nv/target too, which only a plain C++ compiler does not see.
+            spared = missing == ["nv/target"] and uses_cccl_subfolder(build)
+            shortfalls.append(Shortfall(family, tuple(missing), lenders, spared))
     return shortfalls
 
 

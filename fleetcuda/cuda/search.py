@@ -68,18 +68,20 @@ def include_order(build: Build) -> list[Place]:
     return [place for place in ordered if real(place.folder)]
 
 
-def find_cccl(build: Build) -> Cccl | None:
-    """The copy that a build finds first. Raises CannotTellError.
+def uses_cccl_subfolder(build: Build) -> bool:
+    """CUDA 13 keeps CCCL in include/cccl, which its nvcc adds after every flag. Raises CannotTellError."""
+    own_files = build.facts.folder(build.toolkit.include).files
+    return build.release >= _CCCL_SUBFOLDER_SINCE and f"cccl/{CCCL_HEADER}" in own_files
 
-    CUDA 13 keeps it in include/cccl, which its nvcc adds after every flag and before the compiler's own folders.
-    """
+
+def find_cccl(build: Build) -> Cccl | None:
+    """The copy that a build finds first. Raises CannotTellError."""
     facts = build.facts
     if build.pick.tool is Tool.FLASHINFER and bundles_cccl(build.workload.flashinfer):
         return Cccl(checks=True)
     place = first_with(facts, include_order(build), CCCL_HEADER)
     ahead = place and place.variable != "CPLUS_INCLUDE_PATH" and place.folder not in _SYSTEM_HEADERS
-    own_files = facts.folder(build.toolkit.include).files
-    if not ahead and build.release >= _CCCL_SUBFOLDER_SINCE and f"cccl/{CCCL_HEADER}" in own_files:
+    if not ahead and uses_cccl_subfolder(build):
         return Cccl(checks=True)
     return Cccl(checks=_CCCL_CHECK in facts.folder(place.folder).files) if place else None
 

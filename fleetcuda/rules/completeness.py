@@ -62,7 +62,9 @@ def headers(scene: Scene) -> Iterator[Finding]:
 
 
 def _missing(shortfalls: list[tuple[Build, Shortfall]]) -> Iterator[Finding]:
-    needed = [(build, each) for build, each in shortfalls if build.pick.tool in each.family.needed_by]
+    needed = [
+        (build, each) for build, each in shortfalls if build.pick.tool in each.family.needed_by and not each.spared
+    ]
     # A family that is partly there was wanted by someone, whatever the tools.
     wanted = [
         (build, each)

@@ -15,8 +15,8 @@ NVCC_UNUSABLE = Rule(
     "nvcc-unusable",
     "The nvcc that is picked cannot compile",
     "nvcc finds its headers and parts from the folder it is called in. A link to it from another folder "
-    "answers --version and compiles nothing. The same goes for a toolkit that has lost cicc, ptxas, cudafe++, "
-    "fatbinary or libdevice.",
+    "answers --version and compiles nothing. The same goes for a toolkit that has lost cicc, ptxas, cudafe++ "
+    "or fatbinary.",
     f"{advice.SELECT} Use PATH or a wrapper script, never a link to nvcc itself.",
     (
         r"cuda_runtime\.h: No such file",

@@ -19,14 +19,12 @@ look() {
 
 is_script() { [ "$(head -c 2 "$1")" = '#!' ]; }
 
-# The parts whose version decides nothing. The distribution keeps its programs in /usr/bin.
+# What nvcc runs and cannot, beyond the parts that toolkits.sh looks for. The distribution keeps its programs in /usr/bin.
 describe_lost_parts() {
     for part in cudafe++ fatbinary; do
         [ -x "$1/bin/$part" ] || [ -x "/usr/bin/$part" ] || emit lost "$1" "$part"
     done
-    [ -f "$1/nvvm/bin/cicc" ] || return 0
-    [ -x "$1/nvvm/bin/cicc" ] || emit lost "$1" cicc
-    [ -d "$1/nvvm/libdevice" ] || emit lost "$1" nvvm/libdevice
+    [ ! -f "$1/nvvm/bin/cicc" ] || [ -x "$1/nvvm/bin/cicc" ] || emit lost "$1" cicc
 }
 
 describe_nvcc() {

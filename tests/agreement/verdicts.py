@@ -27,6 +27,8 @@ CAUSES = (
     (r"Unsupported \.version", ("compiler-parts-mismatch",)),
     (r"cuda_runtime\.h: No such file", ("nvcc-unusable", "headers-missing")),
     (r"fatal error: \S+: No such file", ("headers-missing",)),
+    # gcc 12 passes over a missing header in silence once CCCL has asked for it with __has_include.
+    (r'identifier "__half" is undefined', ("headers-missing",)),
     (r"cannot find -l", ("link-libraries-missing",)),
     (r"(cicc|ptxas|cudafe\+\+|fatbinary|nvcc)'?: (not found|Permission denied)", ("nvcc-unusable", *_ABSENT)),
     (r"Permission denied|libdevice\.10\.bc.*(not found|No such)|find CUDA library root", ("nvcc-unusable",)),
