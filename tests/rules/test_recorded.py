@@ -21,13 +21,15 @@ PRACTICE_RACK = {
     "pve1-202": ["link-libraries-missing"],
     "pve1-203": [],
 }
+# These need more than one target's probe: a baseline, a real build, a failing nvidia-smi or a node.
+TESTED_ON_THE_RACK = {"baseline-departure", "build-check-failed"}
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_case(name):
     keys = TargetKeys.model_validate(CASES[name].get("keys", {}))
 
-    result = replay(name, target(gpu_arch=keys.gpu_arch))
+    result = replay(name, target(gpu_arch=keys.gpu_arch, gpus=keys.gpus))
 
     assert_as_expected(name, [finding.model_dump(mode="json") for finding in result.findings])
     assert "hunter2" not in recording(name)
@@ -78,9 +80,13 @@ def test_no_damaged_line_breaks_the_controller():
     assert "error" in statuses
 
 
-def test_every_rule_has_a_case():
-    expected = {finding.split()[1] for case in CASES.values() for finding in case["findings"]}
-    assert expected.union(*PRACTICE_RACK.values()) >= RULES.keys() - {"baseline-departure", "build-check-failed"}
+@pytest.mark.parametrize("code", sorted(RULES.keys() - TESTED_ON_THE_RACK))
+def test_every_rule_has_a_case_and_a_near_miss(code):
+    raised = {name for name, case in CASES.items() if code in (each.split()[1] for each in case["findings"])}
+    spared = {name for name, case in CASES.items() if code in case.get("near_miss", ())}
+
+    assert raised or any(code in codes for codes in PRACTICE_RACK.values())
+    assert spared and not spared & raised
 
 
 def test_the_reference_page_is_current():

@@ -1,0 +1,124 @@
+"""`survey --deep`: real checks confirm and withdraw findings, and find what facts cannot show."""
+
+import pytest
+
+from tests.lab import layers
+from tests.support.cases import HELPERS, build_case
+from tests.support.cli import fleetcuda, surveyed
+from tests.support.fixing import snapshot
+
+TOOLKIT = [layers.toolkits("13.0")]
+SELECTED = f"{HELPERS}choose /usr/local/cuda\n"
+
+
+def verdicts(target):
+    return [(each["severity"], each["code"], each["proof"]) for each in target["findings"]]
+
+
+def outcomes(target):
+    return {each["check"]: each["passed"] for each in target["facts"]["checks"]}
+
+
+@pytest.mark.slow
+def test_the_incidents_are_proven_and_healthy_targets_pass_everything(rack):
+    seen = surveyed(rack.inventory, "--deep", "--limit", "gpu01,gpu0[4-6],pve1/[200-203]")
+
+    assert {name: [code for _, code, proof in verdicts(each) if proof] for name, each in seen.items()} == {
+        "gpu01": [],
+        "gpu04": ["headers-missing"],
+        "gpu05": ["nvcc-not-found"],
+        "gpu06": ["torch-toolkit-mismatch"],
+        "pve1/200": ["header-version-mismatch"],
+        "pve1/201": ["compiler-parts-mismatch"],
+        "pve1/202": ["link-libraries-missing"],
+        "pve1/203": [],
+    }
+    for name in ("gpu01", "pve1/203"):
+        assert (seen[name]["status"], seen[name]["unchecked"]) == ("ok", [])
+        assert list(outcomes(seen[name]).values()) == [True] * 4
+
+
+def test_a_finding_is_proven_where_the_build_fails_and_withdrawn_where_it_passes(new_rack):
+    too_new = f"{SELECTED}gcc_limit /usr/local/cuda 11; rm /usr/bin/cmake\n"
+    host = new_rack.add_host("fails", TOOLKIT, too_new)
+    new_rack.add_host("passes", TOOLKIT, too_new + "login 'export NVCC_APPEND_FLAGS=-D__NV_NO_HOST_COMPILER_CHECK'")
+    before = snapshot(host), host.check("ls -A /tmp /root")
+
+    result = fleetcuda("survey", new_rack.inventory, "--deep")
+
+    assert "error  host-compiler-unsupported  fails  (proven" in result.stdout
+    assert "info  host-compiler-unsupported  passes  (withdrawn" in result.stdout
+    assert "compile and link: passes on passes; fails on fails" in result.stdout
+    assert (snapshot(host), host.check("ls -A /tmp /root")) == before
+
+
+def test_extensions_are_imported_as_their_owner(new_rack):
+    setup = f"""{HELPERS}
+        flash_attn 2.8.3 _ZN2at7removedEv
+        echo 'import os; os.makedirs(f"/tmp/imported-as-{{os.getuid()}}", exist_ok=True)' >"$SITE/mark.pth"
+        useradd --uid 1234 --create-home ann; chown ann /srv/venv
+    """
+    host = new_rack.add_host("a", [layers.TORCH], setup, python=[layers.VENV])
+    assert surveyed(new_rack.inventory)["a"]["findings"] == []
+
+    seen = surveyed(new_rack.inventory, "--deep")["a"]
+
+    assert verdicts(seen) == [("error", "extension-mismatch", "proven")]
+    assert "undefined symbol: _ZN2at7removedEv" in seen["findings"][0]["symptom"]
+    assert host.check("ls /tmp | grep imported") == "imported-as-1234\n"
+
+
+@pytest.mark.slow
+def test_a_kernel_is_run_only_when_asked_and_where_there_is_a_gpu(new_rack):
+    new_rack.add_host("gpu", TOOLKIT, SELECTED)
+    new_rack.add_host("builder", TOOLKIT, SELECTED, gpu=False, gpu_arch="12.0")
+    assert fleetcuda("survey", new_rack.inventory, "--run-kernel").returncode == 2
+
+    seen = surveyed(new_rack.inventory, "--deep", "--run-kernel")
+
+    assert outcomes(seen["builder"]) == {"compile and link": True, "CMake configure": True}
+    # The stand-in driver runs nothing, and the real runtime says so.
+    assert verdicts(seen["gpu"]) == [("error", "build-check-failed", "proven")]
+    assert "counting the GPUs: CUDA error" in str(seen["gpu"]["findings"][0]["evidence"])
+    assert surveyed(new_rack.inventory, "--deep", "--limit", "gpu")["gpu"]["status"] == "ok"
+
+
+@pytest.mark.slow
+def test_equal_workloads_are_checked_once(new_rack):
+    setup = f"""{HELPERS}
+        rm /usr/bin/cmake
+        printf '#!/bin/sh\\necho >>/var/tmp/links\\nexec /usr/bin/g++ "$@"\\n' >/usr/local/bin/c++
+        chmod +x /usr/local/bin/c++
+        unit Environment=CUDA_HOME=/usr/local/cuda 'ExecStart=/bin/sleep 600'
+        cp /etc/systemd/system/serve.service /etc/systemd/system/twin.service
+    """
+    container = new_rack.add_container(new_rack.add_node("node"), 200, TOOLKIT, setup)
+
+    seen = surveyed(new_rack.inventory, "--deep", "--limit", "node/200")["node/200"]
+
+    assert seen["facts"]["builds"] == {"service serve": True, "service twin": True}
+    assert container.check("wc -l </var/tmp/links") == "1\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        "compiler-variable-names-nothing",
+        "glibc-2-41-with-12-8",
+        "python-headers-removed",
+        "no-ninja-anywhere",
+        "no-compiler-for-triton",
+        "triton-ptxas-12-8-on-gb10",
+        "wheel-without-its-library",
+        "nccl-for-12-over-nccl-for-13",
+        "extension-for-cuda-12",
+        "older-nvjitlink-on-the-library-path",
+    ],
+)
+def test_a_real_failure_is_put_down_to_its_finding(new_rack, name):
+    target = build_case(new_rack, name)
+
+    ((severity, code, proof),) = verdicts(surveyed(new_rack.inventory, "--deep")[target.name])
+
+    assert (severity, proof) == ("error", "proven") and code != "build-check-failed"
