@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from fleetcuda.cuda.builds import Scene
 from fleetcuda.facts import CannotTellError
+from fleetcuda.logs.scanning import clues_in
 from fleetcuda.remedy.attempts import Attempt, Check, attempts
 from fleetcuda.remedy.site import Site
 from fleetcuda.remote import shell
 from fleetcuda.resources import source
-from fleetcuda.rules import Finding, likely_causes
+from fleetcuda.rules import Finding
 
 #: CMake reports every one of these in the same words, or in none.
 CMAKE_FAULTS = {"nvcc-not-found", "cuda-home-invalid", "nvcc-conflict", "nvcc-unusable", "cuda-link-broken"}
@@ -42,7 +43,7 @@ class Trial:
 
     def explained_by(self, findings: Iterable[Finding]) -> list[Finding]:
         """Those whose symptom is in the output, the likeliest first."""
-        codes = [rule.code for rule, _ in likely_causes(self.output)]
+        codes = [clue.code for clue in clues_in(self.output)]
         return sorted((each for each in findings if each.code in codes), key=lambda each: codes.index(each.code))
 
 

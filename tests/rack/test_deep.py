@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lab import layers
-from tests.support.cases import HELPERS, build_case
+from tests.support.cases import CASES, HELPERS, build_case
 from tests.support.cli import fleetcuda, surveyed
 from tests.support.fixing import snapshot
 
@@ -119,6 +119,6 @@ def test_equal_workloads_are_checked_once(new_rack):
 def test_a_real_failure_is_put_down_to_its_finding(new_rack, name):
     target = build_case(new_rack, name)
 
-    ((severity, code, proof),) = verdicts(surveyed(new_rack.inventory, "--deep")[target.name])
+    seen = surveyed(new_rack.inventory, "--deep")[target.name]
 
-    assert (severity, proof) == ("error", "proven") and code != "build-check-failed"
+    assert verdicts(seen) == [(*CASES[name]["findings"][0].split(), "proven")], seen["findings"][-1]["evidence"]
