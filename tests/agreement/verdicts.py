@@ -34,6 +34,7 @@ CAUSES = (
     (r"Permission denied|libdevice\.10\.bc.*(not found|No such)|find CUDA library root", ("nvcc-unusable",)),
     (r"nvcc not found at|(not|to) find (nvcc|compiler)|CUDA was not found on|No CMAKE_CUDA_COMPILER", _ABSENT),
     (r"\berror( #\S+)?: |(ptxas|nvlink|fatbinary) +(fatal|error)", _SKEW),
+    (r"CUDA compiler identification is unknown", _ABSENT),
 )
 
 
