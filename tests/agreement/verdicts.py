@@ -25,7 +25,8 @@ CAUSES = (
     (r"CMAKE_CUDA_ARCHITECTURES:|major, minor = arch.split", ("arch-unsupported",)),
     (r"compiler and CUDA toolkit headers are incompatible", ("header-version-mismatch", "header-shadowed")),
     (r"Unsupported \.version", ("compiler-parts-mismatch",)),
-    (r"cuda_runtime\.h: No such file", ("nvcc-unusable", "headers-missing")),
+    # Only nvcc.profile tells nvcc where these two are.
+    (r"(cuda_runtime\.h|cuda/std/version): No such file", ("nvcc-unusable", "headers-missing")),
     (r"fatal error: \S+: No such file", ("headers-missing",)),
     # gcc 12 passes over a missing header in silence once CCCL has asked for it with __has_include.
     (r'identifier "__half" is undefined', ("headers-missing",)),
