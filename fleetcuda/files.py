@@ -33,6 +33,24 @@ def write_atomically(path: Path, text: str) -> None:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
+def write_new(path: Path, text: str) -> None:
+    """Never overwrites. Raises InputError."""
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        raise InputError(f"{path} already exists; name another file") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def end_last_line(path: Path) -> None:
+    """So that what is appended gets a line of its own. Raises OSError."""
+    if path.exists() and path.read_bytes()[-1:] not in (b"", b"\n"):
+        with path.open("a") as file:
+            file.write("\n")
+
+
 def _is_device(path: Path) -> bool:
     """/dev/null and pipes must be written to, not replaced."""
     return path.exists() and not path.is_file()

@@ -5,7 +5,7 @@ import re
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, TypeVar
+from typing import Annotated, Any, Literal, NoReturn, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
@@ -23,7 +23,7 @@ Model = TypeVar("Model", bound=BaseModel)
 class Table(BaseModel):
     """A TOML table in which an unknown key is a typo."""
 
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True)
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True, extra="forbid")
 
     @model_validator(mode="before")
     @classmethod
@@ -46,7 +46,7 @@ def one_of(*choices: str) -> BeforeValidator:
             raise ValueError(f'"{value}" is not one of {", ".join(choices)}.{did_you_mean(word, choices)}')
         return word
 
-    return BeforeValidator(check)
+    return BeforeValidator(check, json_schema_input_type=Literal[choices])
 
 
 def _readable_version(version: int) -> int:
@@ -65,9 +65,13 @@ class TomlFile:
 
     @classmethod
     def read(cls, path: Path) -> "TomlFile":
+        return cls.of(path, read_text(path))
+
+    @classmethod
+    def of(cls, path: Path, text: str) -> "TomlFile":
         # Text pasted from a web page has no-break spaces around its keys.
         before_any_quote = re.compile(r"""^[^"'\n\xa0]*\xa0[^"'\n]*""", re.MULTILINE)
-        return cls(path, before_any_quote.sub(lambda match: match[0].replace("\xa0", " "), read_text(path)))
+        return cls(path, before_any_quote.sub(lambda match: match[0].replace("\xa0", " "), text))
 
     def parse(self, model: type[Model]) -> Model:
         try:

@@ -12,11 +12,14 @@ from fleetcuda.cli import (
     apply,
     baseline,
     diff,
+    discover,
     drift,
     env,
+    exec,
     explain,
     fix,
     history,
+    importing,
     init,
     plan,
     playbooks,
@@ -25,21 +28,34 @@ from fleetcuda.cli import (
     rollback,
     runs,
     schedule,
+    schema,
     script,
+    shell,
     show,
     survey,
     validate,
 )
+from fleetcuda.cli.examples import epilog
 from fleetcuda.cli.exits import Exit
+from fleetcuda.cli.options import Verbose
+from fleetcuda.cli.registry import register
+from fleetcuda.cli.terminal import be_verbose, start_logging
 from fleetcuda.errors import InputError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
+    epilog=epilog("survey --hosts 'gpu[01-16]'", "survey hosts.ini", "discover root@pve1 --survey"),
+)
 for command in (
-    *(init.init, validate.validate, survey.survey, show.show, explain.explain, env.env, script.script),
+    *(init.init, importing.import_, discover.discover, validate.validate),
+    *(survey.survey, show.show, explain.explain, env.env, exec.exec_, shell.shell, script.script),
     *(plan.plan, apply.apply, fix.fix, resume.resume, rollback.rollback, runs.runs, prune.prune, playbooks.playbooks),
-    *(drift.drift, history.history, diff.diff, baseline.baseline, schedule.schedule),
+    *(drift.drift, history.history, diff.diff, baseline.baseline, schedule.schedule, schema.schema),
 ):
-    app.command()(command)
+    register(app, command)
 
 
 def _print_version(asked: bool) -> None:
@@ -54,8 +70,11 @@ def _fleetcuda(
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
     ] = False,
+    verbose: Verbose = 0,
 ) -> None:
     """Find the true cause of broken CUDA toolchains across a fleet."""
+    start_logging()
+    be_verbose(verbose)
 
 
 def main() -> None:

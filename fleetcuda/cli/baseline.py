@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -6,6 +7,7 @@ import typer
 
 from fleetcuda.cli.options import InventoryPath, Reach, with_reach
 from fleetcuda.cli.surveying import run_survey
+from fleetcuda.errors import InputError
 from fleetcuda.files import check_writable, write_atomically
 from fleetcuda.history.baseline import baseline_path
 from fleetcuda.history.drafting import HEADER, draft, extended, group_of
@@ -30,6 +32,8 @@ def baseline(
     """Write a target's versions into the baseline, as the wanted state of its group. Never overwrites."""
     fleet = load_inventory(inventory)
     Selection(limit or ()).check(fleet.targets)
+    if not output and fleet.baseline == Path(os.devnull):
+        raise InputError(f"{inventory} is no file, so it can have no baseline; `fleetcuda import` makes one of it")
     path = output or baseline_path(fleet)
     if str(path) != "-":
         check_writable(path)

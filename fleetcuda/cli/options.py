@@ -1,10 +1,9 @@
 """Arguments that several commands share."""
 
 import functools
-import getpass
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -12,10 +11,26 @@ from typing import Annotated, Any
 
 import typer
 
+from fleetcuda.cli.terminal import Terminal, be_verbose
 from fleetcuda.errors import InputError
 from fleetcuda.remote import Settings
 
-InventoryPath = Annotated[Path, typer.Argument(metavar="INVENTORY", help="The inventory file.", readable=False)]
+InventoryPath = Annotated[
+    Path,
+    typer.Argument(
+        metavar="INVENTORY", help="TOML, an Ansible inventory or a list of hosts; - is standard input.", readable=False
+    ),
+]
+NewInventory = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Write it here; never overwrites [default: print]."),
+]
+Verbose = Annotated[
+    int,
+    typer.Option("--verbose", "-v", count=True, show_default=False, help="Show what is run where; -vv: whole scripts."),
+]
+RestartServices = Annotated[bool, typer.Option("--restart-services", help="Allow services to be restarted.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Needed where there is no terminal.")]
 Limit = Annotated[
     list[str] | None,
     typer.Option(
@@ -45,6 +60,25 @@ class TextFormat(StrEnum):
 TextOrJson = Annotated[TextFormat, typer.Option("--format")]
 
 
+class Client(StrEnum):
+    SSH = "ssh"
+    OPENSSH = "openssh"
+
+
+Transport = Annotated[
+    Client | None,
+    typer.Option(
+        "--transport",
+        envvar="FLEETCUDA_TRANSPORT",
+        help="The built-in client, or the system's ssh [default: the inventory's].",
+    ),
+]
+Sudo = Annotated[
+    bool | None,
+    typer.Option("--sudo/--no-sudo", show_default=False, help="Work as root through sudo [default: the inventory's]."),
+]
+
+
 def _seconds(help_text: str) -> Any:
     return typer.Option(min=1, max=86400, metavar="SECONDS", help=help_text)
 
@@ -53,13 +87,15 @@ def _seconds(help_text: str) -> Any:
 class Reach:
     """The options of every command that connects."""
 
+    transport: Transport = None
+    sudo: Sudo = None
     concurrency: Annotated[int, typer.Option(min=1, metavar="N", help="Hosts at a time.")] = Settings.concurrency
     per_node: Annotated[int, typer.Option(min=1, max=8, metavar="N", help="Containers at a time on a node.")] = (
         Settings.per_node
     )
     connect_timeout: Annotated[int | None, _seconds("To connect and log in [default: SSH config, or 15].")] = None
     probe_timeout: Annotated[int | None, _seconds("For each probe [default: its own, 10 or 20].")] = None
-    timeout: Annotated[int | None, _seconds("For all probes of a target [default: their sum].")] = None
+    timeout: Annotated[int | None, _seconds("For each target [default: the sum of its probes; for exec, 600].")] = None
     accept_new_host_keys: Annotated[
         bool,
         typer.Option("--accept-new-host-keys", help="Record unknown host keys. Never accepts a changed one."),
@@ -67,6 +103,14 @@ class Reach:
     ask_sudo_password: Annotated[
         bool, typer.Option("--ask-sudo-password", "-K", help="Ask once for the sudo password.")
     ] = False
+    verbose: Verbose = 0
+
+    def __post_init__(self) -> None:
+        be_verbose(self.verbose)
+
+    @functools.cached_property
+    def terminal(self) -> Terminal:
+        return Terminal()
 
     @functools.cached_property
     def settings(self) -> Settings:
@@ -76,12 +120,22 @@ class Reach:
             per_node=self.per_node,
             connect_seconds=self.connect_timeout,
             accept_new_host_keys=self.accept_new_host_keys,
-            sudo_password=_read_sudo_password() if self.ask_sudo_password else None,
-            ask_passphrase=_ask if sys.stdin and sys.stdin.isatty() else None,
+            sudo_password=_read_sudo_password(self.terminal) if self.ask_sudo_password else None,
+            ask_passphrase=self.terminal.ask if sys.stdin and sys.stdin.isatty() else None,
+            transport=self.transport.value if self.transport else None,
+            sudo=self.sudo,
         )
 
 
 Command = Callable[..., None]
+
+
+def with_parameters(wrapper: Command, command: Command, parameters: Sequence[inspect.Parameter]) -> Command:
+    """The wrapper, looking to Typer like the command with these parameters."""
+    functools.update_wrapper(wrapper, command)
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    return wrapper
 
 
 def with_options(name: str, group: type) -> Callable[[Command], Command]:
@@ -91,14 +145,11 @@ def with_options(name: str, group: type) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         own = [each for each in inspect.signature(command).parameters.values() if each.name != name]
 
-        @functools.wraps(command)
         def wrapper(**arguments: Any) -> None:
             options = group(**{each.name: arguments.pop(each.name) for each in shared})
             command(**{name: options}, **arguments)
 
-        wrapper.__signature__ = inspect.Signature(own + shared)  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {each.name: each.annotation for each in own + shared}
-        return wrapper
+        return with_parameters(wrapper, command, own + shared)
 
     return decorate
 
@@ -106,16 +157,9 @@ def with_options(name: str, group: type) -> Callable[[Command], Command]:
 with_reach = with_options("reach", Reach)
 
 
-def _ask(prompt: str) -> str:
-    try:
-        return getpass.getpass(prompt)
-    except EOFError:
-        return ""
-
-
-def _read_sudo_password() -> str:
+def _read_sudo_password(terminal: Terminal) -> str:
     """From the terminal, or from a pipe such as a password manager's."""
-    password = _ask("sudo password: ") if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
+    password = terminal.ask("sudo password: ") if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
     if not password:
         raise InputError("--ask-sudo-password: no password was given")
     return password

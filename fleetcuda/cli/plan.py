@@ -5,11 +5,21 @@ from typing import Annotated
 import typer
 
 from fleetcuda.cli.exits import Exit
-from fleetcuda.cli.options import InventoryPath, Limit, Reach, StateDir, TextFormat, TextOrJson, with_reach
-from fleetcuda.cli.planning import Wish, draft_fleet, leaves_some_out, leftovers_json, with_wish
+from fleetcuda.cli.options import (
+    InventoryPath,
+    Limit,
+    Reach,
+    RestartServices,
+    StateDir,
+    TextFormat,
+    TextOrJson,
+    with_reach,
+)
+from fleetcuda.cli.planning import Wish, draft_fleet, leftovers_json, with_wish
 from fleetcuda.errors import InputError
 from fleetcuda.files import check_writable, write_atomically
 from fleetcuda.inventory import load_inventory
+from fleetcuda.inventory.load import is_stored
 from fleetcuda.report.console import make_console
 from fleetcuda.report.formats import json_document
 from fleetcuda.report.plan import plan_summary, print_leftovers, print_plans
@@ -23,7 +33,7 @@ def plan(
     inventory: InventoryPath,
     limit: Limit = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save it, for apply.")] = None,
-    restart_services: Annotated[bool, typer.Option("--restart-services", help="Plan restarts too.")] = False,
+    restart_services: RestartServices = False,
     output_format: TextOrJson = TextFormat.TEXT,
     state_dir: StateDir = None,
 ) -> None:
@@ -35,17 +45,18 @@ def plan(
     if output:
         check_writable(output)
         if output.exists() and any(
-            output.samefile(each) for each in (inventory, wish.playbook or "") if Path(each).is_file()
+            output.samefile(each) for each in (inventory, wish.playbook or "") if is_stored(Path(each))
         ):
             raise InputError(f"-o {output} would overwrite an input")
-    made, drafts = draft_fleet(fleet, limit or (), request, reach)
+    planned = draft_fleet(fleet, limit or (), request, reach)
+    made = planned.plan
     if output:
         write_atomically(output, made.as_toml())
     if output_format is TextFormat.JSON:
-        sys.stdout.write(json_document(targets=made.as_data().get("targets", []), **leftovers_json(drafts)))
+        sys.stdout.write(json_document(targets=made.as_data().get("targets", []), **leftovers_json(planned)))
     else:
         console = make_console()
         print_plans(console, made.targets)
-        print_leftovers(console, drafts)
+        print_leftovers(console, planned.drafts)
         console.print(plan_summary(made.targets) + (f", saved in {output}." if output else "."), soft_wrap=True)
-    raise typer.Exit(Exit.FOUND if made.targets else Exit.NOT_ALL_SEEN if leaves_some_out(drafts) else Exit.OK)
+    raise typer.Exit(Exit.FOUND if made.targets else Exit.NOT_ALL_SEEN if planned.left_out else Exit.OK)

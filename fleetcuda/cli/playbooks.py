@@ -3,13 +3,17 @@ from typing import Annotated
 
 import typer
 
+from fleetcuda.cli.completion import playbook_names
 from fleetcuda.remedy.playbook import built_in_playbooks, find_playbook
 from fleetcuda.report.console import make_console
 from fleetcuda.report.runs import print_playbooks
 
 
 def playbooks(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME_OR_FILE]", help="Check this one, and print it.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="[NAME_OR_FILE]", help="Check this one, and print it.", autocompletion=playbook_names),
+    ] = None,
 ) -> None:
     """List the built-in fix playbooks with their parameters, or show one."""
     if name is None:

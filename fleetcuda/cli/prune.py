@@ -6,7 +6,7 @@ import typer
 
 from fleetcuda.cli.exits import Exit
 from fleetcuda.cli.journals import print_missed, read_journals
-from fleetcuda.cli.options import InventoryPath, Limit, Reach, StateDir, with_reach
+from fleetcuda.cli.options import InventoryPath, Limit, Reach, StateDir, Yes, with_reach
 from fleetcuda.cli.rolling import confirm
 from fleetcuda.inventory import load_inventory
 from fleetcuda.remedy.journal import UNFINISHED
@@ -25,7 +25,7 @@ def prune(
     run: Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run, even if it is unfinished.")] = None,
     older_than: Annotated[int, typer.Option(min=0, max=36500, metavar="DAYS", help="Finished runs this old.")] = 30,
     limit: Limit = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Yes = False,
     state_dir: StateDir = None,
 ) -> None:
     """Delete old runs' backups from the targets. Those runs stay listed, but can no longer be rolled back."""

@@ -1,9 +1,9 @@
-from fleetcuda.cli.applying import kept_plans
 from fleetcuda.cli.journals import Journals, RunId, print_missed, read_journals
 from fleetcuda.cli.options import InventoryPath, Limit, Reach, with_reach
-from fleetcuda.cli.rolling import Job, Rolling, confirm, roll_out, with_rolling
+from fleetcuda.cli.rolling import Rolling, confirm, roll_out, with_rolling
 from fleetcuda.history.baseline import load_baseline
 from fleetcuda.inventory import Inventory, load_inventory
+from fleetcuda.operations.applying import Job, kept_plans
 from fleetcuda.remedy.executor import Executor
 from fleetcuda.remedy.journal import Assignment, State
 from fleetcuda.remedy.plan import load_plan

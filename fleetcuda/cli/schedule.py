@@ -8,11 +8,12 @@ import typer
 
 from fleetcuda.alerts import URLS_VARIABLE, load_destinations
 from fleetcuda.cli.drift import AlertOn, AlertsFile, AlertWhen
-from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, StateDir
+from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, StateDir, Sudo, Transport
 from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles
 from fleetcuda.errors import InputError
 from fleetcuda.history.location import short_name, state_root
 from fleetcuda.inventory import Selection, load_inventory
+from fleetcuda.inventory.hostlist import PREFIX
 from fleetcuda.probe import load_probes
 from fleetcuda.schedule import Job, parse_time_of_day, write_units
 
@@ -23,7 +24,9 @@ def schedule(
     cron: Annotated[bool, typer.Option("--cron", help="Print a crontab line in place of units.")] = False,
     user: Annotated[bool, typer.Option("--user", help="Make units for `systemctl --user`.")] = False,
     write: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the units into this folder.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace units that are there and differ.")] = False,
+    force: Annotated[
+        bool, typer.Option("--overwrite", "--force", help="Replace units that are there and differ.")
+    ] = False,
     limit: Limit = None,
     playbook: ProbePlaybooks = None,
     html: HtmlFile = None,
@@ -31,10 +34,15 @@ def schedule(
     alerts_file: AlertsFile = None,
     alert_on: AlertWhen = AlertOn.CHANGE,
     state_dir: StateDir = None,
+    transport: Transport = None,
+    sudo: Sudo = None,
 ) -> None:
     """Print or write a systemd service and timer, or a cron line, for a nightly drift run. Starts nothing."""
     if cron and (write or user):
         raise InputError("--cron prints one line for `crontab -e`; --write and --user are for systemd")
+    is_list = str(inventory).startswith(PREFIX)
+    if not is_list and (str(inventory) == "-" or inventory.is_fifo()):
+        raise InputError("a pipe will not be there at night; `fleetcuda import` makes a file of it")
     fleet = load_inventory(inventory)
     # What would fail at night should fail now.
     Selection(limit or ()).check(fleet.targets)
@@ -47,10 +55,20 @@ def schedule(
 
     paths = [("state-dir", state_root(state_dir)), ("html", html), ("prometheus", prometheus)]
     paths += [("alerts-file", alerts_file), *(("playbook", each) for each in playbook or ())]
-    command = [sys.executable, "-P", "-m", "fleetcuda", "drift", str(inventory.absolute()), "--quiet"]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "fleetcuda",
+        "drift",
+        str(inventory if is_list else inventory.absolute()),
+        "--quiet",
+    ]
     command += [f"--{option}={path.absolute()}" for option, path in paths if path]
     command += [f"--limit={each}" for each in limit or ()]
     command += [] if alert_on is AlertOn.CHANGE else [f"--alert-on={alert_on}"]
+    command += [f"--transport={transport}"] if transport else []
+    command += [] if sudo is None else ["--sudo" if sudo else "--no-sudo"]
     owner = None if user else getpass.getuser()
     job = Job(f"fleetcuda-{short_name(fleet)}", fleet.name, command, parse_time_of_day(at), owner)
 

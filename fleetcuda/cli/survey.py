@@ -23,6 +23,7 @@ from fleetcuda.report.terminal import print_survey
 
 
 class Format(StrEnum):
+    TEXT = "text"
     TABLE = "table"
     JSON = "json"
     CSV = "csv"
@@ -43,7 +44,7 @@ def survey(
     inventory: InventoryPath,
     limit: Limit = None,
     playbook: ProbePlaybooks = None,
-    output_format: Annotated[Format, typer.Option("--format")] = Format.TABLE,
+    output_format: Annotated[Format, typer.Option("--format")] = Format.TEXT,
     fail_on: Annotated[FailOn, typer.Option(help="The mildest finding that gives exit code 1.")] = FailOn.ERROR,
     deep: Deep = False,
     html: HtmlFile = None,
@@ -67,7 +68,7 @@ def survey(
         fleet, run_survey(fleet, Selection(limit or ()), probes, reach, deep_checks(run_kernel) if deep else None)
     )
     report = Report(fleet, now(), results, probes, nights=nights)
-    if output_format is Format.TABLE:
+    if output_format in (Format.TEXT, Format.TABLE):
         print_survey(make_console(), results, probes, inventory)
     elif output_format is Format.MARKDOWN:
         sys.stdout.write(formats.survey_markdown(results, probes, inventory))

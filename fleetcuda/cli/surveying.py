@@ -1,36 +1,50 @@
-"""Runs a survey for a command, with prompts before it and a progress bar during it."""
+"""Connects for a command, and runs a survey for it: with prompts before it and a progress bar during it."""
 
 import asyncio
-from collections.abc import Sequence
+import sys
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
+import typer
+
+from fleetcuda.cli.exits import Exit
 from fleetcuda.cli.options import Reach
 from fleetcuda.inventory import Inventory, Selection
+from fleetcuda.operations.surveying import survey_fleet
 from fleetcuda.probe import Probe, ProbeScript
-from fleetcuda.remote import Fleet
-from fleetcuda.report.console import make_console, plain
+from fleetcuda.remote import Fleet, UnreachableError
+from fleetcuda.report.console import make_console
 from fleetcuda.report.progress import SurveyProgress
 from fleetcuda.results import TargetResult
-from fleetcuda.survey import FollowUp, Prober, hosts_to_visit, survey
+from fleetcuda.survey import FollowUp, Prober
+from fleetcuda.text import printable
+
+
+@asynccontextmanager
+async def connected(reach: Reach, name: str = "") -> AsyncIterator[Fleet]:
+    """Where a command is about the one target `name`, not reaching it ends the command."""
+    async with Fleet(reach.settings) as fleet:
+        try:
+            yield fleet
+        except UnreachableError as error:
+            detail = f" ({error.detail})" if error.detail else ""
+            print(printable(f"error: {name}: {error.reason}{detail}"), file=sys.stderr)
+            raise typer.Exit(Exit.NOT_ALL_SEEN) from None
+        finally:
+            for host, fingerprint in fleet.accepted_host_keys.items():
+                print(printable(f"recorded the host key of {host}: {fingerprint}"), file=sys.stderr)
 
 
 def run_survey(
     inventory: Inventory, selection: Selection, probes: Sequence[Probe], reach: Reach, then: FollowUp | None = None
 ) -> list[TargetResult]:
-    hosts = hosts_to_visit(inventory, selection)
-    settings = reach.settings
-    console = make_console(stderr=True)
+    selection.check(inventory.targets)
+    reach.settings  # noqa: B018 - asks for the sudo password, which Ctrl-C could not interrupt inside the loop
+    prober, progress = Prober(ProbeScript(probes), reach.timeout, then), SurveyProgress(make_console(stderr=True))
 
     async def run() -> list[TargetResult]:
-        async with Fleet(settings) as fleet:
-            await fleet.unlock_keys(hosts)
-            progress = SurveyProgress(console)
-            try:
-                with progress.bar:
-                    return await survey(
-                        inventory, selection, fleet, Prober(ProbeScript(probes), reach.timeout, then), progress
-                    )
-            finally:
-                for host, fingerprint in fleet.accepted_host_keys.items():
-                    console.print(plain(f"recorded the host key of {host}: {fingerprint}"), soft_wrap=True)
+        async with connected(reach) as fleet:
+            with reach.terminal.showing(progress.bar):
+                return await survey_fleet(inventory, selection, fleet, prober, progress)
 
     return asyncio.run(run())

@@ -1,43 +1,90 @@
-"""Turns an inventory file into Targets."""
+"""Turns an inventory, in whichever format, into Targets."""
 
+import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NoReturn
 
 from fleetcuda import hostsets
 from fleetcuda.errors import InputError
+from fleetcuda.inventory.entries import Entry
+from fleetcuda.inventory.formats import read_source
 from fleetcuda.inventory.policy import Selecting
 from fleetcuda.inventory.schema import ContainerEntry, HostEntry, HostKeys, InventoryFile, TargetKeys
 from fleetcuda.inventory.selection import Selection
 from fleetcuda.inventory.targets import Host, Inventory, Target
-from fleetcuda.tomlfile import TomlFile
+from fleetcuda.tomlfile import Place, TomlFile
 
 
 def load_inventory(path: Path) -> Inventory:
     """Read and check an inventory without connecting to anything. Raises InputError."""
-    file = TomlFile.read(path)
-    content = file.parse(InventoryFile)
+    source = read_source(path)
+    if not isinstance(source, TomlFile):
+        return inventory_of(source, path)
+    content = source.parse(InventoryFile)
     if not content.hosts:
-        file.refuse((), "no hosts: add a [[hosts]] table with a name")
+        source.refuse((), "no hosts: add a [[hosts]] table with a name")
     entries = [_with_defaults(entry, content.defaults) for entry in content.hosts]
+    targets = _all_targets(entries, source.resolve, source.refuse)
+    check_limits(source, "accept", content.accept, targets)
+    baseline = source.resolve(content.baseline) if content.baseline else _no_baseline(path)
+    return Inventory(content.name or _name(path), path, targets, baseline, content.accept, content.drift)
 
+
+def inventory_of(entries: Sequence[Entry], path: Path) -> Inventory:
+    """From hosts that no TOML file holds. Raises InputError."""
+
+    def refuse(place: Place, cause: str) -> NoReturn:
+        where = entries[place[1]].where if place[1:] and isinstance(place[1], int) else path
+        raise InputError(f"{where}: {cause}")
+
+    if not entries:
+        refuse((), "no hosts")
+    targets = _all_targets([each.checked() for each in entries], lambda name: Path(os.path.expanduser(name)), refuse)  # noqa: PTH111
+    return Inventory(_name(path), path, targets, _no_baseline(path))
+
+
+def is_stored(path: Path) -> bool:
+    """A list on the command line is not, and neither is a pipe."""
+    return os.path.isfile(path) or os.path.isdir(path)  # noqa: PTH112, PTH113 - these never raise
+
+
+def _name(path: Path) -> str:
+    if is_stored(path):
+        return str(path.resolve())
+    return str(path) if not os.path.lexists(path) and str(path) != "-" else "standard input"
+
+
+def _no_baseline(path: Path) -> Path | None:
+    """Without a name of its own, an inventory has no baseline beside it."""
+    return None if is_stored(path) and path.name not in ("", "..") else Path(os.devnull)
+
+
+def _all_targets(
+    entries: Sequence[HostEntry], resolve: Callable[[str], Path], refuse: Callable[[Place, str], NoReturn]
+) -> tuple[Target, ...]:
     total = sum(hostsets.size(entry.name) * (1 + len(entry.containers)) for entry in entries)
     if total > hostsets.MAX_TARGETS:
-        file.refuse((), f"{total:,} targets; the limit is {hostsets.MAX_TARGETS:,}")
+        refuse((), f"{total:,} targets; the limit is {hostsets.MAX_TARGETS:,}")
 
     targets: list[Target] = []
     first_entry: dict[str, int] = {}
     for index, entry in enumerate(entries):
-        for target in _targets(file, index, entry):
+        if entry.ssh_options and entry.transport == "ssh":
+            refuse(("hosts", index), 'ssh_options need transport = "openssh"')
+        try:
+            addresses = _addresses(entry.address, hostsets.expand(entry.name))
+        except ValueError as error:
+            refuse(("hosts", index, "address"), str(error))
+        for target in _targets(entry, addresses, resolve):
             if target.name in first_entry:
                 first = first_entry[target.name] + 1
-                file.refuse(("hosts", index), f'duplicate name "{target.name}", already in hosts[{first}]')
+                refuse(("hosts", index), f'duplicate name "{target.name}", already in hosts[{first}]')
             first_entry[target.name] = index
             targets.append(target)
-    check_limits(file, "accept", content.accept, targets)
-    baseline = file.resolve(content.baseline) if content.baseline else None
-    return Inventory(content.name or str(path.resolve()), path, tuple(targets), baseline, content.accept, content.drift)
+    return tuple(targets)
 
 
 def check_limits(file: TomlFile, key: str, tables: Sequence[Selecting], targets: Sequence[Target]) -> None:
@@ -54,18 +101,13 @@ def _with_defaults(entry: HostEntry, defaults: HostKeys) -> HostEntry:
     return entry.model_copy(update={key: getattr(defaults, key) for key in inherited})
 
 
-def _targets(file: TomlFile, index: int, entry: HostEntry) -> Iterator[Target]:
-    names = hostsets.expand(entry.name)
-    try:
-        addresses = _addresses(entry.address, names)
-    except ValueError as error:
-        file.refuse(("hosts", index, "address"), str(error))
+def _targets(entry: HostEntry, addresses: list[str], resolve: Callable[[str], Path]) -> Iterator[Target]:
     identity_file, known_hosts, ssh_config = (
-        file.resolve(path) if path else None for path in (entry.identity_file, entry.known_hosts, entry.ssh_config)
+        resolve(path) if path else None for path in (entry.identity_file, entry.known_hosts, entry.ssh_config)
     )
     keys = {key: getattr(entry, key) for key in TargetKeys.model_fields}
     unlisted = any(container.id is None for container in entry.containers)
-    for name, address in zip(names, addresses, strict=True):
+    for name, address in zip(hostsets.expand(entry.name), addresses, strict=True):
         host = Host(
             name=name,
             address=address,
@@ -77,6 +119,7 @@ def _targets(file: TomlFile, index: int, entry: HostEntry) -> Iterator[Target]:
             ssh_config=ssh_config,
             jump=entry.jump,
             sudo=entry.sudo,
+            ssh_options=entry.ssh_options,
         )
         node = Target(host, rack=entry.rack, has_unlisted_containers=unlisted, hooks=entry.hooks, **keys)
         yield node

@@ -81,6 +81,8 @@ LocalPath = Annotated[str, _matching(r"[^\x00-\x1f]+", "a path")]
 RemotePath = Annotated[str, _matching(r"~?/[^\x00-\x1f]*", 'a path that starts with "/" or "~/"')]
 Port = Annotated[int, Field(ge=1, le=65535), BeforeValidator(_not_boolean)]
 ContainerId = Annotated[int, Field(ge=100, le=999_999_999), BeforeValidator(_not_boolean)]
+GpuCount = Annotated[int, Field(ge=0, le=1024), BeforeValidator(_not_boolean)]
+SshOption = Annotated[str, _matching(r"[A-Za-z]\w*[ =][^\x00-\x1f]+", 'an option like "ControlPath=~/.ssh/%C"')]
 Arch = Annotated[str, BeforeValidator(_compute_capability)]
 
 
@@ -96,15 +98,37 @@ def _health(value: Any) -> Any:
     )
 
 
+def _about(description: str) -> Any:
+    """For editors, which show it from the JSON Schema."""
+    return Field(description=description)
+
+
+_WORDS = BeforeValidator(_words, json_schema_input_type=str | list[str])
+
+
 class TargetKeys(Table):
-    health: Annotated[tuple[tuple[UnitName, str], ...], BeforeValidator(_health)] = ()
-    groups: Annotated[tuple[Label, ...], BeforeValidator(_labels)] = ()
-    services: Annotated[tuple[UnitName, ...], BeforeValidator(_words)] = ()
-    python: Annotated[tuple[RemotePath, ...], BeforeValidator(as_list)] = ()
-    users: Annotated[tuple[UserName, ...], BeforeValidator(_words)] = ()
-    gpu_arch: Annotated[tuple[Arch, ...], BeforeValidator(_words)] = ()
-    gpus: Annotated[int, Field(ge=0, le=1024), BeforeValidator(_not_boolean)] | None = None
-    build_folders: Annotated[tuple[RemotePath, ...], BeforeValidator(as_list)] = ()
+    health: Annotated[
+        tuple[tuple[UnitName, str], ...],
+        BeforeValidator(_health, json_schema_input_type=dict[str, str]),
+        _about("For each service, a script that must pass after a restart."),
+    ] = ()
+    groups: Annotated[
+        tuple[Label, ...], BeforeValidator(_labels, json_schema_input_type=str | list[str]), _about("For --limit.")
+    ] = ()
+    services: Annotated[tuple[UnitName, ...], _WORDS, _about("systemd services, beside those discovered.")] = ()
+    python: Annotated[
+        tuple[RemotePath, ...], BeforeValidator(as_list), _about("Python environments, beside those discovered.")
+    ] = ()
+    users: Annotated[tuple[UserName, ...], _WORDS, _about("Further accounts whose logins to examine.")] = ()
+    gpu_arch: Annotated[
+        tuple[Arch, ...],
+        BeforeValidator(_words, json_schema_input_type=str | float | list[str | float]),
+        _about('What to build for where there is no GPU to ask, like "12.0".'),
+    ] = ()
+    gpus: Annotated[GpuCount | None, _about("How many GPUs it should have.")] = None
+    build_folders: Annotated[
+        tuple[RemotePath, ...], BeforeValidator(as_list), _about("CMake build folders to check.")
+    ] = ()
 
 
 class ContainerEntry(TargetKeys):
@@ -112,22 +136,31 @@ class ContainerEntry(TargetKeys):
 
 
 class HostKeys(TargetKeys):
-    address: Address | None = None
-    rack: Label | None = None
-    transport: Annotated[str, one_of("ssh", "local")] = "ssh"
+    address: Annotated[Address | None, _about("Default: the name. {name} inserts it.")] = None
+    rack: Annotated[Label | None, _about("For --limit. No batch of a rollout spans two racks.")] = None
+    transport: Annotated[
+        str, one_of("ssh", "openssh", "local"), _about("The built-in client, the system's ssh, or the controller.")
+    ] = "ssh"
     user: UserName | None = None
     port: Port | None = None
     identity_file: LocalPath | None = None
     known_hosts: LocalPath | None = None
     ssh_config: LocalPath | None = None
-    jump: Jump | None = None
-    sudo: bool = False
-    hooks: Hooks = Hooks()
-    containers: Annotated[tuple[ContainerEntry, ...], BeforeValidator(_containers)] = ()
+    ssh_options: Annotated[
+        tuple[SshOption, ...], BeforeValidator(as_list), _about('As for ssh -o. They need transport = "openssh".')
+    ] = ()
+    jump: Annotated[Jump | None, _about("user@bastion:port, or several with commas.")] = None
+    sudo: Annotated[bool, _about("Work as root through sudo.")] = False
+    hooks: Annotated[Hooks, _about("Scripts that drain the host while it is fixed.")] = Hooks()
+    containers: Annotated[
+        tuple[ContainerEntry, ...],
+        BeforeValidator(_containers, json_schema_input_type=int | str | list[int | str | ContainerEntry]),
+        _about('Proxmox containers: ids, a range, "all", or tables with an id.'),
+    ] = ()
 
 
 class HostEntry(HostKeys):
-    name: Annotated[str, AfterValidator(_host_names)]
+    name: Annotated[str, AfterValidator(_host_names), _about("One name, or ranges such as gpu[01-16].")]
 
 
 class InventoryFile(Table):

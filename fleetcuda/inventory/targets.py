@@ -1,5 +1,6 @@
 """What an inventory stands for once defaults and ranges are worked out."""
 
+import os
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,7 @@ class Host:
     ssh_config: Path | None = None
     jump: str | None = None
     sudo: bool = False
+    ssh_options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,11 @@ class Inventory:
     baseline: Path | None = None
     accept: tuple[Acceptance, ...] = ()
     drift: DriftSettings = field(default_factory=DriftSettings)
+
+    @property
+    def locator(self) -> str:
+        """What to give as INVENTORY to get this one again, from any folder."""
+        return str(self.path.resolve() if self.path.is_absolute() or os.path.lexists(self.path) else self.path)
 
     def find(self, name: str) -> Target:
         """Also a container of a node whose containers are not listed. Raises InputError."""

@@ -1,35 +1,39 @@
-"""Opens SSH connections: one per jump host, a few handshakes per sshd at a time, failures in plain words."""
+"""The built-in SSH client: opens connections with asyncssh, and puts its failures in plain words."""
 
 import asyncio
 import errno
 import os
-import random
 import socket
-from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 import asyncssh
 from asyncssh import SSHClientConnection, SSHKey
 
+from fleetcuda.inventory import Host
+from fleetcuda.remote import refusals
+from fleetcuda.remote.dialing import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS, Dialing, hang_up
 from fleetcuda.remote.host_keys import HostKeys
 from fleetcuda.remote.keyring import Credentials, Keyring
-from fleetcuda.remote.routes import Route
-from fleetcuda.remote.transport import UnreachableError
-
-# sshd starts to drop handshakes at ten (MaxStartups), and other people log in too.
-HANDSHAKES_PER_SSHD = 8
-DEFAULT_CONNECT_SECONDS = 15
-_BACKOFF_SECONDS = (0.2, 0.5, 1, 2)
-_KEEPALIVE_SECONDS = 15
+from fleetcuda.remote.routes import Route, find_route
+from fleetcuda.remote.settings import Settings
+from fleetcuda.remote.ssh import SshTransport
+from fleetcuda.remote.transport import Transport, UnreachableError
+from fleetcuda.text import listing
 
 
 class _Client(asyncssh.SSHClient):
-    """Keeps the reason for refusing a host key, which asyncssh reports alike in every case."""
+    """Judges host keys itself, and keeps its reason.
+
+    asyncssh reports all refusals alike and, once it is given a known key, will not even look at one of another kind.
+    """
 
     def __init__(self, route: Route, host_keys: HostKeys) -> None:
         self._route = route
         self._host_keys = host_keys
         self.refusal: UnreachableError | None = None
         self.began_login = False
+        self.wants_an_answer = False
 
     def validate_host_public_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
         try:
@@ -38,82 +42,94 @@ class _Client(asyncssh.SSHClient):
             self.refusal = refusal
         return self.refusal is None
 
+    def validate_host_ca_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
+        return key in self._host_keys.known(self._route).authorities
+
     def begin_auth(self, username: str) -> None:
         self.began_login = True
 
+    def kbdint_auth_requested(self) -> None:
+        self.wants_an_answer = True
 
-class _DroppedError(UnreachableError):
-    """Dropped before any key was offered. The only failure worth retrying: others earn penalties."""
+    def password_auth_requested(self) -> None:
+        self.wants_an_answer = True
 
 
-class Dialer:
-    def __init__(self, keyring: Keyring, host_keys: HostKeys, connect_seconds: float | None) -> None:
-        self._keyring = keyring
-        self._host_keys = host_keys
-        self._connect_seconds = connect_seconds
-        self._handshakes: dict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(HANDSHAKES_PER_SSHD))
-        self._jump_turns: dict[Route, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._jumps: dict[Route, SSHClientConnection | UnreachableError] = {}
+class Dialer(Dialing[Route, SSHClientConnection]):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self._settings = settings
+        self._keyring = Keyring(settings.ask_passphrase, settings.key_files)
+        self._host_keys = HostKeys(accept_new=settings.accept_new_host_keys)
+        self._routes: dict[Host, Route] = {}
+        self.accepted_host_keys = self._host_keys.accepted
 
-    async def dial(self, route: Route) -> SSHClientConnection:
+    async def unlock_keys(self, host: Host) -> None:
+        with suppress(UnreachableError):
+            for hop in self._route(host).hops:
+                await self._keyring.credentials(hop)
+
+    @asynccontextmanager
+    async def connect(self, host: Host) -> AsyncIterator[Transport]:
         """Raises UnreachableError."""
-        for pause in _BACKOFF_SECONDS:
-            try:
-                return await self._attempt(route)
-            except _DroppedError:
-                await asyncio.sleep(pause * random.uniform(0.5, 1.5))
-        return await self._attempt(route)
+        route = self._route(host)
+        try:
+            connection = await self.dial(route)
+        except UnreachableError as error:
+            raise _with_way_out(error, route) from None
+        try:
+            yield SshTransport(connection, lambda command: self._terminal(host, command))
+        finally:
+            await hang_up(connection)
 
     async def close(self) -> None:
-        for jump in reversed(self._jumps.values()):
-            if isinstance(jump, SSHClientConnection):
-                await hang_up(jump)
+        await super().close()
+        await self._keyring.close()
 
-    async def _jump(self, route: Route) -> SSHClientConnection:
-        async with self._jump_turns[route]:
-            jump = self._jumps.get(route)
-            if jump is None or (isinstance(jump, SSHClientConnection) and jump.is_closed()):
-                try:
-                    jump = await self.dial(route)
-                except UnreachableError as error:
-                    jump = UnreachableError(f"jump host {route.alias}: {error.reason}", error.detail)
-                self._jumps[route] = jump
-        if isinstance(jump, UnreachableError):
-            raise jump
-        return jump
+    def _route(self, host: Host) -> Route:
+        if host not in self._routes:
+            self._routes[host] = find_route(host)
+        return self._routes[host]
 
-    async def _attempt(self, route: Route) -> SSHClientConnection:
-        tunnel = await self._jump(route.via) if route.via else None
-        credentials = await self._keyring.credentials(route)
-        known = self._host_keys.known(route)
-        client = _Client(route, self._host_keys)
-        seconds = self._connect_seconds or route.setting("ConnectTimeout") or DEFAULT_CONNECT_SECONDS
-        async with self._handshakes[route.via, route.hostname, route.port]:
-            try:
-                async with asyncio.timeout(seconds):
-                    return await asyncssh.connect(
-                        route.alias,
-                        route.port,
-                        options=_options_from_config(route),
-                        config=None,
-                        username=route.user,
-                        tunnel=tunnel,
-                        client_factory=lambda: client,
-                        client_keys=credentials.keys or None,
-                        known_hosts=(known.trusted, known.authorities, known.revoked),
-                        server_host_key_algs=() if route.setting("HostKeyAlgorithms") else known.algorithms(),
-                        keepalive_interval=route.setting("ServerAliveInterval") or _KEEPALIVE_SECONDS,
-                    )
-            except TimeoutError:
-                stage = "login did not finish" if client.began_login else "no answer"
-                raise UnreachableError(f"timed out: {stage} within {seconds:g} s") from None
-            except (asyncssh.Error, OSError, ValueError) as error:
-                raise client.refusal or _in_plain_words(error, route, credentials, client) from None
+    async def _terminal(self, host: Host, command: str) -> int:
+        from fleetcuda.remote.fabric import terminal  # Fabric is slow to load, and only `shell` needs it
+
+        return await terminal(self._route(host), self._host_keys, self._keyring.passphrases, command)
+
+    async def _log_in(self, way: Route, tunnel: SSHClientConnection | None) -> SSHClientConnection:
+        credentials = await self._keyring.credentials(way)
+        known = self._host_keys.known(way)
+        client = _Client(way, self._host_keys)
+        seconds = self._settings.connect_seconds or way.setting("ConnectTimeout") or DEFAULT_CONNECT_SECONDS
+        try:
+            async with asyncio.timeout(seconds):
+                return await asyncssh.connect(
+                    way.alias,
+                    way.port,
+                    options=_options_from_config(way),
+                    config=None,
+                    username=way.user,
+                    tunnel=tunnel,
+                    client_factory=lambda: client,
+                    client_keys=credentials.keys or None,
+                    known_hosts=([], [], known.revoked),
+                    server_host_key_algs=() if way.setting("HostKeyAlgorithms") else known.algorithms(),
+                    keepalive_interval=way.setting("ServerAliveInterval") or KEEPALIVE_SECONDS,
+                )
+        except TimeoutError:
+            raise refusals.timed_out(seconds, began_login=client.began_login) from None
+        except (asyncssh.Error, OSError, ValueError) as error:
+            raise client.refusal or _in_plain_words(error, way, credentials, client) from None
 
 
-async def hang_up(connection: SSHClientConnection) -> None:
-    connection.close()
-    await connection.wait_closed()
+def _with_way_out(error: UnreachableError, route: Route) -> UnreachableError:
+    """`ssh HOST` may well work where we fail, through a keyword that asyncssh passes over."""
+    keywords = [keyword for hop in route.hops for keyword in hop.unhonoured]
+    if not keywords or "CHANGED" in error.reason:
+        return error
+    reason = error.reason.removesuffix(f": {refusals.WAY_OUT}")
+    hint = f"your SSH config has {listing(keywords)}, which the built-in client cannot honour: {refusals.WAY_OUT}"
+    return UnreachableError(f"{reason}; {hint}", error.detail)
 
 
 def _options_from_config(route: Route) -> asyncssh.SSHClientConnectionOptions:
@@ -139,21 +155,22 @@ def _in_plain_words(error: Exception, route: Route, keys: Credentials, client: _
     match error:
         case asyncssh.PermissionDenied():
             cause = "no key was accepted" if keys.keys else "there is no key to offer"
-            return UnreachableError("; ".join([f"login as {route.user} refused: {cause}", *keys.problems]))
+            more = [f"for a password or a second factor: {refusals.WAY_OUT}"] if client.wants_an_answer else []
+            return UnreachableError("; ".join([f"login as {route.user} refused: {cause}", *keys.problems, *more]))
         case asyncssh.HostKeyNotVerifiable():
             return UnreachableError(f"host key refused: {error.reason.rpartition(' for host ')[0].lower()}")
         case asyncssh.ChannelOpenError():
             return UnreachableError(f"the jump host cannot reach it: {error.reason}")
         case asyncssh.DisconnectError() if "too many authentication" in error.reason.lower():
-            return UnreachableError("login refused after too many keys: set identity_file")
+            return UnreachableError(refusals.TOO_MANY_KEYS)
         case asyncssh.ConnectionLost() | ConnectionResetError() | BrokenPipeError():
             if client.began_login:
-                return UnreachableError("the host closed the connection during login")
-            return _DroppedError("the host closed the connection before login")
+                return UnreachableError(refusals.CLOSED_DURING_LOGIN)
+            return refusals.DroppedError()
         case socket.gaierror():
-            return UnreachableError("the name does not resolve")
+            return UnreachableError(refusals.NO_SUCH_NAME)
         case OSError() if error.errno == errno.ECONNREFUSED or f"Errno {errno.ECONNREFUSED}]" in str(error):
-            return UnreachableError("connection refused: nothing listens on the SSH port")
+            return UnreachableError(refusals.CLOSED_PORT)
         case OSError() if error.errno:
             return UnreachableError(f"cannot connect: {os.strerror(error.errno).lower()}", error.filename)
     return UnreachableError(f"SSH failed: {error}")

@@ -2,65 +2,47 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Self
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 from fleetcuda.inventory import Host
-from fleetcuda.remote.dialer import Dialer, hang_up
-from fleetcuda.remote.host_keys import HostKeys
-from fleetcuda.remote.keyring import AskSecret, Credentials, Keyring
 from fleetcuda.remote.local import LocalTransport
 from fleetcuda.remote.node import Node
-from fleetcuda.remote.routes import Route, find_route
-from fleetcuda.remote.ssh import SshTransport
+from fleetcuda.remote.openssh import OpenSshDialer
+from fleetcuda.remote.settings import Settings
 from fleetcuda.remote.sudo import Sudo
-from fleetcuda.remote.transport import Transport, UnreachableError
+from fleetcuda.remote.transport import Transport
 
-
-@dataclass(frozen=True)
-class Settings:
-    concurrency: int = 64
-    per_node: int = 4
-    connect_seconds: float | None = None
-    accept_new_host_keys: bool = False
-    sudo_password: str | None = field(default=None, repr=False)
-    ask_passphrase: AskSecret | None = None
-    #: Kept here so that a command which connects twice asks for a passphrase once.
-    key_files: dict[Path, Credentials] = field(default_factory=dict, repr=False)
+if TYPE_CHECKING:
+    from fleetcuda.remote.dialer import Dialer
 
 
 class Fleet:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._slots = asyncio.Semaphore(settings.concurrency)
-        self._keyring = Keyring(settings.ask_passphrase, settings.key_files)
-        self._host_keys = HostKeys(accept_new=settings.accept_new_host_keys)
-        self._dialer = Dialer(self._keyring, self._host_keys, settings.connect_seconds)
         self._sudo = Sudo(settings.sudo_password)
-        self._routes: dict[Host, Route] = {}
+        self._openssh = OpenSshDialer(settings)
+        self._dialers: list[Dialer | OpenSshDialer] = [self._openssh]
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._dialer.close()
-        await self._keyring.close()
+        for dialer in self._dialers:
+            await dialer.close()
 
     @property
     def accepted_host_keys(self) -> dict[str, str]:
         """The fingerprints recorded under `accept_new_host_keys`, by host."""
-        return self._host_keys.accepted
+        return {host: key for dialer in self._dialers for host, key in dialer.accepted_host_keys.items()}
 
     async def unlock_keys(self, hosts: Iterable[Host]) -> None:
         """Ask for passphrases now, before any deadline runs. A bad route is reported on connecting."""
-        for host in hosts:
-            with suppress(UnreachableError):
-                route = self._route(host) if host.transport == "ssh" else None
-                while route:
-                    await self._keyring.credentials(route)
-                    route = route.via
+        for host in map(self._settings.applied_to, hosts):
+            if host.transport == "ssh":
+                await self._built_in.unlock_keys(host)
 
     def slot(self) -> asyncio.Semaphore:
         """Hold this while connected to a host."""
@@ -69,23 +51,21 @@ class Fleet:
     @asynccontextmanager
     async def connect(self, host: Host) -> AsyncIterator[Node]:
         """Raises UnreachableError."""
+        host = self._settings.applied_to(host)
         async with self._transport(host) as transport:
-            node = Node(transport, sudo=self._sudo if host.sudo else None, slots=self._settings.per_node)
+            sudo = self._sudo if host.sudo else None
+            node = Node(transport, sudo=sudo, slots=self._settings.per_node, name=host.name)
             await node.settle_sudo()
             yield node
 
-    @asynccontextmanager
-    async def _transport(self, host: Host) -> AsyncIterator[Transport]:
+    def _transport(self, host: Host) -> AbstractAsyncContextManager[Transport]:
         if host.transport == "local":
-            yield LocalTransport()
-            return
-        connection = await self._dialer.dial(self._route(host))
-        try:
-            yield SshTransport(connection)
-        finally:
-            await hang_up(connection)
+            return nullcontext(LocalTransport())
+        return (self._openssh if host.transport == "openssh" else self._built_in).connect(host)
 
-    def _route(self, host: Host) -> Route:
-        if host not in self._routes:
-            self._routes[host] = find_route(host)
-        return self._routes[host]
+    @cached_property
+    def _built_in(self) -> "Dialer":
+        from fleetcuda.remote.dialer import Dialer  # asyncssh is slow to load, and most commands need none
+
+        self._dialers.append(dialer := Dialer(self._settings))
+        return dialer

@@ -7,6 +7,8 @@ from pathlib import Path
 from asyncssh import SSHKey, SSHKnownHosts
 from asyncssh.public_key import get_default_certificate_algs, get_default_public_key_algs
 
+from fleetcuda.files import end_last_line
+from fleetcuda.remote import refusals
 from fleetcuda.remote.routes import Route
 from fleetcuda.remote.transport import UnreachableError
 from fleetcuda.text import decode
@@ -52,28 +54,27 @@ class HostKeys:
     def admit(self, route: Route, key: SSHKey) -> None:
         """Decide on a key that was not trusted when the handshake began. Raises UnreachableError."""
         known = self.known(route)
+        if key in known.revoked:
+            raise UnreachableError(refusals.REVOKED_KEY)
         if key in known.trusted:
             return
         offered = f"{known.name} offers {key.get_algorithm()} {key.get_fingerprint()}"
         if known.own:
-            raise UnreachableError(
-                "host key has CHANGED: the host was reinstalled, or someone is intercepting",
-                f"{offered}. If that is right, remove the old key with ssh-keygen -R '{known.name}'",
-            )
+            raise refusals.changed_key(known.name, offered)
         if not self._accept_new:
-            raise UnreachableError("unknown host key: add it to known_hosts, or use --accept-new-host-keys", offered)
+            raise UnreachableError(refusals.UNKNOWN_KEY, offered)
         self._record(route, known.name, key)
 
     def _record(self, route: Route, name: str, key: SSHKey) -> None:
         path = route.record_new_keys_in
         if path is None:
-            raise UnreachableError("unknown host key, and no file to record it in: set known_hosts")
+            raise UnreachableError(refusals.NOWHERE_TO_RECORD)
         line = f"{name} {' '.join(key.export_public_key().decode().split()[:2])}\n"
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            unterminated = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
+            end_last_line(path)
             with path.open("a") as file:
-                file.write("\n" * unterminated + line)
+                file.write(line)
         except OSError as error:
             raise UnreachableError(f"cannot record the new host key in {path}: {error.strerror}") from None
         self._file(path).load(line)

@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,8 +11,7 @@ import asyncssh
 from asyncssh import SSHAgentClient, SSHKeyPair
 
 from fleetcuda.remote.routes import Route
-
-AskSecret = Callable[[str], str]
+from fleetcuda.remote.settings import AskSecret
 
 _DEFAULT_FILES = ("id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk")
 _AGENT_SECONDS = 5
@@ -35,15 +33,16 @@ class Keyring:
         self._agents: list[SSHAgentClient] = []
         self._agent_keys: dict[str, list[SSHKeyPair]] = {}
         self._files = files
+        #: Those that were right, for Fabric, which loads the keys again.
+        self.passphrases: dict[Path, str] = {}
 
     async def credentials(self, route: Route) -> Credentials:
         """Named keys come first: sshd allows six tries, which a full agent would use up."""
         in_agent = await self._keys_in_agent(route)
         others = [] if route.setting("IdentitiesOnly") else in_agent
-        defaults = [Path.home() / ".ssh" / name for name in _DEFAULT_FILES]
         found = Credentials()
-        for path in route.identity_files or filter(os.path.exists, defaults):
-            worth_asking = bool(route.identity_files) or not (others or found.keys)
+        for path in key_files(route):
+            worth_asking = path in route.identity_files or not (others or found.keys)
             loaded = self._identity(path, in_agent, worth_asking)
             certificates = [f"{path}-cert.pub", *route.setting("CertificateFile", [])]
             found.keys += _certified(loaded.keys, certificates) + loaded.keys
@@ -83,7 +82,9 @@ class Keyring:
         passphrase = None
         for tries_left in range(_PASSPHRASE_TRIES, -1, -1):
             try:
-                return Credentials(list(asyncssh.load_keypairs(asyncssh.read_private_key(path, passphrase))))
+                keys = asyncssh.load_keypairs(asyncssh.read_private_key(path, passphrase))
+                self.passphrases |= {path: passphrase} if passphrase else {}
+                return Credentials(list(keys))
             except OSError as error:
                 return Credentials(problems=[f"{path}: {error.strerror}"])
             except ValueError as error:
@@ -92,6 +93,13 @@ class Keyring:
             if not (ask and tries_left and (passphrase := ask(f"Passphrase for {path} (Enter to skip): "))):
                 break
         return Credentials(problems=[f"{path} is encrypted and not in the agent (ssh-add it)"])
+
+
+def key_files(route: Route) -> list[Path]:
+    """The named ones, or else the default ones. A jump host may take only the latter, whatever its target's is."""
+    if route.setting("IdentityFile") or (route.identity_files and not route.is_jump):
+        return list(route.identity_files)
+    return [*route.identity_files, *filter(os.path.exists, (Path.home() / ".ssh" / name for name in _DEFAULT_FILES))]
 
 
 def _public_half(path: Path) -> bytes | None:

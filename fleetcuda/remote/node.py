@@ -1,6 +1,7 @@
 """One connected machine, and the containers behind it."""
 
 import asyncio
+import logging
 import re
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -30,9 +31,11 @@ _REFUSALS = {
     r"must have a tty": "sudo insists on a terminal: turn requiretty off for this user",
     r"please run as root": "pct needs root: log in as root, or set sudo = true",
     r"pct: (command )?not found": "pct is not installed: this is not a Proxmox node",
-    r"Configuration file .* does not exist": "no such container on this node; it may have migrated",
+    r"Configuration file .* does not exist": "there is no such container, on this node or another of its cluster",
     r"[Pp]assword (has expired|change required)": "the account's password has expired",
 }
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,8 @@ class Reply:
 
 
 class Node:
-    def __init__(self, transport: Transport, *, sudo: Sudo | None, slots: int) -> None:
+    def __init__(self, transport: Transport, *, sudo: Sudo | None, slots: int, name: str = "controller") -> None:
+        self._name = name
         self._transport = transport
         self._sudo = sudo
         self._password: str | None = None
@@ -65,7 +69,16 @@ class Node:
         One that is not `queued` takes none of the node's slots, so it may last while others run.
         """
         async with self._slots if queued else nullcontext():
+            self._announce(container, shell.summary(script), as_root=self._sudo is not None)
+            log.debug("%s", script)
             return await self._run(script, limits, container, as_root=self._sudo is not None)
+
+    async def terminal(self, script: str, container: int | None = None, *, as_root: bool) -> int:
+        """Run a script on the user's terminal, where sudo asks for itself. Raises UnreachableError."""
+        as_root = self._sudo is not None and (as_root or container is not None)
+        self._announce(container, "an interactive shell", as_root=as_root)
+        log.debug("%s", script)
+        return await self._transport.terminal(shell.as_command(script, container, sudo=as_root))
 
     async def containers(self, limits: Limits) -> dict[int, bool]:
         """The node's container ids, and whether each is running."""
@@ -75,7 +88,13 @@ class Node:
         rows = re.findall(r"^(\d{3,9}) +(\w+)", reply.text, re.MULTILINE)
         return {int(container): status == "running" for container, status in rows}
 
+    def _announce(self, container: int | None, what: str, *, as_root: bool) -> None:
+        layers = [*(["sudo"] if as_root else []), *([] if container is None else [f"pct exec {container}"]), "sh"]
+        name = self._name if container is None else f"{self._name}/{container}"
+        log.info("%s: %s: %s", name, " > ".join(layers), what)
+
     async def _try_sudo(self, password: str | None) -> str | None:
+        self._announce(None, "true, with the password" if password else "true", as_root=True)
         reply = await self._run(shell.try_sudo(password), Limits(), None, as_root=False)
         return None if reply.exit_status == 0 else reply.cut_short or _refusal(reply.text) or REFUSED
 
@@ -87,7 +106,8 @@ class Node:
         if as_root:
             body = shell.as_root(body, self._password)
         end = re.compile(rf"\n{marker}-end (\d+)\n".encode())
-        output = await collect(self._transport, shell.for_standard_input(body).encode(), limits, end)
+        data = shell.for_standard_input(body).encode(errors="surrogateescape")
+        output = await collect(self._transport, data, limits, end)
 
         _, begun, printed = output.stdout.partition(f"{marker}-begin\n".encode())
         if not begun:
@@ -100,6 +120,10 @@ class Node:
         words = decode(bytes(output.stdout[-4096:] + b"\n" + output.stderr[-4096:]))
         if f"container '{container}' not running" in words:
             return ContainerStoppedError()
+        if elsewhere := re.search(
+            rf"^fleetcuda-elsewhere /etc/pve/nodes/([\w.-]+)/lxc/{container}\.conf$", words, re.M
+        ):
+            return UnreachableError(f"has moved to node {elsewhere[1]}")
         reason = _refusal(words) or output.cut_short
         if self._sudo and self._sudo.password:
             words = words.replace(self._sudo.password, "********")

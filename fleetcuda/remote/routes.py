@@ -3,24 +3,36 @@
 import getpass
 import os
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
 from asyncssh.config import ConfigParseError, SSHClientConfig
 
 from fleetcuda.inventory import Host
+from fleetcuda.remote.dialing import check_hop, last_jump
+from fleetcuda.remote.refusals import WAY_OUT
 from fleetcuda.remote.transport import UnreachableError
 
 SYSTEM_CONFIG = Path("/etc/ssh/ssh_config")
 _USER_KNOWN_HOSTS = ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"]
 _SYSTEM_KNOWN_HOSTS = ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"]
-_MAX_HOPS = 8
-_HOP = re.compile(r"(?:ssh://)?(?:(?P<user>.+)@)?(?P<host>\[.+\]|[^:]+)(?::(?P<port>\d+))?")
+# Keywords that can be what makes `ssh HOST` work, and that asyncssh, as we use it, passes over.
+_UNHONOURED = (
+    *("ControlPath", "ProxyUseFdpass", "BindInterface", "KnownHostsCommand", "VerifyHostKeyDNS", "RevokedHostKeys"),
+    *("PKCS11Provider", "SecurityKeyProvider", "UseKeychain"),
+)
+
+
+def _note(config: SSHClientConfig, keyword: str, values: list[str]) -> None:
+    config._options.setdefault(f"unhonoured {keyword}", values[0].lower() not in ("no", "none", "internal"))
+    values.clear()
 
 
 class _Config(SSHClientConfig):
     """Adds the Match conditions of newer OpenSSH, on which asyncssh would refuse the whole file."""
+
+    _handlers = SSHClientConfig._handlers | {keyword.lower(): (keyword, _note) for keyword in _UNHONOURED}
 
     def _match_val(self, match: str) -> object:
         newer = {"sessiontype": "exec", "command": "sh -s", "version": "fleetcuda"}
@@ -39,7 +51,16 @@ class Route:
     known_hosts: tuple[Path, ...]
     record_new_keys_in: Path | None
     via: "Route | None"
+    is_jump: bool
     config: SSHClientConfig = field(compare=False)
+
+    @property
+    def hops(self) -> "list[Route]":
+        return [*(self.via.hops if self.via else ()), self]
+
+    @property
+    def unhonoured(self) -> list[str]:
+        return [keyword for keyword in _UNHONOURED if self.setting(f"unhonoured {keyword}")]
 
     def setting(self, keyword: str, default: Any = None) -> Any:
         return self.config.get(keyword, default)
@@ -47,11 +68,14 @@ class Route:
 
 def find_route(host: Host, depth: int = 0) -> Route:
     """Raises UnreachableError where the configuration cannot work."""
-    if depth > _MAX_HOPS:
-        raise UnreachableError("the jump hosts in the SSH config form a loop")
-    if host.identity_file and not os.access(host.identity_file, os.R_OK):
-        raise UnreachableError(f"identity_file {host.identity_file} does not exist, or cannot be read")
+    check_hop(host, depth)
+    if host.ssh_options:
+        raise UnreachableError(f"ssh_options are for the system's ssh: {WAY_OUT}")
     config = _read_config(host)
+    if config.get("unhonoured RevokedHostKeys"):  # to go on could mean to trust a revoked key
+        raise UnreachableError(
+            f"your SSH config has RevokedHostKeys, which the built-in client cannot honour: {WAY_OUT}"
+        )
     hostname = str(config.get("Hostname") or host.address)
     port = cast(int, config.get("Port", 22))
     user = str(config.get("User") or getpass.getuser())
@@ -64,6 +88,7 @@ def find_route(host: Host, depth: int = 0) -> Route:
         expanded = (re.sub("%.", lambda token: tokens.get(token[0], token[0]), name) for name in names)
         return [Path(os.path.expanduser(name)) for name in expanded]  # noqa: PTH111 - never raises
 
+    jump = last_jump(host, cast(str | None, config.get("ProxyJump")), port)
     own_files = [host.known_hosts] if host.known_hosts else paths("UserKnownHostsFile", _USER_KNOWN_HOSTS)
     return Route(
         alias=host.address,
@@ -73,22 +98,10 @@ def find_route(host: Host, depth: int = 0) -> Route:
         identity_files=tuple(filter(None, [host.identity_file, *paths("IdentityFile", [])])),
         known_hosts=(*own_files, *paths("GlobalKnownHostsFile", _SYSTEM_KNOWN_HOSTS)),
         record_new_keys_in=next((path for path in own_files if path != Path(os.devnull)), None),
-        via=_jump_route(host, config, depth),
+        via=find_route(jump, depth + 1) if jump else None,
+        is_jump=depth > 0,
         config=config,
     )
-
-
-def _jump_route(host: Host, config: SSHClientConfig, depth: int) -> Route | None:
-    jump = host.jump or cast(str | None, config.get("ProxyJump"))
-    if not jump or jump.lower() == "none":
-        return None
-    earlier, _, last = jump.rpartition(",")
-    if not (hop := _HOP.fullmatch(last.strip())):
-        raise UnreachableError(f'"{jump}" is not a jump host like user@bastion:22')
-    address, port = hop["host"].strip("[]"), int(hop["port"]) if hop["port"] else None
-    if not earlier and address == host.address and (port or 22) == config.get("Port", 22):
-        return None  # a setting for all hosts also matches the bastion itself
-    return find_route(replace(host, address=address, user=hop["user"], port=port, jump=earlier), depth + 1)
 
 
 def _read_config(host: Host) -> SSHClientConfig:
@@ -106,4 +119,4 @@ def _read_config(host: Host) -> SSHClientConfig:
     except OSError as error:
         raise UnreachableError(f"cannot read SSH config {error.filename}: {error.strerror}") from None
     except (ConfigParseError, UnicodeDecodeError) as error:
-        raise UnreachableError(f"bad SSH config: {error}") from None
+        raise UnreachableError(f"bad SSH config: {error}. If ssh itself takes it, {WAY_OUT}") from None

@@ -17,6 +17,8 @@ CONTAINER_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # An rc file that reads from standard input eats one of these instead of the script.
 _SPARE_LINES = "\n" * 8
+_BEFORE_PCT = 'cd /\nPATH="$PATH:/usr/sbin:/sbin"\n'
+_SUMMARY_LENGTH = 160
 
 
 def new_marker() -> str:
@@ -67,9 +69,30 @@ def framed(body: str, marker: str) -> str:
 
 
 def in_container(body: str, container: int) -> str:
-    """pct passes the node's variables in, and older versions cannot be told not to: hence `env -i`."""
-    clean_shell = f"/usr/bin/env -i PATH={CONTAINER_PATH} HOME=/root USER=root LOGNAME=root sh -s"
-    return f'cd /\nPATH="$PATH:/usr/sbin:/sbin"\n{_feed(body)} | pct exec {container} -- {clean_shell}'
+    """Every node has the whole cluster's configs, so the node that lacks a container can tell where it went."""
+    config = f"lxc/{container}.conf"
+    elsewhere = f'for file in /etc/pve/nodes/*/{config}; do echo "fleetcuda-elsewhere $file"; done'
+    return f"{_BEFORE_PCT}[ -e /etc/pve/{config} ] || {elsewhere}\n{_feed(body)} | {_pct_exec(container)} sh -s"
+
+
+def as_command(script: str, container: int | None = None, *, sudo: bool = False, terminal: bool = True) -> str:
+    """An SSH command that runs the script and leaves standard input to it, under any login shell."""
+    if container is not None:
+        script = f'{_BEFORE_PCT}exec {_pct_exec(container)} TERM="$TERM" sh -c {quote(script)}'
+    if sudo:
+        run = f"sh -c {quote(script)}"
+        script = f'set -- {run}\n[ "$(id -u)" = 0 ] || set -- sudo {"" if terminal else "-n "}"$@"\nexec "$@"'
+    # tcsh and fish read some characters even inside single quotes, so only plain ones are sent as they are.
+    spelled = re.sub(rb"[^\w /=.,:]", lambda byte: b"\\%03o" % ord(byte[0]), f" {script}".encode())
+    return f"""exec sh -c 'eval "$(printf "{spelled.decode()}")"'"""
+
+
+def summary(script: str) -> str:
+    """A line that stands for a script in a log: its probes, or the call that it ends in."""
+    if probes := re.findall(r"^(?:\w+=\$\()?fc_section (\S+)", script, re.MULTILINE):
+        return f"probes {', '.join(probes)}"
+    lines = [line for line in script.splitlines() if re.match(r"(?!fleetcuda_main|\w+=)\w", line)] or [script]
+    return lines[-1][:_SUMMARY_LENGTH] + ("..." if len(lines[-1]) > _SUMMARY_LENGTH else "")
 
 
 def as_root(body: str, password: str | None) -> str:
@@ -90,6 +113,11 @@ def try_sudo(password: str | None) -> str:
     if password is None:
         return '[ "$(id -u)" = 0 ] || LC_ALL=C sudo -k -n true 2>&1'
     return f"printf '%s\\n' {quote(password)} | LC_ALL=C sudo -k -S -p '' true 2>&1"
+
+
+def _pct_exec(container: int) -> str:
+    """pct passes the node's variables in, and older versions cannot be told not to: hence `env -i`."""
+    return f"pct exec {container} -- /usr/bin/env -i PATH={CONTAINER_PATH} HOME=/root USER=root LOGNAME=root"
 
 
 def _feed(body: str) -> str:

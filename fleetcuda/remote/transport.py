@@ -2,14 +2,16 @@
 
 import asyncio
 import re
-from collections.abc import Coroutine
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
 _CHUNK = 1 << 16
 _MARKER_REACH = 128
 _LAST_WORDS_SECONDS = 1
+_SESSION_RETRY_SECONDS = 0.2
+_SESSION_RETRIES = 5
 
 
 class UnreachableError(Exception):
@@ -48,6 +50,32 @@ class Streams:
 class Transport(Protocol):
     def shell(self, script: bytes) -> AbstractAsyncContextManager[Streams]:
         """Start `sh -s` on the script. Leaving the context closes the streams."""
+
+    async def terminal(self, command: str) -> int:
+        """Run a command on the user's terminal, and return its exit status. Raises UnreachableError."""
+
+
+class SessionTurns:
+    """Where sshd's MaxSessions is lower than our own limit, a session waits for another of ours to end."""
+
+    def __init__(self) -> None:
+        self._open = 0
+
+    @contextmanager
+    def open(self) -> Iterator[None]:
+        self._open += 1
+        try:
+            yield
+        finally:
+            self._open -= 1
+
+    async def tries(self) -> AsyncIterator[None]:
+        """Yields for each try, and ends when waiting cannot help."""
+        left = _SESSION_RETRIES
+        yield
+        while left := _SESSION_RETRIES if self._open else left - 1:
+            await asyncio.sleep(_SESSION_RETRY_SECONDS)
+            yield
 
 
 @dataclass

@@ -12,7 +12,9 @@ from fleetcuda.facts import Fact, Facts
 from fleetcuda.history.drift import Drift
 from fleetcuda.history.events import Change, Event, Unseen
 from fleetcuda.history.peers import Outlier
+from fleetcuda.operations.executing import Execution
 from fleetcuda.report.content import Report
+from fleetcuda.report.editors import editor_schemas
 from fleetcuda.report.formats import csv_text, json_document
 from fleetcuda.report.stories import by_run
 from fleetcuda.results import Status
@@ -84,16 +86,24 @@ class DiffDocument(Document):
     unseen: Sequence[str]
 
 
+class ExecDocument(Document):
+    """What `fleetcuda exec --format json` writes."""
+
+    targets: Sequence[Execution]
+
+
 def schemas() -> dict[str, str]:
-    """Each command's JSON Schema, as text."""
+    """The JSON Schema of each command's output, and of each file that people write, as text."""
     models: dict[str, type[Document]] = {
         "survey": SurveyDocument,
         "drift": DriftDocument,
         "history": HistoryDocument,
         "diff": DiffDocument,
+        "exec": ExecDocument,
     }
     dialect = {"$schema": GenerateJsonSchema.schema_dialect}
-    return {name: json.dumps(dialect | model.model_json_schema(), indent=1) + "\n" for name, model in models.items()}
+    described = editor_schemas() | {name: model.model_json_schema() for name, model in models.items()}
+    return {name: json.dumps(dialect | schema, indent=1) + "\n" for name, schema in described.items()}
 
 
 def drift_json(report: Report, drift: Drift) -> str:

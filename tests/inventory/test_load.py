@@ -94,7 +94,11 @@ def test_two_ranges_pair_in_the_order_written(load):
         ('groups = ["nodes"]', "group = 1", ':18: hosts[2].group: unknown key. Did you mean "groups"?'),
         ("[defaults]", "[default]", ':3: default: unknown key. Did you mean "defaults"?'),
         ("services", "service", ':20: hosts[2].containers[2].service: unknown key. Did you mean "services"?'),
-        ("sudo = true", 'transport = "locl"', ':17: hosts[2].transport: "locl" is not one of ssh, local. Did you'),
+        (
+            "sudo = true",
+            'transport = "locl"',
+            ':17: hosts[2].transport: "locl" is not one of ssh, openssh, local. Did you',
+        ),
         ("2222", "99999", ":5: defaults.port: should be less than or equal to 65535, but is 99999"),
         ("2222", "true", ":5: defaults.port: should be a number"),
         ('"root"', "root", ":4:8: not valid TOML: Invalid value. Text needs quotes"),

@@ -1,7 +1,10 @@
 import pytest
 
 from fleetcuda.remote import Fleet, Limits, Settings, UnreachableError, routes
-from tests.support.sshd import SSHD, LibrarySsh, OpenSsh
+from tests.support.sshd import SSH, SSHD, LibrarySsh, OpenSsh, ssh_at_home
+
+built_in_only = pytest.mark.parametrize("transport", ["ssh"], indirect=True)
+openssh_only = pytest.mark.parametrize("transport", ["openssh"], indirect=True)
 
 
 @pytest.fixture(autouse=True)
@@ -11,18 +14,27 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
     monkeypatch.setattr(routes, "SYSTEM_CONFIG", tmp_path / "system_config")
+    monkeypatch.setenv("PATH", ssh_at_home(tmp_path / "home", routes.SYSTEM_CONFIG))
     return tmp_path / "home"
 
 
+@pytest.fixture(params=["ssh", "openssh"])
+def transport(request):
+    """Every test that starts a server runs with each client."""
+    if request.param == "openssh" and not SSH:
+        pytest.skip("OpenSSH's client is not installed")
+    return request.param
+
+
 @pytest.fixture
-async def start(tmp_path):
+async def start(tmp_path, transport):
     """Starts OpenSSH with extra settings, or the library's server."""
     servers = []
 
     async def start(*settings, kind=OpenSsh):
         if kind is OpenSsh and not SSHD:
             pytest.skip("OpenSSH's server is not installed; `make lab-tools` installs it")
-        servers.append(await kind(tmp_path / f"server{len(servers)}").start(*settings))
+        servers.append(await kind(tmp_path / f"server{len(servers)}", transport).start(*settings))
         return servers[-1]
 
     yield start

@@ -6,33 +6,37 @@ import socket
 import pytest
 
 from fleetcuda.inventory import Host
-from fleetcuda.remote import Limits, Reply
+from fleetcuda.remote import Limits, Reply, dialing
 from tests.remote.conftest import refusal, run
 from tests.support.sshd import free_port
 
-
-@pytest.fixture(params=["ssh", "local"])
-async def host(request, start):
-    return (await start()).host() if request.param == "ssh" else Host("here", "here", transport="local")
+every_transport = pytest.mark.parametrize("transport", ["ssh", "openssh", "local"], indirect=True)
 
 
-async def test_a_closed_port():
-    assert (await refusal(Host("a", "127.0.0.1", port=free_port()))).startswith("connection refused")
+@pytest.fixture
+async def host(start, transport):
+    return Host("here", "here", transport) if transport == "local" else (await start()).host()
 
 
-async def test_a_silent_port():
+async def test_a_closed_port(transport):
+    assert (await refusal(Host("a", "127.0.0.1", transport, port=free_port()))).startswith("connection refused")
+
+
+async def test_a_silent_port(transport):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        host = Host("a", "127.0.0.1", port=silent.getsockname()[1])
+        host = Host("a", "127.0.0.1", transport, port=silent.getsockname()[1])
         assert await refusal(host, connect_seconds=0.3) == "timed out: no answer within 0.3 s"
 
 
-async def test_a_port_that_is_not_ssh():
+async def test_a_port_that_is_not_ssh(transport, monkeypatch):
+    monkeypatch.setattr(dialing, "_BACKOFF_SECONDS", (0, 0))
+
     def answer(reader, writer):
         writer.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
         writer.close()
 
     async with await asyncio.start_server(answer, "127.0.0.1", 0) as web:
-        host = Host("a", "127.0.0.1", port=web.sockets[0].getsockname()[1])
+        host = Host("a", "127.0.0.1", transport, port=web.sockets[0].getsockname()[1])
         assert await refusal(host) == "the host closed the connection before login"
 
 
@@ -40,14 +44,17 @@ async def test_status_and_invalid_utf8_arrive(server):
     assert await run(server.host(), r"printf 'a\377b'; exit 7") == Reply("a\ufffdb", 7)
 
 
+@every_transport
 async def test_a_child_cannot_swallow_the_script(host):
     assert (await run(host, "cat; echo after")).text == "after\n"
 
 
+@every_transport
 async def test_a_child_left_behind_does_not_hold_the_reply(host):
     assert await run(host, "sleep 5 & echo hello", Limits(seconds=4)) == Reply("hello\n", 0)
 
 
+@every_transport
 @pytest.mark.parametrize(
     ("script", "limits", "why"),
     [

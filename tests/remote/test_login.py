@@ -9,7 +9,7 @@ import pytest
 
 from fleetcuda.inventory import Host
 from fleetcuda.remote import Fleet, Settings, routes
-from tests.remote.conftest import reaches, refusal, run
+from tests.remote.conftest import built_in_only, reaches, refusal, run
 from tests.support.sshd import new_key, public
 
 
@@ -44,13 +44,19 @@ def config_for(server):
 
 
 async def test_everything_can_come_from_the_users_config(server, home):
-    (home / ".ssh/config").write_text("Match sessiontype shell\n  Port 1\n" + config_for(server))
-    assert await reaches(Host("gpu01", "gpu01"))
+    (home / ".ssh/config").write_text(config_for(server))
+    assert await reaches(Host("gpu01", "gpu01", server.transport))
+
+
+@built_in_only
+async def test_conditions_of_a_newer_openssh_do_not_spoil_the_config(server, home):
+    (home / ".ssh/config").write_text("Match sessiontype shell\n  Port 1\n")
+    assert await reaches(server.host())
 
 
 async def test_the_system_config_is_read_too(server):
     routes.SYSTEM_CONFIG.write_text(config_for(server))
-    assert await reaches(Host("gpu01", "gpu01"))
+    assert await reaches(Host("gpu01", "gpu01", server.transport))
 
 
 async def test_settings_for_interactive_use_do_not_apply(start, home, agent):
@@ -90,6 +96,7 @@ async def test_a_key_in_the_agent(start, agent, tmp_path, algorithm):
     assert await reaches(server.host(identity_file=tmp_path / "locked"), ask_passphrase=pytest.fail)
 
 
+@built_in_only
 async def test_a_full_agent_does_not_use_up_the_tries(start, agent):
     server = await start()
     await agent(*(asyncssh.generate_private_key("ssh-ed25519") for _ in range(10)))
@@ -105,10 +112,10 @@ async def test_a_passphrase_is_asked_until_right_and_then_never_again(server):
     async with Fleet(Settings(ask_passphrase=lambda prompt: answers.pop())) as fleet:
         hosts = [server.host("a"), server.host("b")]
         await fleet.unlock_keys(hosts)
-        assert answers == []
+        assert answers == [] or server.transport == "openssh"
         for host in hosts:
             async with fleet.connect(host):
-                pass
+                assert answers == []
 
 
 @pytest.mark.parametrize("in_agent", [False, True])

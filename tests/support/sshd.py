@@ -13,7 +13,19 @@ import asyncssh
 
 from fleetcuda.inventory import Host
 
+SSH = shutil.which("ssh")
 SSHD = shutil.which("sshd", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
+
+
+def ssh_at_home(home, system_config=os.devnull):
+    """A PATH on which the real ssh takes `home` for the user's. It goes by the password file, not by HOME."""
+    (home / "bin").mkdir()
+    includes = "".join(f"Include {path}\n" for path in (home / ".ssh/config", system_config) if path != os.devnull)
+    files = f"IdentityFile {home}/.ssh/id_ed25519\nUserKnownHostsFile {home}/.ssh/known_hosts\n"
+    (home / "ssh_config").write_text(includes + files)
+    (home / "bin/ssh").write_text(f'#!/bin/sh\nexec {SSH} -F {home}/ssh_config "$@"\n')
+    (home / "bin/ssh").chmod(0o755)
+    return f"{home}/bin{os.pathsep}{os.environ['PATH']}"
 
 
 def new_key(path, algorithm="ssh-ed25519", passphrase=None):
@@ -38,9 +50,9 @@ def free_port():
 class Server:
     """Has its own host key, and accepts `identity_file`."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, transport="ssh"):
         folder.mkdir()
-        self.folder, self.port = folder, free_port()
+        self.folder, self.port, self.transport = folder, free_port(), transport
         self.host_key = new_key(folder / "host_key")
         self.identity_file, self.known_hosts = folder / "id", folder / "known_hosts"
         self.authorized_keys = folder / "authorized_keys"
@@ -50,7 +62,9 @@ class Server:
 
     def host(self, name="gpu01", **keys):
         usual = {"port": self.port, "identity_file": self.identity_file, "known_hosts": self.known_hosts}
-        return Host(name, **{"address": "127.0.0.1", "user": getpass.getuser(), **usual, **keys})
+        return Host(
+            name, **{"address": "127.0.0.1", "user": getpass.getuser(), "transport": self.transport, **usual, **keys}
+        )
 
 
 class OpenSsh(Server):

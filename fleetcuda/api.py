@@ -1,0 +1,124 @@
+"""The Python API: load, survey, plan and apply. With `fleetcuda.fabric`, it is all that is public.
+
+Nothing here prints or asks. Bad input raises InputError before anything is changed; what goes wrong on a
+target is a value in its result.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fleetcuda.errors import InputError
+from fleetcuda.history.baseline import load_baseline
+from fleetcuda.history.policy import apply_policy
+from fleetcuda.inventory import Inventory, Selection, Target, load_inventory
+from fleetcuda.inventory.hostlist import locator
+from fleetcuda.operations.applying import Applied, carry_out, new_job, orders_for, permit
+from fleetcuda.operations.planning import Planned, Planner, make_request
+from fleetcuda.operations.surveying import Unwatched, find_targets, survey_fleet
+from fleetcuda.probe import ProbeScript, load_probes
+from fleetcuda.remedy.deep import deep_checks
+from fleetcuda.remedy.outcomes import Ending, Outcome
+from fleetcuda.remedy.plan import Plan, load_plan
+from fleetcuda.remedy.rollout import Pace, Rollout
+from fleetcuda.remote import Fleet, Settings
+from fleetcuda.results import Status, TargetResult
+from fleetcuda.rules import Finding, Severity
+from fleetcuda.survey import Prober
+
+__all__ = [
+    "Applied",
+    "Ending",
+    "Finding",
+    "InputError",
+    "Inventory",
+    "Outcome",
+    "Pace",
+    "Plan",
+    "Planned",
+    "Settings",
+    "Severity",
+    "Status",
+    "Target",
+    "TargetResult",
+    "apply",
+    "load",
+    "load_plan",
+    "plan",
+    "survey",
+    "targets",
+]
+
+Limit = str | Sequence[str]
+
+
+def load(inventory: str | os.PathLike[str] | None = None, *, hosts: str | None = None) -> Inventory:
+    """An inventory in any format, or `hosts` as for --hosts. Connects to nothing."""
+    if (inventory is None) == (hosts is None):
+        raise InputError("give either an inventory or hosts")
+    loaded = load_inventory(Path(locator(hosts or "") if inventory is None else inventory))
+    load_baseline(loaded)  # refuses a bad one now
+    return loaded
+
+
+async def targets(inventory: Inventory, limit: Limit = (), *, settings: Settings | None = None) -> list[Target]:
+    """What `limit` selects. Nodes with containers = "all" are asked for those that are running."""
+    async with Fleet(settings or Settings()) as fleet:
+        return await find_targets(inventory, _selection(limit), fleet)
+
+
+async def survey(
+    inventory: Inventory, limit: Limit = (), *, deep: bool = False, settings: Settings | None = None
+) -> list[TargetResult]:
+    """One result for each selected target, in the inventory's order. Changes nothing."""
+    prober = Prober(ProbeScript(load_probes()), then=deep_checks(False) if deep else None)
+    async with Fleet(settings or Settings()) as fleet:
+        return apply_policy(inventory, await survey_fleet(inventory, _selection(limit), fleet, prober, Unwatched()))
+
+
+async def plan(
+    inventory: Inventory,
+    limit: Limit = (),
+    *,
+    playbook: str | os.PathLike[str] | None = None,
+    params: Mapping[str, str] | None = None,
+    errors_only: bool = False,
+    restart_services: bool = False,
+    settings: Settings | None = None,
+) -> Planned:
+    """What `fleetcuda plan` works out. Changes nothing."""
+    name = None if playbook is None else os.fspath(playbook)
+    request = make_request(name, params or {}, errors_only=errors_only, restart_services=restart_services)
+    planner = Planner(inventory, request)
+    prober = Prober(ProbeScript(load_probes()), then=planner.draft)
+    async with Fleet(settings or Settings()) as fleet:
+        return planner.conclude(await survey_fleet(inventory, _selection(limit), fleet, prober, Unwatched()))
+
+
+async def apply(
+    inventory: Inventory,
+    plan: Plan,
+    *,
+    pace: Pace | None = None,
+    restart_services: bool = False,
+    allow_irreversible: bool = False,
+    force: bool = False,
+    state_dir: Path | None = None,
+    settings: Settings | None = None,
+) -> Applied:
+    """Carries out a plan without asking, as `fleetcuda apply --yes` does. `fleetcuda rollback` can undo it."""
+    if not plan.targets:
+        return Applied(None, ())
+    steps = [step for each in plan.targets for step in each.steps]
+    permit(steps, allow_irreversible=allow_irreversible, restart_services=restart_services)
+    job = new_job(inventory, plan, state_dir)
+    prober = Prober(ProbeScript(load_probes()))
+    orders = orders_for(job, prober, Unwatched(), force=force, restart_services=restart_services)
+    async with Fleet(settings or Settings()) as fleet:
+        await fleet.unlock_keys(target.host for target in job.targets)
+        outcomes = await carry_out(job, fleet, Rollout(fleet, orders, pace or Pace(), job.work))
+    return Applied(job.run, tuple(outcomes))
+
+
+def _selection(limit: Limit) -> Selection:
+    return Selection([limit] if isinstance(limit, str) else limit)

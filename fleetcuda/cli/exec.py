@@ -1,0 +1,43 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from fleetcuda.cli.exits import Exit
+from fleetcuda.cli.options import InventoryPath, Limit, Reach, TextFormat, TextOrJson, with_reach
+from fleetcuda.cli.surveying import run_survey
+from fleetcuda.errors import InputError
+from fleetcuda.inventory import Selection, load_inventory
+from fleetcuda.operations.executing import Executing
+from fleetcuda.probe import load_probes
+from fleetcuda.report.console import make_console
+from fleetcuda.report.documents import ExecDocument
+from fleetcuda.report.executions import print_executions
+
+
+@with_reach
+def exec_(
+    reach: Reach,
+    inventory: InventoryPath,
+    command: Annotated[list[str], typer.Argument(metavar="-- ARGV...", help="Run as it stands, with no shell.")],
+    limit: Limit = None,
+    output_format: TextOrJson = TextFormat.TEXT,
+) -> None:
+    """Run a command on hosts and containers alike, and fold equal output.
+
+    Exits with the highest of its exit codes, and otherwise with 3 if it did not finish on a target, or ran on none.
+    """
+    if not command[0]:
+        raise InputError("the command is empty")
+    executing = Executing(command, reach.timeout)
+    probes = load_probes((), reach.probe_timeout)[:1]
+    executions = executing.conclude(
+        run_survey(load_inventory(inventory), Selection(limit or ()), probes, reach, executing.run)
+    )
+    if output_format is TextFormat.JSON:
+        sys.stdout.write(ExecDocument(version=1, targets=executions).text())
+    else:
+        print_executions(make_console(), executions)
+    codes = [each.exit_code for each in executions if each.exit_code is not None]
+    missed = not codes or any(each.reason for each in executions)
+    raise typer.Exit(max(codes, default=0) or (Exit.NOT_ALL_SEEN if missed else Exit.OK))

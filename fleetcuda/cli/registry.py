@@ -1,0 +1,69 @@
+"""Adds a command with what all commands share: --hosts, completion and examples."""
+
+import copy
+import inspect
+import itertools
+import os
+from typing import Annotated, Any, get_args
+
+import typer
+from typer.core import TyperCommand
+from typer.models import ParameterInfo
+
+from fleetcuda.cli.completion import COMPLETERS
+from fleetcuda.cli.examples import EXAMPLES, epilog
+from fleetcuda.cli.options import Command, with_parameters
+from fleetcuda.errors import InputError
+from fleetcuda.inventory.hostlist import locator
+
+_HOSTS = inspect.Parameter(
+    "hosts",
+    inspect.Parameter.KEYWORD_ONLY,
+    default=None,
+    annotation=Annotated[
+        list[str] | None,
+        typer.Option("--hosts", metavar="LIST", help="In place of INVENTORY: gpu[01-16], root@gpu01:2222, pve1/*."),
+    ],
+)
+
+
+class _TakesHosts(TyperCommand):
+    """Puts `--hosts` where INVENTORY stands, so that the arguments after it keep their places."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        own = list(itertools.takewhile(lambda word: word != "--", args))
+        given = self.make_parser(ctx).parse_args(own)[0]
+        if hosts := given.get("hosts"):
+            inventory = next(each for each in self.params if "INVENTORY" in (each.metavar or ""))
+            is_option = inventory.param_type_name == "option"
+            first = given.get(inventory.name or "")
+            if isinstance(first, str) and (is_option or os.path.isfile(first)):  # noqa: PTH113 - never raises
+                raise InputError("give INVENTORY or --hosts, not both")
+            args = [*inventory.opts[:is_option], locator(*hosts), *args]
+        return super().parse_args(ctx, args)
+
+
+def register(app: typer.Typer, command: Command) -> None:
+    name = command.__name__.rstrip("_")
+    parameters = [_completed(each) for each in inspect.signature(command).parameters.values()]
+    takes_hosts = any(each.name in ("inventory", "arguments") for each in parameters)
+    if takes_hosts:
+        shared = next((at for at, each in enumerate(parameters) if each.kind is each.KEYWORD_ONLY), len(parameters))
+        parameters.insert(shared, _HOSTS)
+
+    def run(hosts: object = None, **arguments: Any) -> None:
+        command(**arguments)
+
+    described = with_parameters(run, command, parameters)
+    app.command(name, cls=_TakesHosts if takes_hosts else None, epilog=epilog(*EXAMPLES[name]))(described)
+
+
+def _completed(parameter: inspect.Parameter) -> inspect.Parameter:
+    kind, *notes = get_args(parameter.annotation) or [None]
+    info = next((copy.copy(each) for each in notes if isinstance(each, ParameterInfo)), None)
+    if info is None:
+        return parameter
+    info.autocompletion = info.autocompletion or COMPLETERS.get(parameter.name)
+    if parameter.name == "inventory":
+        info.metavar = "INVENTORY"
+    return parameter.replace(annotation=Annotated[kind, info])

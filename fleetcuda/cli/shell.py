@@ -1,0 +1,48 @@
+import asyncio
+import sys
+from typing import Annotated
+
+import typer
+
+from fleetcuda.cli.options import InventoryPath, Reach, with_reach
+from fleetcuda.cli.surveying import connected
+from fleetcuda.cuda.workloads import Workload
+from fleetcuda.errors import InputError
+from fleetcuda.inventory import load_inventory
+from fleetcuda.operations.entering import enter
+from fleetcuda.probe import ProbeScript, load_probes
+from fleetcuda.survey import Prober
+from fleetcuda.text import printable
+
+
+@with_reach
+def shell(
+    reach: Reach,
+    inventory: InventoryPath,
+    target: Annotated[str, typer.Argument(help="A host such as gpu01, or a container such as pve1/200.")],
+    python: Annotated[str | None, typer.Option(metavar="ENV", help="A login with this environment active.")] = None,
+    service: Annotated[str | None, typer.Option(metavar="NAME", help="This service's user and variables.")] = None,
+) -> None:
+    """Open an interactive shell on a host or in a container, in a workload's environment.
+
+    Exits as the shell does, or with 3 if the target cannot be reached.
+    """
+    if python is not None and service is not None:
+        raise InputError("give --python or --service, not both")
+    if python is not None and not python.startswith(("/", "~/")):
+        raise InputError(f'--python "{python}" should be the environment\'s path on the target, like /srv/venv')
+    if service is not None and not (service[:1].isalnum() and service.isprintable()):
+        raise InputError(f'--service "{printable(service)}" is not the name of a systemd service')
+    chosen = load_inventory(inventory).find(target)
+    if not sys.stdin.isatty():
+        raise InputError("a shell needs a terminal; `fleetcuda exec` runs a command without one")
+    prober = Prober(ProbeScript(load_probes((), reach.probe_timeout)), reach.timeout)
+
+    def announce(workload: Workload) -> None:
+        print(printable(f"{target}: {workload.name}"), file=sys.stderr)
+
+    async def run() -> int:
+        async with connected(reach, target) as fleet:
+            return await enter(fleet, chosen, prober, announce, python=python, service=service)
+
+    raise typer.Exit(asyncio.run(run()))

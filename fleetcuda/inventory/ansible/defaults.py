@@ -1,0 +1,50 @@
+"""The settings in ansible.cfg that stand in for a host's variables."""
+
+import configparser
+import os
+import stat
+from pathlib import Path
+
+from fleetcuda.errors import InputError
+from fleetcuda.inventory.ansible.model import Value, Variables
+from fleetcuda.text import printable
+from fleetcuda.tomlfile import read_text
+
+_VARIABLES = {
+    ("defaults", "remote_user"): "ansible_user",
+    ("defaults", "remote_port"): "ansible_port",
+    ("defaults", "private_key_file"): "ansible_private_key_file",
+    ("privilege_escalation", "become"): "ansible_become",
+    ("privilege_escalation", "become_method"): "ansible_become_method",
+    ("privilege_escalation", "become_user"): "ansible_become_user",
+    ("ssh_connection", "ssh_args"): "ansible_ssh_args",
+    ("ssh_connection", "ssh_common_args"): "ansible_ssh_common_args",
+    ("ssh_connection", "ssh_extra_args"): "ansible_ssh_extra_args",
+}
+
+
+def configured_defaults() -> Variables:
+    """From the one file that Ansible would read. Raises InputError."""
+    path = _config_file()
+    if path is None:
+        return {}
+    config = configparser.ConfigParser(interpolation=None, inline_comment_prefixes=(";",), strict=False)
+    try:
+        config.read_string(read_text(path), str(path))
+    except configparser.Error as error:
+        raise InputError(printable(f"{path}: {' '.join(error.message.split())}")) from None
+    values = {name: config.get(*place, fallback="").strip() for place, name in _VARIABLES.items()}
+    return {name: Value(_unquoted(value), str(path)) for name, value in values.items() if value}
+
+
+def _config_file() -> Path | None:
+    """Like Ansible, not one in a folder that anyone can write to: it can name a command to run."""
+    named = os.path.expanduser(os.environ.get("ANSIBLE_CONFIG", ""))  # noqa: PTH111 - never raises
+    here = [] if Path().stat().st_mode & stat.S_IWOTH else [Path("ansible.cfg")]
+    candidates = [Path(named), Path(named, "ansible.cfg")] if named else []
+    candidates += [*here, Path.home() / ".ansible.cfg", Path("/etc/ansible/ansible.cfg")]
+    return next((path for path in candidates if os.access(path, os.R_OK) and not path.is_dir()), None)
+
+
+def _unquoted(value: str) -> str:
+    return value[1:-1] if value[0] in "\"'" and value.count(value[0]) == 2 and value[-1] == value[0] else value

@@ -1,0 +1,109 @@
+"""Turns a plan into a run, and carries it out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fleetcuda import hostsets
+from fleetcuda.errors import InputError
+from fleetcuda.files import write_atomically
+from fleetcuda.history.location import state_folder
+from fleetcuda.inventory import Inventory, Target
+from fleetcuda.remedy.actions.commands import RestartService
+from fleetcuda.remedy.executor import Executor, Orders
+from fleetcuda.remedy.journal import Assignment, new_run_id, operator
+from fleetcuda.remedy.outcomes import Ending, Observer, Outcome
+from fleetcuda.remedy.plan import Plan, Step
+from fleetcuda.remedy.rollout import Rollout, Work, outcome_of
+from fleetcuda.remedy.runs import on_each
+from fleetcuda.remedy.site import Site
+from fleetcuda.remote import Fleet, UnreachableError
+from fleetcuda.survey import Prober
+from fleetcuda.text import listing
+
+
+@dataclass(frozen=True)
+class Job:
+    """One rollout. `assignments` go to their targets' journals first, so that any controller can finish it."""
+
+    inventory: Inventory
+    run: str
+    targets: Sequence[Target]
+    work: Work
+    assignments: Mapping[str, Assignment] = field(default_factory=dict)
+    overwrite: bool = False
+
+
+@dataclass(frozen=True)
+class Applied:
+    """`run` is the name that `resume` and `rollback` take, or None where the plan was empty."""
+
+    run: str | None
+    outcomes: Sequence[Outcome]
+
+    @property
+    def is_verified(self) -> bool:
+        """Did every target of the plan end as planned?"""
+        return all(each.ending in (Ending.FIXED, Ending.UNCHANGED) for each in self.outcomes)
+
+
+def permit(steps: Iterable[Step], *, allow_irreversible: bool, restart_services: bool) -> None:
+    """Raises InputError for steps that need a flag of their own."""
+    steps = list(steps)
+    irreversible = [f'"{step.name}"' for step in steps if step.do.is_irreversible]
+    if irreversible and not allow_irreversible:
+        raise InputError(f"{listing(irreversible, 3)} cannot be undone, which needs --allow-irreversible")
+    if any(isinstance(step.do, RestartService) for step in steps) and not restart_services:
+        raise InputError("this restarts services, which needs --restart-services")
+
+
+def new_job(inventory: Inventory, plan: Plan, state_dir: Path | None) -> Job:
+    """Names the run, and keeps a copy of its plan. Raises InputError."""
+    targets = [inventory.find(each.name) for each in plan.targets]
+    run, time = new_run_id()
+    members = hostsets.fold(each.name for each in plan.targets)
+    shares = {
+        each.name: Assignment(version=1, id=run, who=operator(), time=time, members=members, plan=each)
+        for each in plan.targets
+    }
+    _keep_copy(plan, kept_plans(inventory, state_dir) / f"{run}.toml")
+    return Job(inventory, run, targets, Executor.finish, shares)
+
+
+def orders_for(
+    job: Job, prober: Prober, observer: Observer, *, force: bool, restart_services: bool, break_lock: bool = False
+) -> Orders:
+    return Orders(
+        run=job.run,
+        inventory=job.inventory,
+        prober=prober,
+        observer=observer,
+        force=force,
+        break_lock=break_lock,
+        overwrite=job.overwrite,
+        restart_services=restart_services,
+    )
+
+
+async def carry_out(job: Job, fleet: Fleet, rollout: Rollout) -> list[Outcome]:
+    async def assign(site: Site) -> None:
+        await site.assign(job.assignments[site.target.name])
+
+    unassigned = [target for target in job.targets if target.name in job.assignments]
+    for name, error in (await on_each(fleet, unassigned, job.run, assign)).items():
+        never_reached = isinstance(error, UnreachableError)
+        rollout.record(Outcome(name, Ending.SKIPPED, str(error)) if never_reached else outcome_of(name, error))
+    return await rollout.run(job.targets)
+
+
+def kept_plans(inventory: Inventory, state_dir: Path | None) -> Path:
+    """The controller's copies of whole plans: for the record, and for targets that never got their share."""
+    return state_folder(inventory, state_dir) / "runs"
+
+
+def _keep_copy(plan: Plan, path: Path) -> None:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path.parent}: {error.strerror}; --state-dir names another place for state") from None
+    write_atomically(path, plan.as_toml())

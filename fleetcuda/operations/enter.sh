@@ -1,0 +1,59 @@
+# shellcheck shell=sh disable=SC2154
+# Replaces itself with an interactive shell in one workload. "$@" holds NAME=VALUE for each of its variables.
+
+PATH=$PATH:/usr/sbin:/sbin
+me=$(id -un)
+login_shell=$(getent passwd "${user:-$me}" 2>/dev/null | cut -d : -f 7)
+: "${login_shell:=${SHELL:-/bin/sh}}"
+
+# No rc file may run once the variables are set: it could change them.
+if bash=$(command -v bash); then set -- env "$@" "$bash" --norc -i; else set -- env "$@" /bin/sh -i; fi
+
+enter_login() {
+    # pct gives no PAM session, and so no /etc/environment.
+    if [ -n "$in_container" ] && command -v su >/dev/null; then exec su -l root; fi
+    cd 2>/dev/null || :
+    exec "$login_shell" -l
+}
+
+# The login comes first, for what it exports beside the variables that steer a build.
+enter_python() {
+    # shellcheck disable=SC2016
+    case ${login_shell##*/} in
+    bash | zsh | sh | dash | ash | ksh) set -- "$login_shell" -l -i -c 'exec "$@"' "$login_shell" "$@" ;;
+    esac
+    # shellcheck disable=SC2016
+    set -- /bin/sh -c 'cd 2>/dev/null; exec "$@"' sh "$@"
+    [ "$user" = "$me" ] || set -- runuser -u "$user" -- "$@"
+    exec "$@"
+}
+
+property() { systemctl show --property "$1" --value -- "$unit"; }
+
+# systemd starts the shell as it would the service, so that tokens and other settings never leave the target.
+enter_service() {
+    if [ "$(id -u)" != 0 ]; then
+        echo "Without root this shell is $me's, and has only the service's variables that steer a build." >&2
+        shift
+        exec env -i HOME="$HOME" USER="$me" TERM="$TERM" "$@"
+    fi
+    for word; do
+        shift
+        set -- "$@" "$(printf '%s' "$word" | sed 's/\$/$$/g')"
+    done
+    set -- -- "$@"
+    while read -r file; do
+        [ -z "$file" ] || set -- --property "EnvironmentFile=-${file% (*}" "$@"
+    done <<END
+$(property EnvironmentFiles | tac)
+END
+    for name in User Group SupplementaryGroups WorkingDirectory Environment UnsetEnvironment; do
+        # systemctl escapes $ and ` for a shell, and marks a folder that may be missing with "!".
+        # shellcheck disable=SC2016
+        value=$(property "$name" | sed -E 's/\\([$`])|(\\\\)/\1\2/g; s/^!/-/')
+        [ -z "$value" ] || set -- --property "$name=$value" "$@"
+    done
+    exec systemd-run --pty --wait --collect --quiet --send-sighup "$@"
+}
+
+"enter_$kind" "$@"

@@ -1,0 +1,32 @@
+"""What one command printed on many targets."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from fleetcuda import hostsets
+from fleetcuda.operations.executing import Execution, Reached
+from fleetcuda.report.console import STYLES, plain
+from fleetcuda.text import printable
+
+
+def print_executions(console: Console, executions: Sequence[Execution]) -> None:
+    """Targets with the same answer share one copy of it. The odd ones come last, where they are seen."""
+    alike: dict[tuple[Reached, int | None, str | None, str], list[str]] = {}
+    for each in executions:
+        alike.setdefault((each.status, each.exit_code, each.reason, each.output), []).append(each.name)
+    answers = sorted(alike.items(), key=lambda answer: (answer[0][1] != 0, -len(answer[1])))
+    for (status, code, reason, output), names in answers:
+        if status is Reached.FINISHED:
+            verdict = plain(f"exit {code}", STYLES["error" if code else "ok"])
+        else:
+            verdict = plain(": ".join(filter(None, [status, reason])), STYLES[status])
+        console.print(Text("  ").join([plain(_folded(names), "bold"), verdict]), soft_wrap=True)
+        for line in output.removesuffix("\n").split("\n") if output else ():
+            console.file.write("  " + "\t".join(map(printable, line.removesuffix("\r").split("\t"))) + "\n")
+
+
+def _folded(names: list[str]) -> str:
+    unlisted = [name for name in names if name.endswith("*")]
+    return ",".join(filter(None, [hostsets.fold(name for name in names if name not in unlisted), *unlisted]))
