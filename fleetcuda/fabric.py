@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import fabric
@@ -31,7 +32,8 @@ def group(inventory: str | os.PathLike[str], limit: str | Sequence[str] = (), *,
     Only nodes with containers = "all" are connected to now, for those that are running. Raises InputError.
     """
     host_keys = HostKeys(accept_new=False)
-    targets = asyncio.run(api.targets(api.load(inventory), limit))
+    with ThreadPoolExecutor(1) as thread:  # the caller may have an event loop of its own
+        targets = thread.submit(asyncio.run, api.targets(api.load(inventory), limit)).result()
     connections = [_connection(target, host_keys) for target in targets]
     return (fabric.SerialGroup if serial else fabric.ThreadingGroup).from_connections(connections)
 

@@ -31,7 +31,10 @@ def locator(*lists: str) -> str:
 
 
 def read_host_list(text: str, path: Path | None) -> list[Entry]:
-    """Words like `[USER@]NAME[:PORT][/CONTAINERS]`. A host that is named twice counts once. Raises InputError."""
+    """Words like `[USER@]NAME[:PORT][/CONTAINERS]`. A host that is named twice counts once.
+
+    As in `--limit`, `pve1/200` is the container alone. Raises InputError.
+    """
     entries: dict[str, Entry] = {}
     for number, line in enumerate(text.split("\n"), 1):
         where = f"{path}:{number}" if path else "--hosts"
@@ -53,6 +56,7 @@ def _tables(line: str) -> Iterator[dict[str, Any]]:
         keys = {key: parts[key] for key in ("user", "port") if parts[key]}
         if parts["containers"]:
             keys["containers"] = ["all" if parts["containers"] == "*" else parts["containers"]]
+            keys["containers_only"] = True
         if address := parts["bracketed"] or parts["bare"]:
             yield {"name": re.sub("^:", "0:", address.partition("%")[0]), "address": address, **keys}
         else:
@@ -67,5 +71,7 @@ def _add(entries: dict[str, Entry], entry: Entry) -> None:
     for key, value in entry.table.items():
         if key == "containers":
             table[key] = list(dict.fromkeys([*table.get(key, ()), *value]))
-        elif table.setdefault(key, value) != value:
+        elif key != "containers_only" and table.setdefault(key, value) != value:
             raise ValueError(f"{table['name']} is named with two {key}s; a TOML inventory can give each its own name")
+    if "containers_only" not in entry.table:
+        table.pop("containers_only", None)

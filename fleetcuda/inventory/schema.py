@@ -157,6 +157,7 @@ class HostKeys(TargetKeys):
         BeforeValidator(_containers, json_schema_input_type=int | str | list[int | str | ContainerEntry]),
         _about('Proxmox containers: ids, a range, "all", or tables with an id.'),
     ] = ()
+    containers_only: Annotated[bool, _about("The node itself is no target, only the way to its containers.")] = False
 
 
 class HostEntry(HostKeys):

@@ -73,7 +73,7 @@ class Selection:
 
     def selects(self, target: Target) -> bool:
         wanted = not self._included or any(term.matches(target) for term in self._included)
-        return wanted and not self._excludes(target)
+        return wanted and not self._excludes(target) and not target.containers_only
 
     def looks_inside(self, node: Target) -> bool:
         """Must this node be asked for its containers?"""
@@ -92,7 +92,8 @@ class Selection:
                 hint = did_you_mean(re.sub(r"^(@|group:|rack:)", "", term.text), known)
                 raise InputError(f'"{term.text}" matches no {what}.{hint}')
         if not any(self.selects(target) or self.looks_inside(target) for target in targets):
-            raise InputError("--limit: the exclusions leave no target")
+            cause = "the exclusions leave" if self._excluded else "a node with containers_only is"
+            raise InputError(f"--limit: {cause} no target")
 
     def _excludes(self, target: Target) -> bool:
         return any(term.matches(target) for term in self._excluded)

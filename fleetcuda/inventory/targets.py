@@ -34,6 +34,7 @@ class Target:
     host: Host
     container: int | None = None
     has_unlisted_containers: bool = False
+    containers_only: bool = False
     rack: str | None = None
     groups: tuple[str, ...] = ()
     services: tuple[str, ...] = ()
@@ -51,7 +52,7 @@ class Target:
 
     def inside(self, container: int) -> "Target":
         """A container of this node, which inherits the node's keys but not its count of GPUs."""
-        return replace(self, container=container, has_unlisted_containers=False, gpus=None)
+        return replace(self, container=container, has_unlisted_containers=False, containers_only=False, gpus=None)
 
 
 @dataclass(frozen=True)

@@ -40,12 +40,13 @@ class Executing:
             f'if command -v timeout >/dev/null; then set -- timeout -k 5 {seconds + 2} "$@"; fi\n'
             'exec "$@"'
         )
+        self._what = shell.join(command)
         self._done: dict[str, Execution] = {}
 
     async def run(self, node: Node, probed: TargetResult) -> TargetResult:
         target = probed.target
         try:
-            reply = await node.run(self._script, self._limits, target.container)
+            reply = await node.run(self._script, self._limits, target.container, what=self._what)
         except UnreachableError as error:
             return TargetResult(target, reason=error.reason)
         except ContainerStoppedError:

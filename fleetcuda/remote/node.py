@@ -63,13 +63,16 @@ class Node:
         await self._sudo.vet(lambda: self._try_sudo(password))
         self._password = password
 
-    async def run(self, script: str, limits: Limits, container: int | None = None, *, queued: bool = True) -> Reply:
+    async def run(
+        self, script: str, limits: Limits, container: int | None = None, *, queued: bool = True, what: str = ""
+    ) -> Reply:
         """Run a script in one round trip. Raises UnreachableError or ContainerStoppedError if it never began.
 
         One that is not `queued` takes none of the node's slots, so it may last while others run.
+        `what` stands for the script in the log.
         """
         async with self._slots if queued else nullcontext():
-            self._announce(container, shell.summary(script), as_root=self._sudo is not None)
+            self._announce(container, what or shell.summary(script), as_root=self._sudo is not None)
             log.debug("%s", script)
             return await self._run(script, limits, container, as_root=self._sudo is not None)
 
@@ -82,7 +85,7 @@ class Node:
 
     async def containers(self, limits: Limits) -> dict[int, bool]:
         """The node's container ids, and whether each is running."""
-        reply = await self.run(_LIST_CONTAINERS, limits)
+        reply = await self.run(_LIST_CONTAINERS, limits, what="pct list")
         if reply.exit_status != 0:
             raise UnreachableError(reply.cut_short or _refusal(reply.text) or last_line(reply.text))
         rows = re.findall(r"^(\d{3,9}) +(\w+)", reply.text, re.MULTILINE)

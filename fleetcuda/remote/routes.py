@@ -24,15 +24,15 @@ _UNHONOURED = (
 )
 
 
-def _note(config: SSHClientConfig, keyword: str, values: list[str]) -> None:
-    config._options.setdefault(f"unhonoured {keyword}", values[0].lower() not in ("no", "none", "internal"))
-    values.clear()
+def _note(self: SSHClientConfig, option: str, args: list[str]) -> None:
+    self._options.setdefault(f"unhonoured {option}", args[0].lower() not in ("no", "none", "internal"))
+    args.clear()
 
 
 class _Config(SSHClientConfig):
     """Adds the Match conditions of newer OpenSSH, on which asyncssh would refuse the whole file."""
 
-    _handlers = SSHClientConfig._handlers | {keyword.lower(): (keyword, _note) for keyword in _UNHONOURED}
+    _handlers = {**SSHClientConfig._handlers, **{keyword.lower(): (keyword, _note) for keyword in _UNHONOURED}}
 
     def _match_val(self, match: str) -> object:
         newer = {"sessiontype": "exec", "command": "sh -s", "version": "fleetcuda"}

@@ -7,6 +7,7 @@ import tomli_w
 
 from tests.lab.shell import check
 from tests.lab.targets import ADDRESS, Container, Host, Node
+from tests.support.sshd import ssh_at_home
 
 
 class Rack(ExitStack):
@@ -45,6 +46,14 @@ class Rack(ExitStack):
             container.stop()
         self.targets[container.name] = container
         return container
+
+    def home(self, folder):
+        """Makes a home whose SSH config knows each host by name. Returns the variables under which it is used."""
+        (folder / ".ssh").mkdir(parents=True)
+        hosts = "".join(f"Host {each['name']}\n  Port {each['port']}\n" for each in self._entries)
+        files = f"  IdentityFile {self.identity_file}\n  UserKnownHostsFile {self.known_hosts}\n"
+        (folder / ".ssh/config").write_text(f"{hosts}Host *\n  HostName {ADDRESS}\n  User root\n{files}")
+        return {"HOME": str(folder), "PATH": ssh_at_home(folder)}
 
     def _add(self, host, setup, keys):
         self.callback(host.close)

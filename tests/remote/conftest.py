@@ -1,3 +1,5 @@
+import getpass
+
 import pytest
 
 from fleetcuda.remote import Fleet, Limits, Settings, UnreachableError, routes
@@ -5,6 +7,9 @@ from tests.support.sshd import SSH, SSHD, LibrarySsh, OpenSsh, ssh_at_home
 
 built_in_only = pytest.mark.parametrize("transport", ["ssh"], indirect=True)
 openssh_only = pytest.mark.parametrize("transport", ["openssh"], indirect=True)
+slow_with_openssh = pytest.mark.parametrize(
+    "transport", ["ssh", pytest.param("openssh", marks=pytest.mark.slow)], indirect=True
+)
 
 
 @pytest.fixture(autouse=True)
@@ -45,6 +50,14 @@ async def start(tmp_path, transport):
 @pytest.fixture(params=[OpenSsh, LibrarySsh])
 async def server(request, start):
     return await start(kind=request.param)
+
+
+async def behind(start, server, *settings):
+    """A bastion that takes the server's key, and the jump that names it."""
+    bastion = await start(*settings)
+    bastion.authorized_keys.write_text(server.authorized_keys.read_text())
+    server.known_hosts.write_text(server.known_hosts.read_text() + bastion.known_hosts_line)
+    return bastion, f"{getpass.getuser()}@127.0.0.1:{bastion.port}"
 
 
 async def run(host, script="echo hello", limits=None, **settings):

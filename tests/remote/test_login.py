@@ -105,7 +105,8 @@ async def test_a_full_agent_does_not_use_up_the_tries(start, agent):
 
 
 async def test_a_passphrase_is_asked_until_right_and_then_never_again(server):
-    asyncssh.read_private_key(server.identity_file).write_private_key(server.identity_file, "pkcs8-pem", "secret")
+    key = asyncssh.read_private_key(server.identity_file)
+    key.write_private_key(server.identity_file, passphrase="secret", rounds=2, ignore_few_rounds=True)
     assert "is encrypted and not in the agent" in await refusal(server.host())
 
     answers = ["secret", "wrong"]

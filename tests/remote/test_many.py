@@ -1,11 +1,10 @@
 """Jump hosts, and sshd's limits."""
 
 import asyncio
-import getpass
 
 from fleetcuda.remote import Fleet, Limits, Settings
-from tests.remote.conftest import reaches, refusal
-from tests.support.sshd import free_port
+from tests.remote.conftest import behind, reaches, refusal, slow_with_openssh
+from tests.support.sshd import free_port, new_key, public
 
 
 async def hello_from_all(hosts):
@@ -17,13 +16,7 @@ async def hello_from_all(hosts):
         return await asyncio.gather(*(hello(fleet, host) for host in hosts))
 
 
-async def behind(start, server, *settings):
-    bastion = await start(*settings)
-    bastion.authorized_keys.write_text(server.authorized_keys.read_text())
-    server.known_hosts.write_text(server.known_hosts.read_text() + bastion.known_hosts_line)
-    return bastion, f"{getpass.getuser()}@127.0.0.1:{bastion.port}"
-
-
+@slow_with_openssh
 async def test_handshakes_stay_under_max_startups(start):
     server = await start("MaxStartups 10:100:10")
     assert await hello_from_all(server.host(f"gpu{n}") for n in range(40)) == ["hello\n"] * 40
@@ -35,6 +28,7 @@ async def test_a_dropped_handshake_is_tried_again(start):
     assert await hello_from_all(server.host(f"gpu{n}") for n in range(6)) == ["hello\n"] * 6
 
 
+@slow_with_openssh
 async def test_one_connection_to_the_bastion_serves_all(start):
     server = await start()
     bastion, jump = await behind(start, server)
@@ -51,6 +45,13 @@ async def test_two_hops_from_the_config(start, home):
     )
     assert await reaches(server.host(address="gpu01"))
     assert [each.log().count("Accepted publickey") for each in (first, second)] == [1, 1]
+
+
+async def test_a_bastion_that_takes_only_the_default_key(start, home):
+    server = await start()
+    bastion, jump = await behind(start, server)
+    bastion.authorized_keys.write_text(public(new_key(home / ".ssh/id_ed25519")))
+    assert await reaches(server.host(jump=jump))
 
 
 async def test_a_bastions_key_is_verified(start):

@@ -94,15 +94,42 @@ class OpenSsh(Server):
         self._process.wait()
 
 
+class _Doorman(asyncssh.SSHServer):
+    def __init__(self, server, code):
+        self._server, self._code = server, code
+
+    def connection_made(self, connection):
+        self._connection = connection
+
+    def begin_auth(self, username):
+        if not self._code:
+            self._connection.set_authorized_keys(str(self._server.authorized_keys))
+        return True
+
+    def auth_completed(self):
+        self._server.logins += 1
+
+    def kbdint_auth_supported(self):
+        return bool(self._code)
+
+    def get_kbdint_challenge(self, *_):
+        return "", "", "", [("Verification code: ", False)]
+
+    def validate_kbdint_response(self, username, responses):
+        return list(responses) == [self._code]
+
+
 class LibrarySsh(Server):
     """The real protocol, for machines without OpenSSH."""
 
-    async def start(self):
+    async def start(self, code=None):
+        """With a `code`, a login needs that, typed by a person, in place of the key."""
+        self.logins = 0
         self._server = await asyncssh.listen(
             "127.0.0.1",
             self.port,
             server_host_keys=[self.host_key],
-            authorized_client_keys=str(self.authorized_keys),
+            server_factory=lambda: _Doorman(self, code),
             process_factory=self._run,
             encoding=None,
         )

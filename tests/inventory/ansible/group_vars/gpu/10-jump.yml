@@ -1,0 +1,1 @@
+ansible_ssh_common_args: -o ProxyJump=first.example.com

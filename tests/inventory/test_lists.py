@@ -1,0 +1,114 @@
+"""Plain lists of hosts, --hosts, and writing inventories."""
+
+import json
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from fleetcuda import api
+from fleetcuda.inventory import Host, Selection, load_inventory
+from fleetcuda.inventory.formats import read_source
+from fleetcuda.inventory.proxmox import parse_cluster
+from fleetcuda.inventory.writing import as_toml
+from fleetcuda.operations.discovering import cluster_entries
+
+
+def selected(inventory):
+    return [target.name for target in inventory.targets if Selection().selects(target)]
+
+
+@pytest.mark.parametrize(
+    ("hosts", "names"),
+    [
+        ("gpu[01-02,04]", ["gpu01", "gpu02", "gpu04"]),
+        ("gpu[09:10], a;b a", ["gpu09", "gpu10", "a", "b"]),
+        ("192.0.2.[1-2]", ["192.0.2.1", "192.0.2.2"]),
+        ("pve1/200,pve1/[201-202]", ["pve1/200", "pve1/201", "pve1/202"]),
+        ("pve1/200,pve1,pve1/201", ["pve1", "pve1/200", "pve1/201"]),
+        ("pve1/*", []),
+    ],
+)
+def test_names(hosts, names):
+    assert selected(api.load(hosts=hosts)) == names
+
+
+def test_users_ports_and_addresses():
+    assert [target.host for target in api.load(hosts="root@a:2222,me@[2001:db8::1]:22,::1").targets] == [
+        Host("a", "a", user="root", port=2222),
+        Host("2001:db8::1", "2001:db8::1", user="me", port=22),
+        Host("0::1", "::1"),
+    ]
+
+
+@pytest.mark.parametrize("text", ["# rack 1\r\ngpu01\r\n\r\n gpu02  # new\r\n", '"gpu01",\n"gpu02",\n', "gpu01 gpu02"])
+def test_a_file_of_names(tmp_path, text):
+    (tmp_path / "hosts.txt").write_text(text, encoding="utf-16")
+    assert selected(load_inventory(tmp_path / "hosts.txt")) == ["gpu01", "gpu02"]
+
+
+def test_toml_needs_no_suffix(tmp_path):
+    (tmp_path / "fleet").write_text('[defaults]\nuser = "root"\n[[hosts]]\nname = "a"')
+    assert load_inventory(tmp_path / "fleet").targets[0].host.user == "root"
+
+
+@pytest.mark.parametrize(
+    ("hosts", "message"),
+    [
+        (" ", "--hosts is empty"),
+        (",", "no hosts"),
+        ("gpu[01-", "unmatched bracket"),
+        ("-oProxyCommand=x", "is not a host name"),
+        ("a:ssh", "port: should be a valid integer"),
+        ("a:1,a:2", "named with two ports"),
+        ("pve1/web", "neither a container id"),
+        ("192.0.2.1 gpu01", 'is "gpu01" a second host, or a name for 192.0.2.1?'),
+        ("n[1-999999]", "the limit"),
+    ],
+)
+def test_mistakes_are_named(hosts, message):
+    with pytest.raises(api.InputError) as raised:
+        api.load(hosts=hosts)
+    assert message in str(raised.value)
+
+
+def test_a_long_list_is_found_again_and_has_one_history(tmp_path, monkeypatch):
+    first = api.load(hosts=",".join(f"node-{number}x.example.com" for number in range(400)))
+    monkeypatch.chdir(tmp_path)
+    assert load_inventory(Path(first.locator)) == first
+
+
+@pytest.mark.parametrize(
+    ("text", "tables"),
+    [
+        ("gpu[01:12]", 1),
+        ("b\na\nc10\nc9", 1),
+        ("\n".join(f"n{i} ansible_host=192.0.2.{i + 10}" for i in range(4)), 1),
+        ("n1 ansible_host=n1.example.com\nn2 ansible_host=n2.example.com", 1),
+        ("n1 ansible_host=192.0.2.9\nn2 ansible_host=192.0.2.1\nn3", 3),
+        ("a fleetcuda_health=\"{'web.app': 'curl \\\"x\\\"'}\" fleetcuda_containers=all\nb", 2),
+    ],
+)
+def test_an_import_is_folded_and_keeps_every_host_in_its_place(tmp_path, text, tables):
+    (tmp_path / "hosts.ini").write_text(text)
+    (tmp_path / "new.toml").write_text(written := as_toml(read_source(tmp_path / "hosts.ini"), "line\nbreak"))
+    assert load_inventory(tmp_path / "new.toml").targets == load_inventory(tmp_path / "hosts.ini").targets
+    assert len(tomllib.loads(written)["hosts"]) == tables
+
+
+@pytest.mark.parametrize(
+    ("asked", "by_ip", "other"),
+    [
+        ("pve1", False, "pve2"),
+        ("pve1.example.com", False, "pve2.example.com"),
+        ("pve1.example.com", True, "192.0.2.2"),
+        ("192.0.2.1", False, "192.0.2.2"),
+        ("cluster.example.com", False, "192.0.2.2"),
+    ],
+)
+def test_the_other_nodes_of_a_cluster_are_reached_like_the_first(asked, by_ip, other):
+    members = json.dumps({"nodelist": {"pve1": {"ip": "192.0.2.1"}, "pve2": {"ip": "192.0.2.2"}}})
+    cluster = parse_cluster(f"here\tpve1\nmembers\t{members}\nnode\tpve1\nnode\tpve2\n")
+    entries = cluster_entries(cluster, Host(asked, asked, user="admin", sudo=True), by_ip=by_ip)
+    logins = [(each.checked().address, each.checked().user, each.checked().sudo) for each in entries]
+    assert logins == [(asked, "admin", True), (other, "admin", True)]

@@ -1,0 +1,49 @@
+import json
+
+import jsonschema
+import pytest
+
+from fleetcuda.report.documents import schemas
+from tests.support.cli import fleetcuda
+
+AWKWARD = ["it's", 'a "b"', "$HOME", "`id`", "a;b", "*", "", "two\nlines", "\\n!", "--limit", "größe"]
+
+
+def test_equal_output_is_folded_and_the_highest_exit_code_kept(rack):
+    script = 'case $(hostname) in gpu04) echo "odd\033[2J" >&2; exit 4 ;; ct201) exit 9 ;; esac; printf "a\tb"'
+    result = fleetcuda("exec", rack.inventory, "--limit", "r1,pve1", "-v", "--", "sh", "-c", script)
+    assert result.stdout.splitlines() == [
+        *("gpu[01-03],pve1,pve1/[200,202-203]  exit 0", "  a\tb"),
+        *("gpu04  exit 4", "  odd\\x1b[2J"),
+        "pve1/201  exit 9",
+        "pve1/204  stopped",
+    ]
+    assert result.returncode == 9
+    assert "+ pve1/200: pct exec 200 > sh: sh -c 'case $(hostname) in" in result.stderr
+
+
+def test_arguments_arrive_as_they_stand_with_no_file_but_the_ssh_config(rack, tmp_path):
+    arguments = ("--hosts", "pve1/200", "--transport", "openssh", "--format", "json", "--", "printf", "<%s>", *AWKWARD)
+    result = fleetcuda("exec", *arguments, **rack.home(tmp_path))
+    document = json.loads(result.stdout)
+    jsonschema.validate(document, json.loads(schemas()["exec"]))
+    printed = "".join(f"<{each}>" for each in AWKWARD)
+    assert [(each["name"], each["exit_code"], each["output"]) for each in document["targets"]] == [
+        ("pve1/200", 0, printed)
+    ]
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "status", "said"),
+    [
+        (["-l", "gpu01", "--", "ls /"], 127, "gpu01  exit 127"),
+        (["-l", "pve1/204", "--", "true"], 3, "pve1/204  stopped"),
+        (["-l", "gpu01", "--timeout", 3, "--", "sleep", 60], 3, "gpu01  incomplete: did not finish within 3 s"),
+    ],
+)
+def test_a_command_that_does_not_run_to_its_end(rack, arguments, status, said):
+    result = fleetcuda("exec", rack.inventory, *arguments)
+    assert (result.returncode, result.stdout.splitlines()[0]) == (status, said)
+    rack["gpu01"].check("timeout 30 sh -c 'while grep -qx sleep /proc/[0-9]*/comm; do sleep 0.1; done'")

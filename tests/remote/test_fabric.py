@@ -1,0 +1,74 @@
+"""Fabric accepts any host key. Our connections must not, on any hop."""
+
+import asyncssh
+import paramiko
+import pytest
+
+from fleetcuda import fabric
+from fleetcuda.api import InputError
+from tests.remote.conftest import behind, built_in_only
+from tests.support.sshd import new_key, public
+
+pytestmark = built_in_only
+
+
+def hello(server, jump="none"):
+    (path := server.folder / "inventory.toml").write_text(f"""
+        [[hosts]]
+        name = "gpu01"
+        address = "127.0.0.1"
+        port = {server.port}
+        identity_file = "id"
+        known_hosts = "known_hosts"
+        jump = "{jump}"
+    """)
+    with fabric.group(path, serial=True) as (connection,):
+        return connection.run("echo hello", hide=True, in_stream=False).stdout == "hello\n"
+
+
+async def test_every_hop_is_verified(start):
+    server = await start()
+    bastion, jump = await behind(start, server)
+    assert hello(server, jump)
+    for known, unknown in ((server, bastion), (bastion, server)):
+        server.known_hosts.write_text(known.known_hosts_line)
+        with pytest.raises(paramiko.SSHException, match=rf"unknown host key.*:{unknown.port} offers"):
+            hello(server, jump)
+        assert server.known_hosts.read_text() == known.known_hosts_line
+    assert (server.log().count("Accepted"), bastion.log().count("Accepted")) == (1, 2)
+
+
+async def test_changed_and_revoked_keys(start):
+    server = await start()
+    server.known_hosts.write_text(f"[127.0.0.1]:{server.port} {public(asyncssh.generate_private_key('ssh-ed25519'))}\n")
+    with pytest.raises(paramiko.SSHException, match="CHANGED"):
+        hello(server)
+    server.known_hosts.write_text(f"{server.known_hosts_line}@revoked * {public(server.host_key)}\n")
+    with pytest.raises(paramiko.SSHException, match="revoked"):
+        hello(server)
+
+
+async def test_a_host_known_by_its_second_kind_of_key(start, tmp_path):
+    key = new_key(tmp_path / "second", "ecdsa-sha2-nistp256")
+    server = await start(f"HostKey {tmp_path}/second")
+    server.known_hosts.write_text(f"[127.0.0.1]:{server.port} {public(key)}\n")
+    assert hello(server)
+
+
+@pytest.mark.parametrize(("principal", "trusted"), [("127.0.0.1", True), ("another", False)])
+async def test_host_certificates(start, tmp_path, principal, trusted):
+    authority, key = asyncssh.generate_private_key("ssh-ed25519"), new_key(tmp_path / "key")
+    authority.generate_host_certificate(key, "gpu01", principals=[principal]).write_certificate(tmp_path / "cert.pub")
+    server = await start(f"HostKey {tmp_path}/key", f"HostCertificate {tmp_path}/cert.pub")
+    server.known_hosts.write_text(f"@cert-authority * {public(authority)}\n")
+    if trusted:
+        assert hello(server)
+    else:
+        with pytest.raises(paramiko.SSHException, match="unknown host key"):
+            hello(server)
+
+
+async def test_the_controller_itself_is_no_connection(transport, tmp_path):
+    (tmp_path / "hosts").write_text("localhost ansible_connection=local\n")
+    with pytest.raises(InputError, match="Fabric needs SSH"):
+        fabric.group(tmp_path / "hosts")
