@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from fleetcuda.cuda.builds import Build
 from fleetcuda.cuda.choice import takes_wheels
-from fleetcuda.cuda.releases import LAUNCH_ARGUMENTS, PTX_VERSIONS, Release, release
-from fleetcuda.cuda.search import first_with, include_order
+from fleetcuda.cuda.releases import LAUNCH_ARGUMENTS, PTX_VERSIONS, Release, release, require_known
+from fleetcuda.cuda.search import Place, first_with, include_order
 from fleetcuda.cuda.workloads import Workload
 from fleetcuda.facts import Facts, Toolkit
 from fleetcuda.rules import advice
@@ -67,7 +67,14 @@ def runtime_headers(build: Build) -> Iterator[Finding]:
             evidence=[workload.describe(place.variable or "CUDA_HOME")],
             symptom=_CCCL_ERROR,
             remedy=[f"remove {place.folder} from {place.variable or 'the search'}"],
+            wanted={"folder": place.folder} if _can_be_demoted(build, place) else {},
         )
+
+
+def _can_be_demoted(build: Build, place: Place) -> bool:
+    """Making it a system folder helps only where it is not one already."""
+    flags = build.workload.get(place.variable or "")
+    return place.variable not in (None, "CPLUS_INCLUDE_PATH", "CUDA_INC_PATH") and "system" not in flags
 
 
 def compiler_parts(build: Build) -> Iterator[Finding]:
@@ -116,6 +123,8 @@ def _parts(
         differences.append("crt is from another release")
     if not differences:
         return
+    if workload:
+        require_known(max([nvcc, *odd.values()]), f"if nvcc {nvcc} builds while {listing(differences)}")
     harmless = list(odd) == ["ptxas"] and odd["ptxas"] > nvcc and not stubs_differ
     written, read = (PTX_VERSIONS.get(parts[name] or nvcc) for name in ("cicc", "ptxas"))
     symptom = None

@@ -7,7 +7,7 @@ import pytest
 from tests.lab import builds, layers, practice
 from tests.support.cases import HELPERS, build_case
 from tests.support.cli import fleetcuda, surveyed
-from tests.support.fixing import endings, operate, snapshot
+from tests.support.fixing import endings, fix_and_roll_back, operate, passes, planned, snapshot
 
 FAILING = {
     "gpu04": builds.COMPILE_AND_LINK,
@@ -17,25 +17,6 @@ FAILING = {
 }
 CURAND_GONE = practice.select(practice.CUDA_13_0) + practice.REMOVE_CURAND_HEADERS
 NO_REPOSITORY = "; rm /var/lib/apt/lists/*Packages* /var/cache/apt/*.bin -f"
-
-
-def passes(target, build=builds.COMPILE_AND_LINK):
-    return target.run(build, login=True).returncode == 0
-
-
-def planned(rack, *arguments):
-    plan = json.loads(fleetcuda("plan", rack.inventory, "--format", "json", *arguments).stdout)
-    return [
-        step["playbook"] for target in plan["targets"] for step in target["steps"] if step["do"]["action"] != "check"
-    ]
-
-
-def fix_and_roll_back(rack, target, *arguments, between=lambda: None):
-    before = snapshot(target)
-    assert endings(operate(rack, "fix", *arguments)) == (0, {target.name: "fixed"})
-    between()
-    assert endings(operate(rack, "rollback")) == (0, {target.name: "rolled back"})
-    assert snapshot(target) ^ before == set()
 
 
 def test_all_four_incidents_are_fixed_and_rolled_back(new_rack):

@@ -3,6 +3,8 @@
 import tomllib
 from pathlib import Path
 
+import pytest
+
 from tests.lab import layers
 
 TESTS = Path(__file__).parents[1]
@@ -13,30 +15,24 @@ CASES = {
     for name, case in tomllib.loads(file.read_text()).items()
 }
 
-_VENVS = {"torch": layers.TORCH, "flashinfer": layers.FLASHINFER, "pip-toolkit": layers.PIP_TOOLKIT}
-HELPERS = rf"""
-PIP_CUDA_HOME={layers.PIP_CUDA_HOME}
-IDLE_PYTHON='{layers.VENV}/bin/python -c "import signal; signal.pause()"'
-login() {{ printf '%s\n' "$1" >>/etc/profile.d/case.sh; }}
-choose() {{ login "export CUDA_HOME=$1 PATH=$1/bin:\$PATH"; }}
-wrapper() {{ printf '#!/bin/sh\nexec %s "$@"\n' "$2" >"$1"; chmod +x "$1"; }}
-wheel() {{ mkdir "{layers.VENV}/lib/python3.11/site-packages/$1-$2.dist-info"; }}
-old_env() {{
-    python3 -m venv --without-pip "$1"
-    site="$1/lib/python3.11/site-packages"
-    mkdir "$site/torch" "$site/torch-2.10.0.dist-info"
-    printf "__version__ = '2.10.0+cu128'\ncuda: Optional[str] = '12.8'\n" >"$site/torch/version.py"
-}}
-unit() {{
-    printf '%s\n' '[Service]' Type=exec "$@" >/etc/systemd/system/serve.service
-    systemctl start serve
-}}
-"""
+_NAMED = {
+    "torch": layers.TORCH,
+    "flashinfer": layers.FLASHINFER,
+    "pip-toolkit": layers.PIP_TOOLKIT,
+    "debian-packages": layers.DEBIAN_PACKAGES,
+    "glibc-2.41": layers.NEWER_GLIBC,
+}
+HELPERS = "".join(f"{name}={getattr(layers, name)}\n" for name in ("VENV", "PIP_CUDA_HOME", "WHEEL_FOLDER"))
+HELPERS += Path(__file__).with_suffix(".sh").read_text()
+
+
+def as_parameters(names):
+    return [pytest.param(name, marks=[pytest.mark.slow] if CASES[name].get("slow") else []) for name in names]
 
 
 def layers_of(names):
-    releases = [name for name in names if name not in _VENVS]
-    return [*([layers.toolkits(*releases)] if releases else []), *(_VENVS[name] for name in names if name in _VENVS)]
+    releases = [name for name in names if name not in _NAMED]
+    return [*([layers.toolkits(*releases)] if releases else []), *(_NAMED[name] for name in names if name in _NAMED)]
 
 
 def build_case(rack, name):
