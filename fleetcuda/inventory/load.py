@@ -121,7 +121,14 @@ def _targets(entry: HostEntry, addresses: list[str], resolve: Callable[[str], Pa
             sudo=entry.sudo,
             ssh_options=entry.ssh_options,
         )
-        node = Target(host, rack=entry.rack, has_unlisted_containers=unlisted, containers_only=entry.containers_only, hooks=entry.hooks, **keys)
+        node = Target(
+            host,
+            rack=entry.rack,
+            has_unlisted_containers=unlisted,
+            containers_only=entry.containers_only,
+            hooks=entry.hooks,
+            **keys,
+        )
         yield node
         yield from (_container(node, each.id, each) for each in entry.containers if each.id is not None)
 

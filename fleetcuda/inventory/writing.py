@@ -19,7 +19,13 @@ def as_toml(entries: Sequence[Entry], origin: str) -> str:
     """The hosts keep their order, which is that of a rollout."""
     tables = [_tidied(entry) for entry in entries]
     shared = {key: value for key, value in tables[0].items() if all(each.get(key) == value for each in tables)}
-    personal = ("name", "groups", "containers", "containers_only", *(() if "{name}" in shared.get("address", "") else ("address",)))
+    personal = (
+        "name",
+        "groups",
+        "containers",
+        "containers_only",
+        *(() if "{name}" in shared.get("address", "") else ("address",)),
+    )
     defaults = {key: value for key, value in shared.items() if key not in personal}
     parts = [f"# {printable(origin)}\nversion = 1\n", *([_table("[defaults]", defaults)] if defaults else [])]
     for table in _folded(tables):

@@ -52,7 +52,10 @@ def test_help_loads_no_ssh_library():
 
 
 def test_version():
-    assert invoke("--version").output == f"fleetcuda {tomllib.loads((ROOT / 'pyproject.toml').read_text())['project']['version']}\n"
+    assert (
+        invoke("--version").output
+        == f"fleetcuda {tomllib.loads((ROOT / 'pyproject.toml').read_text())['project']['version']}\n"
+    )
 
 
 def test_an_option_means_one_thing():
@@ -137,7 +140,11 @@ def test_an_editor_accepts_our_own_files(name, files):
         ("inventory", 'hosts = [{ name = "a", usr = "root" }]', False),
         ("inventory", 'hosts = [{ name = "a", transport = "telnet" }]', False),
         ("inventory", 'hosts = [{ name = "a", containers = [{ id = 200, rack = "r1" }] }]', False),
-        ("fix-playbook", 'name = "a"\nparams.b = 1\nsteps = [{ action = "check", verify = "x", timeout = "${b}" }]', True),
+        (
+            "fix-playbook",
+            'name = "a"\nparams.b = 1\nsteps = [{ action = "check", verify = "x", timeout = "${b}" }]',
+            True,
+        ),
         ("fix-playbook", 'name = "a"\nsteps = [{ action = "chek", verify = "x" }]', False),
         ("fix-playbook", 'name = "a"\nsteps = [{ action = "write_file", path = "/a", contents = "" }]', False),
         ("probe-playbook", 'probes = [{ name = "a", run = "b", column = false }]', True),
@@ -165,7 +172,9 @@ def test_a_new_user_who_is_not_root_installs_the_wheel():
 
         def run(script):
             variables = {"HOME": name, "PATH": f"{name}/venv/bin:/usr/bin:/bin", "PYTHONWARNINGS": "default"}
-            result = subprocess.run(["bash", "-ec", script], cwd=home, env=variables, capture_output=True, text=True, **nobody)
+            result = subprocess.run(
+                ["bash", "-ec", script], cwd=home, env=variables, capture_output=True, text=True, **nobody
+            )
             assert (result.returncode, result.stderr) == (0, "")
             return result.stdout
 
@@ -175,5 +184,7 @@ def test_a_new_user_who_is_not_root_installs_the_wheel():
         assert "localhost  exit 0" in run("fleetcuda exec inventory.toml -- true")
         assert "connection refused" in run("fleetcuda survey --hosts 127.0.0.1:1 || test $? = 3")
         run("python -c 'import fleetcuda.fabric'; test -x venv/lib/*/site-packages/fleetcuda/remote/openssh/askpass.sh")
-        completion = 'eval "$(_FLEETCUDA_COMPLETE=source_bash fleetcuda)"; COMP_WORDS=(fleetcuda explain nvcc-conf) COMP_CWORD=2'
+        completion = (
+            'eval "$(_FLEETCUDA_COMPLETE=source_bash fleetcuda)"; COMP_WORDS=(fleetcuda explain nvcc-conf) COMP_CWORD=2'
+        )
         assert run(f'{completion}; _fleetcuda_completion fleetcuda; echo "${{COMPREPLY[@]}}"') == "nvcc-conflict\n"

@@ -82,12 +82,16 @@ def test_a_folder_is_read_whole(tmp_path):
 
 def test_an_import_loses_nothing(tmp_path):
     text = as_toml(read_source(SAMPLES / "hosts.ini"), "imported")
-    assert load_inventory(written(tmp_path, {"new.toml": text})).targets == load_inventory(SAMPLES / "hosts.ini").targets
+    assert (
+        load_inventory(written(tmp_path, {"new.toml": text})).targets == load_inventory(SAMPLES / "hosts.ini").targets
+    )
     assert 'name = "gpu[01-02]"' in text
 
 
 def test_ansible_cfg_stands_in_for_variables(tmp_path, monkeypatch):
-    config = "[defaults]\nremote_user = deploy ; ours\nprivate_key_file = keys/id\n[privilege_escalation]\nbecome = True"
+    config = (
+        "[defaults]\nremote_user = deploy ; ours\nprivate_key_file = keys/id\n[privilege_escalation]\nbecome = True"
+    )
     path = written(tmp_path, {"hosts.ini": "a\nb ansible_user=root ansible_become=false", "ansible.cfg": config})
     monkeypatch.delenv("ANSIBLE_CONFIG")
     monkeypatch.chdir(tmp_path)
@@ -104,7 +108,10 @@ def test_ansible_cfg_stands_in_for_variables(tmp_path, monkeypatch):
         ("-C -o ControlMaster=auto -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null", {}),
         ("-F ssh.cfg -o UserKnownHostsFile=known", {"ssh_config": "ssh.cfg", "known_hosts": "known"}),
         ("-o ProxyCommand='ssh -i key -W %h:%p b'", {"ssh_options": ["ProxyCommand=ssh -i key -W %h:%p b"]}),
-        ("-4 -o 'ProxyCommand=tsh proxy ssh %h'", {"ssh_options": ["AddressFamily=inet", "ProxyCommand=tsh proxy ssh %h"]}),
+        (
+            "-4 -o 'ProxyCommand=tsh proxy ssh %h'",
+            {"ssh_options": ["AddressFamily=inet", "ProxyCommand=tsh proxy ssh %h"]},
+        ),
     ],
 )
 def test_ssh_arguments(arguments, keys):
@@ -127,7 +134,10 @@ def test_what_only_the_systems_ssh_can_do_selects_it(tmp_path):
         ({"h": VAULT}, "h is encrypted with ansible-vault"),
         ({"h.yml": "plugin: community.proxmox.proxmox"}, "the plugin community.proxmox.proxmox"),
         ({"h.py": "#!/usr/bin/python3\nhosts = ['a']"}, "is a program"),
-        ({"h.json": '{"_meta": {"hostvars": {"a": {"ansible_port": "{{ x | int }}"}}}}'}, "ansible_port of a is a temp"),
+        (
+            {"h.json": '{"_meta": {"hostvars": {"a": {"ansible_port": "{{ x | int }}"}}}}'},
+            "ansible_port of a is a temp",
+        ),
         ({"h.json": '{"_meta": {"hostvars": {"a": {"ansible_user": "{{ ansible_user }}"}}}}'}, "is a template"),
     ],
 )
