@@ -16,6 +16,8 @@ from fleetcuda.cli.options import Command, with_parameters
 from fleetcuda.errors import InputError
 from fleetcuda.inventory.hostlist import locator
 
+# The parameter that takes an inventory; in `diff` it is the first of the arguments.
+_INVENTORY = ("inventory", "arguments")
 _HOSTS = inspect.Parameter(
     "hosts",
     inspect.Parameter.KEYWORD_ONLY,
@@ -34,7 +36,7 @@ class _TakesHosts(TyperCommand):
         own = list(itertools.takewhile(lambda word: word != "--", args))
         given = self.make_parser(ctx).parse_args(own)[0]
         if hosts := given.get("hosts"):
-            inventory = next(each for each in self.params if "INVENTORY" in (each.metavar or ""))
+            inventory = next(each for each in self.params if each.name in _INVENTORY)
             is_option = inventory.param_type_name == "option"
             first = given.get(inventory.name or "")
             if isinstance(first, str) and (is_option or os.path.isfile(first)):  # noqa: PTH113 - never raises
@@ -46,7 +48,7 @@ class _TakesHosts(TyperCommand):
 def register(app: typer.Typer, command: Command) -> None:
     name = command.__name__.rstrip("_")
     parameters = [_completed(each) for each in inspect.signature(command).parameters.values()]
-    takes_hosts = any(each.name in ("inventory", "arguments") for each in parameters)
+    takes_hosts = any(each.name in _INVENTORY for each in parameters)
     if takes_hosts:
         shared = next((at for at, each in enumerate(parameters) if each.kind is each.KEYWORD_ONLY), len(parameters))
         parameters.insert(shared, _HOSTS)

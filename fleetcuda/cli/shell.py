@@ -11,6 +11,7 @@ from fleetcuda.errors import InputError
 from fleetcuda.inventory import load_inventory
 from fleetcuda.operations.entering import enter
 from fleetcuda.probe import ProbeScript, load_probes
+from fleetcuda.source_build import environment_at
 from fleetcuda.survey import Prober
 from fleetcuda.text import printable
 
@@ -29,8 +30,7 @@ def shell(
     """
     if python is not None and service is not None:
         raise InputError("give --python or --service, not both")
-    if python is not None and not python.startswith(("/", "~/")):
-        raise InputError(f'--python "{python}" should be the environment\'s path on the target, like /srv/venv')
+    python = None if python is None else environment_at(python)
     if service is not None and not (service[:1].isalnum() and service.isprintable()):
         raise InputError(f'--service "{printable(service)}" is not the name of a systemd service')
     chosen = load_inventory(inventory).find(target)

@@ -23,6 +23,6 @@ def read_source(path: Path) -> TomlFile | list[Entry]:
         return ansible.read_folder(path)
     text = read_text(Path("/dev/stdin") if str(path) == "-" else path)
     suffix = path.suffix.lower()
-    if suffix == ".toml" or (suffix not in ansible.SUFFIXES and _TOML.search(text)):
+    if suffix == ".toml" or (suffix not in ansible.SUFFIXES and not text.startswith("#!") and _TOML.search(text)):
         return TomlFile.of(path, text)
     return ansible.read_file(path, text) if ansible.recognises(path, text) else read_host_list(text, path)

@@ -21,7 +21,10 @@ from fleetcuda.cli import app
 from fleetcuda.cli.examples import EXAMPLES
 from fleetcuda.errors import InputError
 from fleetcuda.report.documents import schemas
+from fleetcuda.probe import load_probes
+from tests.support import guides
 from tests.support.cli import fleetcuda
+from tests.support.sshd import free_port
 
 ROOT = Path(__file__).parents[2]
 COMMANDS = typer.main.get_command(app).commands
@@ -182,9 +185,21 @@ def test_a_new_user_who_is_not_root_installs_the_wheel():
         assert "localhost" in run("fleetcuda init; fleetcuda survey inventory.toml --fail-on never")
         assert "First run" in run("fleetcuda drift inventory.toml")
         assert "localhost  exit 0" in run("fleetcuda exec inventory.toml -- true")
-        assert "connection refused" in run("fleetcuda survey --hosts 127.0.0.1:1 || test $? = 3")
+        assert "connection refused" in run(f"fleetcuda survey --hosts 127.0.0.1:{free_port()} || test $? = 3")
         run("python -c 'import fleetcuda.fabric'; test -x venv/lib/*/site-packages/fleetcuda/remote/openssh/askpass.sh")
         completion = (
             'eval "$(_FLEETCUDA_COMPLETE=source_bash fleetcuda)"; COMP_WORDS=(fleetcuda explain nvcc-conf) COMP_CWORD=2'
         )
         assert run(f'{completion}; _fleetcuda_completion fleetcuda; echo "${{COMPREPLY[@]}}"') == "nvcc-conflict\n"
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in guides.GUIDES.glob("*.md")))
+def test_a_guides_commands_parse(name):
+    """tests/rack/test_guides.py runs them."""
+    lines = [re.sub(r" 2?>\S+", "", line) for line, _ in guides.commands(name) if line.startswith("fleetcuda ")]
+    assert [parsed(*shlex.split(line, comments=True)[1:]) for line in lines]
+
+
+def test_the_guide_to_what_is_run_has_every_probe():
+    table = (guides.GUIDES / "on-a-host.md").read_text().partition("## Other commands")[0]
+    assert re.findall(r"^\| `([\w-]+)` \|", table, re.MULTILINE) == [probe.name for probe in load_probes()]

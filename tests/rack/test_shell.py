@@ -79,7 +79,7 @@ def test_a_python_environment_comes_after_the_login(new_rack):
         echo 'export CUDA_HOME=/from/bashrc http_proxy=kept' >>~ann/.bashrc
     """
     new_rack.add_host("gpu01", setup=setup, gpu=False, user="ann", sudo=True)
-    terminal = shell(new_rack, "gpu01", "--python", "~/link/", prompt=r"gpu01> ")
+    terminal = shell(new_rack, "gpu01", "--python", "/home/ann/link/", prompt=r"gpu01> ")
     words = "$(id -un) $PWD $(command -v python) $CUDA_HOME $http_proxy"
     assert says(terminal, words) == "ann /home/ann /home/ann/env/bin/python /from/activate kept"
     assert leave(terminal) == 0

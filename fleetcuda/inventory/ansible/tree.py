@@ -1,7 +1,6 @@
 """Ansible's YAML inventories, and YAML itself as Ansible writes it."""
 
 import json
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -29,11 +28,11 @@ def parse_data(path: Path, text: str) -> Any:
     try:
         with suppress(json.JSONDecodeError):
             return json.loads(text)
-        return yaml.load(re.sub(r"(?m)^[ \xa0]+", lambda indent: " " * len(indent[0]), text), _Loader)
+        return yaml.load(text.replace("\xa0", " "), _Loader)
     except RecursionError:
         raise InputError(f"{path}: nested too deeply") from None
     except (yaml.YAMLError, ValueError) as error:
-        mark, kind = getattr(error, "problem_mark", None), "JSON" if text.lstrip().startswith("{") else "YAML"
+        mark, kind = getattr(error, "problem_mark", None), "JSON" if path.suffix == ".json" else "YAML"
         where = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else path
         raise InputError(printable(f"{where}: not valid {kind}: {getattr(error, 'problem', error)}")) from None
 

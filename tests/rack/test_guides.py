@@ -1,0 +1,55 @@
+"""Follows each guide to the letter, as a user whose SSH config knows the rack's hosts."""
+
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.lab import practice
+from tests.support import guides
+from tests.support.cli import command_environment, exit_status, on_a_terminal
+
+slow = pytest.mark.slow
+# The practice hosts that a guide changes, if any, and what its reader must get to see.
+GUIDES = {
+    "first-survey": ((), ["gpu[01-03]", "torch-toolkit-mismatch", "inventory.toml is valid: 6 targets"]),
+    "fixing-a-rack": (("gpu01", "gpu02", "gpu03", "gpu04", "gpu05"), ["2 fixed", "5 ok", "2 rolled back"]),
+    "nightly-drift": (("gpu01", "gpu02", "gpu03"), ["gpu02 changed", "/usr/local/cuda-12.1", "enable --now"]),
+    "writing-a-playbook": (("gpu01",), ["1 fixed", "NCCL", "1 rolled back"]),
+    "proxmox": ((), ["header-version-mismatch", "pve1/[200-203]  exit 0\n  active", "nvidia_cuda_nvcc-13.2"]),
+    "on-a-host": ((), ["+ gpu01: sh: probes system"]),
+}
+
+
+def test_every_guide_is_followed():
+    assert {path.stem for path in guides.GUIDES.glob("*.md")} == GUIDES.keys()
+
+
+@pytest.mark.parametrize("name", [name if name == "on-a-host" else pytest.param(name, marks=slow) for name in GUIDES])
+def test_a_guide(name, request, tmp_path, monkeypatch):
+    changed, expected = GUIDES[name]
+    rack = request.getfixturevalue("new_rack" if changed else "rack")
+    for host in changed:
+        rack.add_host(host, *practice.HOSTS[host][2:])
+    variables = rack.home(tmp_path)
+    variables["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), variables["PATH"]])
+    monkeypatch.chdir(tmp_path)
+    for file, text in guides.files(name).items():
+        Path(file).write_text(text)
+
+    seen = ""
+    for line, status in guides.commands(name):
+        if line.startswith("fleetcuda shell"):
+            terminal = on_a_terminal(*shlex.split(line, comments=True)[1:], **variables)
+            terminal.expect("> ")
+            terminal.sendline('test -x "$CUDA_HOME/bin/nvcc"; exit')
+            assert exit_status(terminal) == status, line
+        else:
+            options = {"env": command_environment(**variables), "capture_output": True, "text": True}
+            result = subprocess.run(["bash", "-c", line], input="", check=False, **options)
+            assert result.returncode == status, f"{line}\n{result.stdout}{result.stderr}"
+            seen += result.stdout + result.stderr
+    assert [words for words in expected if words not in seen] == [], seen
