@@ -20,8 +20,8 @@ from typer.testing import CliRunner
 from fleetcuda.cli import app
 from fleetcuda.cli.examples import EXAMPLES
 from fleetcuda.errors import InputError
-from fleetcuda.report.documents import schemas
 from fleetcuda.probe import load_probes
+from fleetcuda.report.documents import schemas
 from tests.support import guides
 from tests.support.cli import fleetcuda
 from tests.support.sshd import free_port
