@@ -5,11 +5,10 @@ import typer
 
 from fleetcuda.cli.exits import Exit
 from fleetcuda.cli.options import InventoryPath, Limit, Reach, TextFormat, TextOrJson, with_reach
-from fleetcuda.cli.surveying import run_survey
+from fleetcuda.cli.surveying import visit
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.operations.executing import Executing
-from fleetcuda.probe import load_probes
 from fleetcuda.report.console import make_console
 from fleetcuda.report.documents import ExecDocument
 from fleetcuda.report.executions import print_executions
@@ -29,11 +28,8 @@ def exec_(
     """
     if not command[0]:
         raise InputError("the command is empty")
-    executing = Executing(command, reach.timeout)
-    probes = load_probes((), reach.probe_timeout)[:1]
-    executions = executing.conclude(
-        run_survey(load_inventory(inventory), Selection(limit or ()), probes, reach, executing.run)
-    )
+    executing = Executing(seconds=reach.timeout, command=command)
+    executions = executing.conclude(visit(load_inventory(inventory), Selection(limit or ()), executing, reach))
     if output_format is TextFormat.JSON:
         sys.stdout.write(ExecDocument(version=1, targets=executions).text())
     else:

@@ -83,6 +83,11 @@ def _seconds(help_text: str) -> Any:
     return typer.Option(min=1, max=86400, metavar="SECONDS", help=help_text)
 
 
+def spelled_out(transport: Client | None, sudo: bool | None) -> list[str]:
+    """The options that another command needs to connect alike."""
+    return [f"--transport={transport}"] * bool(transport) + ["--sudo" if sudo else "--no-sudo"] * (sudo is not None)
+
+
 @dataclass(frozen=True)
 class Reach:
     """The options of every command that connects."""

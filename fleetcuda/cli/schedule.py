@@ -8,7 +8,7 @@ import typer
 
 from fleetcuda.alerts import URLS_VARIABLE, load_destinations
 from fleetcuda.cli.drift import AlertOn, AlertsFile, AlertWhen
-from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, StateDir, Sudo, Transport
+from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, StateDir, Sudo, Transport, spelled_out
 from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles
 from fleetcuda.errors import InputError
 from fleetcuda.history.location import short_name, state_root
@@ -67,8 +67,7 @@ def schedule(
     command += [f"--{option}={path.absolute()}" for option, path in paths if path]
     command += [f"--limit={each}" for each in limit or ()]
     command += [] if alert_on is AlertOn.CHANGE else [f"--alert-on={alert_on}"]
-    command += [f"--transport={transport}"] if transport else []
-    command += [] if sudo is None else ["--sudo" if sudo else "--no-sudo"]
+    command += spelled_out(transport, sudo)
     owner = None if user else getpass.getuser()
     job = Job(f"fleetcuda-{short_name(fleet)}", fleet.name, command, parse_time_of_day(at), owner)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from fleetcuda.cli.exits import FailOn, survey_exit
-from fleetcuda.cli.options import Deep, InventoryPath, Limit, ProbePlaybooks, Reach, StateDir, with_reach
+from fleetcuda.cli.options import Deep, InventoryPath, Limit, ProbePlaybooks, Reach, StateDir, spelled_out, with_reach
 from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles, now, recorded_nights
 from fleetcuda.cli.surveying import run_survey
 from fleetcuda.errors import InputError
@@ -70,6 +70,9 @@ def survey(
     report = Report(fleet, now(), results, probes, nights=nights)
     if output_format in (Format.TEXT, Format.TABLE):
         print_survey(make_console(), results, probes, inventory)
+        options = spelled_out(reach.transport, reach.sudo)
+        if options and any(finding.fixable for result in results for finding in result.findings):
+            print(f"Give `fleetcuda fix` {' '.join(options)} too.")
     elif output_format is Format.MARKDOWN:
         sys.stdout.write(formats.survey_markdown(results, probes, inventory))
     elif output_format in _WRITERS:

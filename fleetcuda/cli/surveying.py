@@ -38,9 +38,13 @@ async def connected(reach: Reach, name: str = "") -> AsyncIterator[Fleet]:
 def run_survey(
     inventory: Inventory, selection: Selection, probes: Sequence[Probe], reach: Reach, then: FollowUp | None = None
 ) -> list[TargetResult]:
+    return visit(inventory, selection, Prober(ProbeScript(probes), reach.timeout, then), reach)
+
+
+def visit(inventory: Inventory, selection: Selection, prober: Prober, reach: Reach) -> list[TargetResult]:
     selection.check(inventory.targets)
     reach.settings  # noqa: B018 - asks for the sudo password, which Ctrl-C could not interrupt inside the loop
-    prober, progress = Prober(ProbeScript(probes), reach.timeout, then), SurveyProgress(make_console(stderr=True))
+    progress = SurveyProgress(make_console(stderr=True))
 
     async def run() -> list[TargetResult]:
         async with connected(reach) as fleet:

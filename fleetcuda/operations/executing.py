@@ -1,11 +1,15 @@
 """One command on many targets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
+from fleetcuda.facts import Facts
+from fleetcuda.inventory import Target
+from fleetcuda.probe import ProbeScript, load_probes
 from fleetcuda.remote import ContainerStoppedError, Limits, Node, UnreachableError, shell
 from fleetcuda.results import TargetResult
+from fleetcuda.survey import Prober, unreachable
 
 DEFAULT_SECONDS = 600
 
@@ -28,39 +32,43 @@ class Execution:
     reason: str | None = None
 
 
-class Executing:
-    """Give a survey `run` to follow each probe with, and then hand its results to `conclude`."""
+@dataclass(frozen=True)
+class Executing(Prober):
+    """Runs a command where a survey would probe, so that selections and containers work alike."""
 
-    def __init__(self, command: Sequence[str], seconds: int | None) -> None:
-        seconds = seconds or DEFAULT_SECONDS
-        self._limits = Limits(seconds, seconds + 1)
+    script: ProbeScript = field(default_factory=lambda: ProbeScript(load_probes()[:1]))
+    command: Sequence[str] = ()
+    _done: dict[str, Execution] = field(default_factory=dict)
+
+    async def probe(self, node: Node, target: Target, node_facts: Facts | None = None) -> TargetResult:
+        seconds = self.seconds or DEFAULT_SECONDS
         # Closing the channel leaves a command running, so the target must end it too, just after we give up.
-        self._script = (
-            f"exec 2>&1\n{shell.call('set', '--', *command)}"
-            f'if command -v timeout >/dev/null; then set -- timeout -k 5 {seconds + 2} "$@"; fi\n'
+        script = (
+            f"exec 2>&1\n{shell.call('set', '--', *self.command)}"
+            f'if command -v timeout >/dev/null; then set -- timeout -k 5 {seconds + 2:.0f} "$@"; fi\n'
             'exec "$@"'
         )
-        self._what = shell.join(command)
-        self._done: dict[str, Execution] = {}
-
-    async def run(self, node: Node, probed: TargetResult) -> TargetResult:
-        target = probed.target
         try:
-            reply = await node.run(self._script, self._limits, target.container, what=self._what)
+            reply = await node.run(
+                script, Limits(seconds, seconds + 1), target.container, what=shell.join(self.command)
+            )
         except UnreachableError as error:
-            return TargetResult(target, reason=error.reason)
+            return unreachable(target, error)
         except ContainerStoppedError:
             return TargetResult(target)
         status = Reached.INCOMPLETE if reply.cut_short else Reached.FINISHED
         self._done[target.name] = Execution(target.name, status, reply.exit_status, reply.text, reply.cut_short)
-        return probed
+        return TargetResult(target, Facts())
+
+    async def driver_of(self, node: Node) -> Facts:
+        return Facts()
 
     def conclude(self, results: Sequence[TargetResult]) -> list[Execution]:
         executions = []
         for result in results:
             name, status = result.target.name, Reached.UNREACHABLE if result.reason else Reached.STOPPED
             executions.append(self._done.get(name) or Execution(name, status, reason=result.reason))
-            for gap in result.facts.gaps if result.facts else ():
-                if gap.section == "containers":
-                    executions.append(Execution(f"{name}/*", Reached.UNREACHABLE, reason=gap.reason))
+            # A node that could not list its containers has this one gap.
+            gaps = result.facts.gaps if result.facts else ()
+            executions += [Execution(f"{name}/*", Reached.UNREACHABLE, reason=gap.reason) for gap in gaps]
         return executions

@@ -12,10 +12,9 @@ from tests.lab import practice
 from tests.support import guides
 from tests.support.cli import command_environment, exit_status, on_a_terminal
 
-slow = pytest.mark.slow
 # The practice hosts that a guide changes, if any, and what its reader must get to see.
 GUIDES = {
-    "first-survey": ((), ["gpu[01-03]", "torch-toolkit-mismatch", "inventory.toml is valid: 6 targets"]),
+    "first-survey": ((), ["gpu[01-03]", "--transport=openssh too", "inventory.toml is valid: 6 targets"]),
     "fixing-a-rack": (("gpu01", "gpu02", "gpu03", "gpu04", "gpu05"), ["2 fixed", "5 ok", "2 rolled back"]),
     "nightly-drift": (("gpu01", "gpu02", "gpu03"), ["gpu02 changed", "/usr/local/cuda-12.1", "enable --now"]),
     "writing-a-playbook": (("gpu01",), ["1 fixed", "NCCL", "1 rolled back"]),
@@ -28,7 +27,8 @@ def test_every_guide_is_followed():
     assert {path.stem for path in guides.GUIDES.glob("*.md")} == GUIDES.keys()
 
 
-@pytest.mark.parametrize("name", [name if name == "on-a-host" else pytest.param(name, marks=slow) for name in GUIDES])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", GUIDES)
 def test_a_guide(name, request, tmp_path, monkeypatch):
     changed, expected = GUIDES[name]
     rack = request.getfixturevalue("new_rack" if changed else "rack")

@@ -81,18 +81,20 @@ async def test_revoked_host_keys_are_never_passed_over(start, home, transport):
     assert ("it is revoked" if transport == "openssh" else "has RevokedHostKeys") in await refusal(server.host())
 
 
-@openssh_only
-async def test_an_access_proxy(start, home):
+async def test_an_access_proxy(start, home, transport):
     server = await start()
     bastion, _ = await behind(start, server)
     hop = (
         f"ssh -i {server.identity_file} -oUserKnownHostsFile={server.known_hosts} -p {bastion.port} -W %h:%p 127.0.0.1"
     )
-    assert await reaches(server.host(ssh_options=(f"ProxyCommand={hop}",)))
+    (home / ".ssh/config").write_text(f"Host gpu01\n  HostName 127.0.0.1\n  ProxyCommand {hop}\n")
+    assert await reaches(server.host(address="gpu01"))
     assert bastion.log().count("Accepted publickey") == 1
 
-    (home / ".ssh/config").write_text("ProxyCommand sh -c 'echo your session has expired >&2'\n")
-    assert await refusal(server.host()) == "ssh failed: your session has expired"
+
+async def test_ssh_options_need_the_systems_ssh(start, transport):
+    host = (await start(kind=LibrarySsh)).host(ssh_options=("ProxyCommand=sh -c 'echo sign in first >&2'",))
+    assert ("ssh failed: sign in first" if transport == "openssh" else "--transport openssh") in await refusal(host)
 
 
 async def test_a_second_factor_without_a_person(start, transport):
