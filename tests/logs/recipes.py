@@ -27,11 +27,15 @@ from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
 setup(name="kernel", ext_modules=[CUDAExtension("kernel", ["kernel.cu"])], cmdclass=dict(build_ext=BuildExtension))
 END
-printf 'cmake_minimum_required(VERSION 3.25)\\nproject(k LANGUAGES CXX CUDA)\\nadd_library(k kernel.cu)\\n' >CMakeLists.txt
+cat >CMakeLists.txt <<'END'
+cmake_minimum_required(VERSION 3.25)
+project(k LANGUAGES CXX CUDA)
+add_library(k kernel.cu)
+END
 export TORCH_CUDA_ARCH_LIST=${TORCH_CUDA_ARCH_LIST:-12.0} FORCE_COLOR=1 CLICOLOR_FORCE=1
 """
 PIP = f"{PROJECT}{VENV}/bin/pip install --no-build-isolation ."
-UV_PIP = f"{PROJECT}UV_NO_WRAP=0 COLUMNS=60 uv pip install --python {VENV} --no-build-isolation ."
+UV_PIP = f"{PROJECT}uv pip install --python {VENV} --no-build-isolation ."
 CMAKE = f"{PROJECT}cmake -B build -G Ninja && ninja -v -C build"
 IMPORT = f"{VENV}/bin/python -B -c 'import %s'"
 SERVE = f"""
