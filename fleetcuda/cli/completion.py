@@ -36,7 +36,6 @@ def limit_terms(context: typer.Context, incomplete: str) -> list[str]:
 #: By the name of the parameter, so that it holds for every command that has one.
 COMPLETERS: dict[str, Completer] = {
     "words": finding_codes,
-    "code": finding_codes,
     "target": target_names,
     "limit": limit_terms,
 }

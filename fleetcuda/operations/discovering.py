@@ -14,7 +14,7 @@ from fleetcuda.text import last_line
 async def discover_cluster(fleet: Fleet, host: Host) -> Cluster:
     """Raises UnreachableError."""
     async with fleet.connect(host) as node:
-        reply = await node.run(source("inventory/proxmox.sh"), Limits(120), what="read the cluster's files in /etc/pve")
+        reply = await node.run(source("inventory/proxmox.sh"), Limits(120))
     if reply.exit_status != 0:
         raise UnreachableError(reply.cut_short or last_line(reply.text))
     if not (cluster := parse_cluster(reply.text)).nodes:

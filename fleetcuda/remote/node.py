@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from fleetcuda.remote import shell
 from fleetcuda.remote.sudo import REFUSED, Sudo
+from fleetcuda.remote.summary import summary
 from fleetcuda.remote.transport import (
     ContainerStoppedError,
     Limits,
@@ -72,8 +73,9 @@ class Node:
         `what` stands for the script in the log.
         """
         async with self._slots if queued else nullcontext():
-            self._announce(container, what or shell.summary(script), as_root=self._sudo is not None)
-            log.debug("%s", script)
+            if log.isEnabledFor(logging.INFO):
+                self._announce(container, what or summary(script), as_root=self._sudo is not None)
+                log.debug("%s", script)
             return await self._run(script, limits, container, as_root=self._sudo is not None)
 
     async def terminal(self, script: str, container: int | None = None, *, as_root: bool) -> int:

@@ -18,7 +18,6 @@ CONTAINER_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # An rc file that reads from standard input eats one of these instead of the script.
 _SPARE_LINES = "\n" * 8
 _BEFORE_PCT = 'cd /\nPATH="$PATH:/usr/sbin:/sbin"\n'
-_SUMMARY_LENGTH = 160
 
 
 def new_marker() -> str:
@@ -85,14 +84,6 @@ def as_command(script: str, container: int | None = None, *, sudo: bool = False,
     # tcsh and fish read some characters even inside single quotes, so only plain ones are sent as they are.
     spelled = re.sub(rb"[^\w /=.,:]", lambda byte: b"\\%03o" % ord(byte[0]), f" {script}".encode())
     return f"""exec sh -c 'eval "$(printf "{spelled.decode()}")"'"""
-
-
-def summary(script: str) -> str:
-    """A line that stands for a script in a log: its probes, or the call that it ends in."""
-    if probes := re.findall(r"^(?:\w+=\$\()?fc_section (\S+)", script, re.MULTILINE):
-        return f"probes {', '.join(probes)}"
-    lines = [line for line in script.splitlines() if re.match(r"(?!fleetcuda_main|\w+=)\w", line)] or [script]
-    return lines[-1][:_SUMMARY_LENGTH] + ("..." if len(lines[-1]) > _SUMMARY_LENGTH else "")
 
 
 def as_root(body: str, password: str | None) -> str:

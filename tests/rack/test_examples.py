@@ -50,6 +50,12 @@ def test_tasks_follow_fabs_own_hosts_and_config(rack, tmp_path):
     assert "select-toolkit" in fab("-H", "gpu05", "plan", **home).stdout
 
 
+def test_the_api_example_leaves_a_sound_target_alone(rack):
+    result = python(EXAMPLES / "fix_errors.py", rack.inventory, "pve1,!pve1/*")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "pve1 ok\n", "")
+
+
+@pytest.mark.slow
 def test_the_api_example_fixes_a_host(new_rack):
     setup = "echo 'export CUDA_HOME=/usr/local/cuda-12.1' >/etc/profile.d/a.sh"
     host = new_rack.add_host("gpu01", [layers.toolkits("13.0")], setup, transport="openssh")

@@ -5,9 +5,10 @@ import termios
 import pytest
 
 from tests.lab import layers
+from tests.lab.shell import check
 from tests.support.cli import exit_status, fleetcuda, on_a_terminal
 
-each_client = pytest.mark.parametrize("client", ["ssh", "openssh"])
+each_client = pytest.mark.parametrize("client", ["ssh", pytest.param("openssh", marks=pytest.mark.slow)])
 
 SERVICE = r"""
 useradd -m app
@@ -70,6 +71,7 @@ def test_a_service_in_a_container(new_rack):
     assert leave(terminal, 3) == 3
 
 
+@pytest.mark.slow
 def test_a_python_environment_comes_after_the_login(new_rack):
     setup = """
         useradd -m -s /bin/bash ann
@@ -120,6 +122,19 @@ def test_what_is_not_there(rack, arguments, status, message):
     terminal = on_a_terminal("shell", rack.inventory, *arguments)
     terminal.expect_exact(message)
     assert exit_status(terminal) == status
+
+
+@pytest.mark.slow
+def test_a_passphrase_is_asked_once_for_two_logins_behind_a_bastion(new_rack):
+    bastion = new_rack.add_host("bastion", gpu=False)
+    new_rack.add_host("gpu01", gpu=False, jump=f"root@127.0.0.1:{bastion.port}")
+    check("ssh-keygen", "-q", "-p", "-a", "2", "-P", "", "-N", "secret", "-f", new_rack.identity_file)
+    terminal = on_a_terminal("shell", new_rack.inventory, "gpu01")
+    terminal.expect("Passphrase for .*: ")
+    terminal.sendline("secret")
+    terminal.expect("# $")
+    assert says(terminal, "$(hostname)") == "gpu01"
+    assert leave(terminal) == 0
 
 
 @pytest.mark.slow

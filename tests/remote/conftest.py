@@ -12,6 +12,15 @@ slow_with_openssh = pytest.mark.parametrize(
 )
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects by marker
+def pytest_collection_modifyitems(items):
+    """The system's ssh against the library's server adds little to it against its own."""
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        if SSHD and (params.get("server"), params.get("transport")) == (LibrarySsh, "openssh"):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """Keeps the developer's own SSH config, keys and agent out."""

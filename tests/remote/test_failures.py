@@ -54,7 +54,7 @@ async def test_a_child_left_behind_does_not_hold_the_reply(host):
     assert await run(host, "sleep 5 & echo hello", Limits(seconds=4)) == Reply("hello\n", 0)
 
 
-@every_transport
+@pytest.mark.parametrize("transport", ["ssh", pytest.param("openssh", marks=pytest.mark.slow), "local"], indirect=True)
 @pytest.mark.parametrize(
     ("script", "limits", "why"),
     [

@@ -2,7 +2,6 @@
 
 import getpass
 import subprocess
-import time
 
 import asyncssh
 import pytest
@@ -20,10 +19,8 @@ def agent(tmp_path_factory, monkeypatch, start):
     processes = []
 
     async def add(*keys):
-        processes.append(subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.DEVNULL))
-        while not socket.exists():
-            assert processes[0].poll() is None
-            time.sleep(0.01)
+        processes.append(subprocess.Popen(["ssh-agent", "-D", "-a", socket], stdout=subprocess.PIPE))
+        assert processes[-1].stdout.readline()  # its socket exists a moment before it listens
         monkeypatch.setenv("SSH_AUTH_SOCK", str(socket))
         async with asyncssh.connect_agent(str(socket)) as client:
             for key in keys:
@@ -32,7 +29,7 @@ def agent(tmp_path_factory, monkeypatch, start):
     yield add
     for process in processes:
         process.terminate()
-        process.wait()
+        process.communicate()
 
 
 def config_for(server):

@@ -119,6 +119,7 @@ async def test_a_code_is_asked_until_right_and_then_not_again(start):
     assert server.logins == 1
 
 
+@pytest.mark.slow
 @openssh_only
 async def test_a_code_is_typed_unseen_on_a_terminal(start, tmp_path):
     inventory = inventory_for(await start("246810", kind=LibrarySsh), tmp_path)

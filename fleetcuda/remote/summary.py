@@ -1,0 +1,26 @@
+"""The one line that stands for a script under -v."""
+
+import re
+from functools import cache
+
+from fleetcuda.resources import PACKAGE
+
+_LONGEST = 120
+
+
+def summary(script: str) -> str:
+    """Its probes; or what the file that it ends in is for; or the call that it ends in."""
+    if probes := re.findall(r"^(?:\w+=\$\()?fc_section (\S+)", script, re.MULTILINE):
+        return f"probes {', '.join(probes)}"
+    for text, purpose in _purposes().items():
+        if script.endswith(text):
+            return purpose
+    calls = [line for line in script.splitlines() if re.match(r"(?!fleetcuda_main|\w+=)\w", line)] or [script]
+    return calls[-1][:_LONGEST] + ("..." if len(calls[-1]) > _LONGEST else "")
+
+
+@cache
+def _purposes() -> dict[str, str]:
+    """Each of our shell files says what it is for in its first comment."""
+    texts = (path.read_text(encoding="utf-8") for path in sorted(PACKAGE.rglob("*.sh")))
+    return {text: found[1] for text in texts if (found := re.search(r"^# (?!shellcheck)(.+)", text, re.MULTILINE))}
