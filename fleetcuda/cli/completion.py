@@ -44,7 +44,7 @@ COMPLETERS: dict[str, Completer] = {
 def _targets(context: typer.Context) -> tuple[Target, ...]:
     # While an option lacks its value, the parser leaves the arguments in `args`.
     inventory = context.params.get("inventory") or next(iter(context.args), "-")
-    logging.disable()
+    logging.getLogger("fleetcuda").addHandler(logging.NullHandler())  # a warning would land in the command line
     try:
         return () if str(inventory) == "-" else load_inventory(Path(inventory)).targets
     except InputError:

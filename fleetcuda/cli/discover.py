@@ -1,4 +1,3 @@
-import asyncio
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,12 +7,12 @@ import typer
 from fleetcuda.cli.exits import FailOn, survey_exit
 from fleetcuda.cli.options import NewInventory, Reach, with_reach
 from fleetcuda.cli.outputs import check_new, write_inventory
-from fleetcuda.cli.surveying import connected, run_survey
+from fleetcuda.cli.surveying import run_connected, run_survey
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host, Selection, load_inventory
 from fleetcuda.inventory.hostlist import locator
 from fleetcuda.inventory.load import inventory_of
-from fleetcuda.inventory.proxmox import GPU_GROUP, Cluster
+from fleetcuda.inventory.proxmox import GPU_GROUP
 from fleetcuda.inventory.writing import as_toml
 from fleetcuda.operations.discovering import cluster_entries, discover_cluster
 from fleetcuda.probe import load_probes
@@ -36,12 +35,7 @@ def discover(
     """Write the inventory of a Proxmox cluster. Containers that have GPU devices are in the group "gpu"."""
     check_new(output)
     host = reach.settings.applied_to(_host(node, login_from))
-
-    async def ask() -> Cluster:
-        async with connected(reach, node) as fleet:
-            return await discover_cluster(fleet, host)
-
-    cluster = asyncio.run(ask())
+    cluster = run_connected(reach, lambda fleet: discover_cluster(fleet, host), node)
     entries = cluster_entries(cluster, host, by_ip=by_ip)
     inventory = inventory_of(entries, Path(node))
     with_gpus = sum(each.has_gpu for each in cluster.containers)

@@ -1,11 +1,11 @@
-import asyncio
 import sys
+from functools import partial
 from typing import Annotated
 
 import typer
 
 from fleetcuda.cli.options import InventoryPath, Reach, with_reach
-from fleetcuda.cli.surveying import connected
+from fleetcuda.cli.surveying import run_connected
 from fleetcuda.cuda.workloads import Workload
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import load_inventory
@@ -41,8 +41,5 @@ def shell(
     def announce(workload: Workload) -> None:
         print(printable(f"{target}: {workload.name}"), file=sys.stderr)
 
-    async def run() -> int:
-        async with connected(reach, target) as fleet:
-            return await enter(fleet, chosen, prober, announce, python=python, service=service)
-
-    raise typer.Exit(asyncio.run(run()))
+    work = partial(enter, target=chosen, prober=prober, announce=announce, python=python, service=service)
+    raise typer.Exit(run_connected(reach, work, target))

@@ -2,8 +2,8 @@
 
 import asyncio
 import sys
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
 
 import typer
 
@@ -19,20 +19,27 @@ from fleetcuda.results import TargetResult
 from fleetcuda.survey import FollowUp, Prober
 from fleetcuda.text import printable
 
+T = TypeVar("T")
 
-@asynccontextmanager
-async def connected(reach: Reach, name: str = "") -> AsyncIterator[Fleet]:
+
+def run_connected(reach: Reach, work: Callable[[Fleet], Awaitable[T]], name: str = "") -> T:
     """Where a command is about the one target `name`, not reaching it ends the command."""
-    async with Fleet(reach.settings) as fleet:
-        try:
-            yield fleet
-        except UnreachableError as error:
-            detail = f" ({error.detail})" if error.detail else ""
-            print(printable(f"error: {name}: {error.reason}{detail}"), file=sys.stderr)
-            raise typer.Exit(Exit.NOT_ALL_SEEN) from None
-        finally:
-            for host, fingerprint in fleet.accepted_host_keys.items():
-                print(printable(f"recorded the host key of {host}: {fingerprint}"), file=sys.stderr)
+    settings = reach.settings
+
+    async def run() -> T:
+        async with Fleet(settings) as fleet:
+            try:
+                return await work(fleet)
+            finally:
+                for host, fingerprint in fleet.accepted_host_keys.items():
+                    print(printable(f"recorded the host key of {host}: {fingerprint}"), file=sys.stderr)
+
+    try:
+        return asyncio.run(run())
+    except UnreachableError as error:
+        detail = f" ({error.detail})" if error.detail else ""
+        print(printable(f"error: {name}: {error.reason}{detail}"), file=sys.stderr)
+        raise typer.Exit(Exit.NOT_ALL_SEEN) from None
 
 
 def run_survey(
@@ -43,12 +50,10 @@ def run_survey(
 
 def visit(inventory: Inventory, selection: Selection, prober: Prober, reach: Reach) -> list[TargetResult]:
     selection.check(inventory.targets)
-    reach.settings  # noqa: B018 - asks for the sudo password, which Ctrl-C could not interrupt inside the loop
     progress = SurveyProgress(make_console(stderr=True))
 
-    async def run() -> list[TargetResult]:
-        async with connected(reach) as fleet:
-            with reach.terminal.showing(progress.bar):
-                return await survey_fleet(inventory, selection, fleet, prober, progress)
+    async def watched(fleet: Fleet) -> list[TargetResult]:
+        with reach.terminal.showing(progress.bar):
+            return await survey_fleet(inventory, selection, fleet, prober, progress)
 
-    return asyncio.run(run())
+    return run_connected(reach, watched)

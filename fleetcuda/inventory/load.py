@@ -20,6 +20,8 @@ from fleetcuda.tomlfile import Place, TomlFile
 
 def load_inventory(path: Path) -> Inventory:
     """Read and check an inventory without connecting to anything. Raises InputError."""
+    if path.name in ("", ".."):
+        path = path.resolve()  # its baseline is named after it
     source = read_source(path)
     if not isinstance(source, TomlFile):
         return inventory_of(source, path)
@@ -58,8 +60,8 @@ def _name(path: Path) -> str:
 
 
 def _no_baseline(path: Path) -> Path | None:
-    """Without a name of its own, an inventory has no baseline beside it."""
-    return None if is_stored(path) and path.name not in ("", "..") else Path(os.devnull)
+    """An inventory that is no file has none beside it, which is the same as an empty one."""
+    return None if is_stored(path) else Path(os.devnull)
 
 
 def _all_targets(

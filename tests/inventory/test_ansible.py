@@ -74,10 +74,12 @@ def test_however_it_was_saved_and_named(tmp_path, name, encoding):
     assert by_name(tmp_path / "production") == by_name(SAMPLES / name)
 
 
-def test_a_folder_is_read_whole(tmp_path):
+def test_a_folder_is_read_whole(tmp_path, monkeypatch):
     files = {"hosts": "[gpu]\na", "more.yml": "gpu: {hosts: b}", "hosts.orig": "c", "group_vars/gpu": "ansible_port: 2"}
     written(tmp_path, files)
     assert {name: each.host.port for name, each in by_name(tmp_path).items()} == {"a": 2, "b": 2}
+    monkeypatch.chdir(tmp_path)
+    assert load_inventory(Path()) == load_inventory(tmp_path)
 
 
 def test_an_import_loses_nothing(tmp_path):
