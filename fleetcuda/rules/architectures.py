@@ -121,7 +121,7 @@ def too_old_for_flashinfer(scene: Scene) -> Iterator[Finding]:
         )
 
 
-def arch_unknown(scene: Scene) -> Iterator[Finding]:
+def arch_unknown(scene: Scene) -> tuple[()]:
     """Finds nothing, but says where neither nvcc nor the tables could answer."""
     for build in scene.builds:
         for capability, _ in _targets(scene, build):
@@ -132,7 +132,7 @@ def arch_unknown(scene: Scene) -> Iterator[Finding]:
                 )
     if scene.builds and (names := [gpu.name for gpu in scene.facts.gpus or () if not gpu.compute_capability]):
         raise CannotTellError(f"the compute capability of {listing(names)} is unknown")
-    yield from ()
+    return ()
 
 
 def _targets(scene: Scene, build: Build) -> list[Arch]:
