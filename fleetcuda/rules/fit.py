@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fleetcuda.cuda.builds import Scene
+from fleetcuda.cuda.builds import Build, Scene
 from fleetcuda.cuda.mixing import believed_release
 from fleetcuda.cuda.picks import Tool
 from fleetcuda.cuda.releases import release
@@ -25,8 +25,17 @@ TORCH_TOOLKIT_MISMATCH = Rule(
 )
 
 
+def _as_torch_sees_it(scene: Scene) -> Build | None:
+    """torch compares versions before it compiles, so it does not matter yet whether the nvcc can."""
+    pick = scene.picks.get(Tool.TORCH)
+    if not pick or not pick.nvcc:
+        return None
+    toolkit, cuda = scene.facts.toolkit(pick.nvcc.toolkit), release(pick.nvcc.version)
+    return Build(scene.facts, scene.workload, pick, toolkit, cuda) if toolkit and cuda else None
+
+
 def torch_toolkit_mismatch(scene: Scene) -> Iterator[Finding]:
-    workload, build = scene.workload, scene.build(Tool.TORCH)
+    workload, build = scene.workload, _as_torch_sees_it(scene)
     wanted = release(workload.torch_cuda)
     if not (build and wanted and workload.python and workload.python.torch):
         return
