@@ -1,12 +1,13 @@
 """Holds the causes that a log points to against what a survey finds on the target."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
 from fleetcuda.logs.scanning import Clue
 from fleetcuda.results import TargetResult
-from fleetcuda.rules import Finding, Severity
+from fleetcuda.rules import Finding, Severity, advice
+from fleetcuda.rules.compiler import NVCC_NOT_FOUND
 
 
 class Verdict(StrEnum):
@@ -27,9 +28,9 @@ class Suspect:
 def check(clues: Sequence[Clue], result: TargetResult) -> list[Suspect]:
     """Those that are confirmed come first, and of those the errors."""
     otherwise = Verdict.UNKNOWN if doubts(result) else Verdict.NOT_FOUND
-    suspects = []
+    suspects, found = [], (*result.findings, *_no_compiler_at_all(result))
     for clue in clues:
-        findings = tuple(each for each in result.findings if each.code == clue.code and _accounts_for_failure(each))
+        findings = tuple(each for each in found if each.code == clue.code and _accounts_for_failure(each))
         suspects.append(Suspect(clue, Verdict.CONFIRMED if findings else otherwise, findings))
     return sorted(suspects, key=lambda each: -max((finding.severity.rank for finding in each.findings), default=-1))
 
@@ -45,6 +46,15 @@ def other_errors(suspects: Sequence[Suspect], result: TargetResult) -> list[str]
     named = {each.clue.code for each in suspects}
     errors = (each.code for each in result.findings if each.severity is Severity.ERROR and each.code not in named)
     return list(dict.fromkeys(errors))
+
+
+def _no_compiler_at_all(result: TargetResult) -> Iterator[Finding]:
+    """To a survey that is no fault, unless something shows a need for one. A log that asks for nvcc does."""
+    facts = result.facts
+    if facts and facts.nvccs == {} and all(each.code != NVCC_NOT_FOUND.code for each in result.findings):
+        for scene in result.scenes[:1]:
+            remedy = advice.select_toolkit(scene)
+            yield NVCC_NOT_FOUND.finding(Severity.ERROR, None, "nvcc", "There is no CUDA compiler.", remedy=remedy)
 
 
 def _accounts_for_failure(finding: Finding) -> bool:

@@ -82,7 +82,7 @@ def _conclusion(suspects: Sequence[Suspect], confirmed: Sequence[Suspect], resul
         return f"On {name} it is {listing(each.clue.code for each in confirmed)}."
     if doubts(result):
         return f"Which it is on {name} cannot be told."
-    return f"{name} has none of these now: it was mended, or the log comes from variables that no login or service has."
+    return f"A survey finds none of these on {name}: it was mended, or it lay in that build's own variables or folder."
 
 
 def _heading(suspect: Suspect) -> Text:

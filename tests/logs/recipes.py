@@ -139,6 +139,7 @@ RECIPES = {
     "import-other-cubin": Recipe(
         "flashinfer-companion-mismatch",
         (FLASHINFER,),
+        "wheel flashinfer_cubin 0.6.13\n"
         f'printf \'__version__ = "0.6.13"\\nget_cubin_dir = lambda: "/tmp"\\n\' >{SITE}/flashinfer_cubin.py',
         IMPORT % "flashinfer",
     ),

@@ -40,6 +40,13 @@ def test_a_runtime_error_leads_to_the_containers_fault():
     assert verdicts(log, replay("container-with-other-libraries"))[0] == ("container-driver-mismatch", "confirmed")
 
 
+def test_a_log_shows_that_a_compiler_is_needed_where_a_survey_cannot():
+    log, result = (RECORDED / "pip-no-toolkit.log").read_text(), replay("torch-without-toolkit")
+    (finding,) = check(clues_in(log), result)[0].findings
+    assert (result.findings, finding.remedy[-1]) == ((), "$ apt-get install cuda-toolkit-13-0")
+    assert verdicts(log, replay("gpu01"))[0] == ("nvcc-not-found", "not-found")
+
+
 def test_a_harmless_info_confirms_nothing():
     log = (RECORDED / "pip-other-major.log").read_text()
     assert verdicts(log, replay("another-minor")) == [("torch-toolkit-mismatch", "not-found")]
@@ -53,7 +60,7 @@ def test_what_was_not_seen_is_not_ruled_out():
 
 @pytest.mark.parametrize(
     ("recording", "words"),
-    [("pve1-200", "On gpu01 it is header-version-mismatch."), ("gpu04", "gpu01 has none of these now")],
+    [("pve1-200", "On gpu01 it is header-version-mismatch."), ("gpu04", "A survey finds none of these on gpu01")],
 )
 def test_the_answer_comes_first(capsys, recording, words):
     result = replay(recording)

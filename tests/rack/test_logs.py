@@ -8,8 +8,8 @@ from tests.lab import builds
 from tests.logs.recipes import RECIPES
 from tests.support.cli import fleetcuda
 
-# The survey cannot see these: a build folder that the inventory does not name, and a compiler that was shot.
-NOT_IN_THE_FACTS = {"cmake-cache-stale", "build-memory-risk"}
+# The survey cannot see these: a folder that the inventory does not name, a killed compiler, and no ninja at all.
+NOT_IN_THE_FACTS = {"cmake-cache-stale", "build-memory-risk", "ninja-missing"}
 
 
 def test_a_piped_log_is_checked_on_its_target(rack):
