@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from fleetcuda.cuda.builds import Build
 from fleetcuda.cuda.picks import Picker, Tool
 from fleetcuda.cuda.releases import Release, bundles_cccl
-from fleetcuda.facts import Facts, clean_path
+from fleetcuda.facts import Facts, System, clean_path
 
 _TOOL_FLAGS = {Tool.FLASHINFER: "FLASHINFER_EXTRA_CUDAFLAGS", Tool.CMAKE: "CUDAFLAGS"}
 _INCLUDE = ("-I", "--include-path")
 _SYSTEM_INCLUDE = ("-isystem", "--system-include")
 _LIBRARY = ("-L", "--library-path")
-_SYSTEM_LIBRARIES = ("/usr/local/lib64", "/usr/local/lib", "/usr/lib64", "/usr/lib")
+_SYSTEM_LIBRARIES = ("/usr/local/lib64", "/usr/local/lib", "/usr/lib64")
+_LIB_IS_32_BIT = {"rhel", "fedora", "suse"}
 _SYSTEM_HEADERS = ("/usr/local/include", "/usr/include")
 
 CCCL_HEADER = "cuda/std/version"
@@ -67,18 +68,20 @@ def include_order(build: Build) -> list[Place]:
     return [place for place in ordered if real(place.folder)]
 
 
-def find_cccl(build: Build) -> Cccl | None:
-    """The copy that a build finds first. Raises CannotTellError.
+def uses_cccl_subfolder(build: Build) -> bool:
+    """CUDA 13 keeps CCCL in include/cccl, which its nvcc adds after every flag. Raises CannotTellError."""
+    own_files = build.facts.folder(build.toolkit.include).files
+    return build.release >= _CCCL_SUBFOLDER_SINCE and f"cccl/{CCCL_HEADER}" in own_files
 
-    CUDA 13 keeps it in include/cccl, which its nvcc adds after every flag and before the compiler's own folders.
-    """
+
+def find_cccl(build: Build) -> Cccl | None:
+    """The copy that a build finds first. Raises CannotTellError."""
     facts = build.facts
     if build.pick.tool is Tool.FLASHINFER and bundles_cccl(build.workload.flashinfer):
         return Cccl(checks=True)
     place = first_with(facts, include_order(build), CCCL_HEADER)
     ahead = place and place.variable != "CPLUS_INCLUDE_PATH" and place.folder not in _SYSTEM_HEADERS
-    own_files = facts.folder(build.toolkit.include).files
-    if not ahead and build.release >= _CCCL_SUBFOLDER_SINCE and f"cccl/{CCCL_HEADER}" in own_files:
+    if not ahead and uses_cccl_subfolder(build):
         return Cccl(checks=True)
     return Cccl(checks=_CCCL_CHECK in facts.folder(place.folder).files) if place else None
 
@@ -99,8 +102,15 @@ def library_order(build: Build) -> list[Place]:
     compiler = Picker(facts, build.workload).host_compiler() or ""
     if build.toolkit.kind == "conda" and posixpath.dirname(compiler) == f"{build.toolkit.root}/bin":
         own.append(Place(f"{build.toolkit.root}/lib"))
-    multiarch = [path for path in facts.folder_paths or () if re.fullmatch(r"/usr/lib/\w+-linux-gnu", path)]
-    return [*own, *_from_list(build, "LIBRARY_PATH"), *map(Place, [*multiarch, *_SYSTEM_LIBRARIES])]
+    return [*own, *_from_list(build, "LIBRARY_PATH"), *map(Place, system_libraries(facts))]
+
+
+def system_libraries(facts: Facts) -> list[str]:
+    """The linker's own folders, without those that hold the driver's 32-bit libraries."""
+    system = facts.system or System()
+    machine = re.escape(system.machine) if system.machine else r"\w+"
+    multiarch = [path for path in facts.folder_paths or () if re.fullmatch(rf"/usr/lib/{machine}-linux-gnu", path)]
+    return [*multiarch, *_SYSTEM_LIBRARIES, *([] if _LIB_IS_32_BIT & set(system.family) else ["/usr/lib"])]
 
 
 def first_with(facts: Facts, order: list[Place], *names: str) -> Place | None:
