@@ -105,7 +105,7 @@ class _Window:
 
     @cached_property
     def _numbers(self) -> list[int]:
-        """As an editor counts: a progress bar's carriage returns start no new line."""
+        """As grep counts: a progress bar's carriage returns start no new line."""
         return list(accumulate((line.endswith("\n") for line in self._lines), initial=self._first_number))
 
 

@@ -14,7 +14,16 @@ NEW_DEVICE = "umount /dev/nvidia-uvm; rm /dev/nvidia-uvm; mknod /dev/nvidia-uvm 
 MARK = '[[steps]]\nname = "mark"\naction = "run"\nrun = "touch /x"\nundo = "rm -f /x"\nverify = "test -e /x"\n'
 
 
-def test_a_container_is_judged_with_its_node_however_it_is_reached(new_rack, tmp_path):
+def test_a_container_alone_is_judged_with_its_node(new_rack):
+    node = new_rack.add_node("pve1")
+    new_rack.add_container(node, 200, setup=NEW_DEVICE)
+    node.check(f"{ALLOW}\n{NEW_MAJOR}")
+
+    assert codes(surveyed(new_rack.inventory, "--limit", "pve1/200")["pve1/200"]) == ["container-cgroup-stale"]
+
+
+@pytest.mark.slow
+def test_drift_and_fixes_see_the_node_too(new_rack, tmp_path):
     node = new_rack.add_node("pve1")
     container = new_rack.add_container(node, 200)
     node.check(ALLOW)
@@ -69,6 +78,7 @@ def test_devices_are_looked_at_before_nvidia_smi_can_make_them(new_rack):
     assert container.run("test -c /dev/nvidia-uvm").returncode == 0
 
 
+@pytest.mark.slow
 def test_nvidia_smi_that_fails(new_rack):
     lost = "Unable to determine the device handle for GPU 0000:11:00.0: GPU is lost.  Reboot the system"
     setups = {

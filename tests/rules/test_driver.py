@@ -231,6 +231,12 @@ def test_a_third_card_that_does_not_work(card, expected):
     assert verdict(judged(seen(HEALTHY, "begin driver\n", f"begin driver\npci\t0000:21:00.0\t{card}\n"))) == [expected]
 
 
+def test_gpus_that_a_scheduler_may_hide_from_a_user_are_no_error():
+    assert verdict(judged(seen("gpu-on-the-bus-and-not-started", "\nuser\troot", "\nuser\tann"))) == [
+        "warning gpu-missing"
+    ]
+
+
 def test_a_gpu_that_the_driver_has_dropped():
     result = judged(seen("hopper-with-the-proprietary-module", "0x3f00\t0x030200\tnvidia", "0x1db1\t0x030200\t"))
     assert verdict(result) == ["error gpu-missing"] and "cuda-drivers-580" in advice(result)

@@ -70,10 +70,11 @@ def gpu_missing(machine: Machine) -> Iterator[Finding]:
     if state.place == "container":
         yield from _missing_from_container(state, expected)
     elif owner and (owner.gpus or expected):
-        yield from _missing_from_host(owner, expected)
+        system = machine.facts.system
+        yield from _missing_from_host(owner, expected, as_root=bool(system and system.probed_as == "root"))
 
 
-def _missing_from_host(owner: Owner, expected: int) -> Iterator[Finding]:
+def _missing_from_host(owner: Owner, expected: int, *, as_root: bool) -> Iterator[Finding]:
     smi = owner.state.smi
     if smi is None:
         raise CannotTellError("the GPUs could not be counted")
@@ -104,8 +105,12 @@ def _missing_from_host(owner: Owner, expected: int) -> Iterator[Finding]:
         ]
     else:
         remedy = ["the kernel says why:", steps.KERNEL_LOG, _POWER_CYCLE]
+    # Slurm shows a user only the GPUs of their job.
+    may_be_hidden = not (as_root or unheld)
+    if may_be_hidden:
+        remedy = ["a scheduler may hide them from the SSH user: set sudo = true. If they stay missing,", *remedy]
     yield GPU_MISSING.finding(
-        error_if(not offered or lost > len(screens) or offered < expected <= present),
+        error_if(not may_be_hidden and (not offered or lost > len(screens) or offered < expected <= present)),
         None,
         "bus",
         f"The PCI bus has {count(len(gpus), 'GPU')}, but the driver offers {offered or 'none'}.",
