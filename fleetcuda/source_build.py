@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from fleetcuda.cuda.builds import Scene, make_scene
-from fleetcuda.cuda.choice import INSTALLABLE, available_toolkits, best_toolkit, suits, wanted_release
-from fleetcuda.cuda.drivers import driver_version, runs_on
+from fleetcuda.cuda.choice import available_toolkits, best_toolkit, suits, wanted_release
+from fleetcuda.cuda.drivers import driver_runs
 from fleetcuda.cuda.exports import Exports, exports_for
 from fleetcuda.cuda.needs import header_shortfalls
-from fleetcuda.cuda.releases import Release, release
+from fleetcuda.cuda.releases import release
 from fleetcuda.errors import InputError
 from fleetcuda.facts import CannotTellError, Facts, Toolkit, Variable
 from fleetcuda.results import TargetResult
@@ -101,7 +101,7 @@ def _with_toolkit(scene: Scene, toolkit: Toolkit) -> SourceBuild:
     obstacles = tuple(each for each in diagnosis.findings if each.severity is Severity.ERROR)
     notes = [*_notes(scene), *diagnosis.unchecked, *([] if obstacles else _absent_headers(after))]
     cuda = release(toolkit.parts["nvcc"])
-    if not (can_run := cuda is None or _driver_runs(scene, cuda)):
+    if not (can_run := cuda is None or driver_runs(scene, cuda)):
         notes.append(f"driver {scene.facts.driver} is too old to run what CUDA {cuda} builds")
     return SourceBuild(scene, toolkit, exports, obstacles, tuple(dict.fromkeys(notes)), can_run=can_run)
 
@@ -126,16 +126,8 @@ def _absent_headers(scene: Scene) -> list[str]:
     return []
 
 
-def _driver_runs(scene: Scene, cuda: Release) -> bool:
-    driver = driver_version(scene.facts.driver or "")
-    return not driver or runs_on(cuda, driver) is not False
-
-
 def _what_to_install(scene: Scene) -> tuple[str, ...]:
     if not (wanted := wanted_release(scene)):
         return tuple(advice.select_toolkit(scene))
-    if not _driver_runs(scene, wanted):
-        runnable = (each for each in reversed(INSTALLABLE) if suits(scene, each) and _driver_runs(scene, each))
-        wanted = next(runnable, wanted)
     command = advice.system_install(scene.facts, [f"cuda-toolkit-{wanted.major}-{wanted.minor}"])
     return (f"install CUDA {wanted} beside any others (no driver comes with it):", command)

@@ -1,6 +1,7 @@
 """Which of a target's toolkits a workload should use."""
 
 from fleetcuda.cuda.builds import Scene
+from fleetcuda.cuda.drivers import driver_runs
 from fleetcuda.cuda.releases import Release, builds_for, flashinfer_floor, is_known_architecture, release
 from fleetcuda.facts import Facts, Toolkit
 
@@ -29,10 +30,11 @@ def suits(scene: Scene, cuda: Release) -> bool:
 
 
 def best_toolkit(scene: Scene) -> Toolkit | None:
-    """Among those that suit: a whole one, of torch's own release, already picked, the newest."""
+    """Among those that suit: one that the driver runs, a whole one, of torch's release, already picked, the newest."""
     picked = {build.toolkit.root for build in scene.builds if build.pick.home}
     ranked = [
         (
+            driver_runs(scene, cuda),
             len({release(version) for version in toolkit.parts.values() if version}) == 1,
             cuda == release(scene.workload.torch_cuda),
             toolkit.root in picked,
@@ -65,7 +67,8 @@ def wanted_release(scene: Scene) -> Release | None:
     torch = release(scene.workload.torch_cuda)
     candidates = [each for each in INSTALLABLE if not torch or each > torch]
     ordered = [torch, *candidates] if torch else [_DEFAULT_RELEASE, *candidates[::-1]]
-    return next((each for each in ordered if suits(scene, each)), None)
+    suitable = [each for each in ordered if suits(scene, each)]
+    return max(suitable, key=lambda each: driver_runs(scene, each), default=None)
 
 
 def takes_wheels(facts: Facts, toolkit: Toolkit) -> bool:

@@ -4,7 +4,10 @@ import re
 import tomllib
 from dataclasses import dataclass
 
+from fleetcuda.cuda.builds import Scene
+from fleetcuda.cuda.loader import DRIVER_LIBRARY, loaded
 from fleetcuda.cuda.releases import GPU_BY_PCI_ID, Release
+from fleetcuda.facts import CannotTellError
 from fleetcuda.facts.driver import Flavour, PciDevice
 from fleetcuda.resources import source
 
@@ -47,6 +50,21 @@ def floor_for(cuda: Release) -> str | None:
 def runs_on(cuda: Release, driver: str) -> bool | None:
     floor = floor_for(cuda)
     return numbers(driver) >= numbers(floor) if floor else None
+
+
+def usable_driver(scene: Scene, module: str) -> str:
+    """The module's version, or that of a newer compat libcuda that the workload loads. Raises CannotTellError."""
+    found = loaded(scene.facts, scene.workload, DRIVER_LIBRARY)
+    return max(module, found.version, key=numbers) if found and found.is_compat and found.version else module
+
+
+def driver_runs(scene: Scene, cuda: Release) -> bool:
+    """True where there is no driver, or nothing is known against it."""
+    module = driver_version(scene.facts.driver or "")
+    try:
+        return not module or runs_on(cuda, usable_driver(scene, module)) is not False
+    except CannotTellError:
+        return True
 
 
 def paired_branch(cuda: Release) -> int | None:

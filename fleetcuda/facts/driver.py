@@ -80,7 +80,6 @@ class DriverState(Fact):
     loaded: Module | None = None
     on_disk: Module | None = None
     libraries: tuple[Library, ...] | None = None
-    compat: dict[str, str | None] = {}
     devices: dict[str, Literal["device", "file"]] = {}
     uvm_major: int | None = None
     uvm_file_major: int | None = None

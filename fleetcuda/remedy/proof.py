@@ -40,9 +40,10 @@ class Before(BaseModel):
 
 
 def findings_by_workload(result: TargetResult) -> list[Finding]:
-    """Unmerged: one for each workload that has it, and those that belong to none."""
+    """Unmerged: one for each workload that has it, and those of the whole target."""
     in_scenes = [finding for scene in result.scenes for finding in diagnose_scene(scene).findings]
-    return in_scenes + [finding for finding in result.findings if not finding.workloads]
+    seen = {(each.code, each.subject) for each in in_scenes}
+    return in_scenes + [each for each in result.findings if (each.code, each.subject) not in seen]
 
 
 async def look_before(site: Site, result: TargetResult, goals: Sequence[Goal]) -> Before:

@@ -61,9 +61,6 @@ if command -v ldconfig >/dev/null; then
     done
     unset IFS
 fi
-for path in /usr/local/cuda*/compat/libcuda.so.1 /usr/local/cuda*/compat/lib*/libcuda.so.1; do
-    [ ! -e "$path" ] || emit compat "${path%/*}" "$(readlink -f -- "$path")"
-done
 
 # The rest belongs to the machine, not to a container on it.
 [ -z "$contained" ] || exit 0

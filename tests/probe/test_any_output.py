@@ -16,7 +16,22 @@ from tests.support.recordings import PROBES, recording, target
 NAMES = sorted(path.stem for path in RECORDED.glob("*.txt"))
 ODD_FIELDS = [
     *("", " ", "/", "//", "..", "-1", "0", "0.0", "1.", ".1", "9" * 5000, "1." + "9" * 5000, "1e9", "NaN", "[N/A]"),
-    *("\u0663.\u0663", "\u00b2", "\x00", "\x1b[2J", "\ufffd", "'", '"', "\\", "(", "$(reboot)", "{0}", "%s", "\t", "a\nb"),
+    *(
+        "\u0663.\u0663",
+        "\u00b2",
+        "\x00",
+        "\x1b[2J",
+        "\ufffd",
+        "'",
+        '"',
+        "\\",
+        "(",
+        "$(reboot)",
+        "{0}",
+        "%s",
+        "\t",
+        "a\nb",
+    ),
 ]
 
 

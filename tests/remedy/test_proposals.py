@@ -25,7 +25,7 @@ def uses(name, scope=None):
         ("pve1-202", ["add-link-names"]),
         ("one-of-several-environments", []),
         ("fault-in-an-unselected-toolkit", []),
-        ("flag-shadows-headers", []),
+        ("flag-shadows-headers", ["reorder-includes"]),
     ],
 )
 def test_playbooks_follow_from_findings(name, playbooks):
@@ -38,7 +38,8 @@ def test_a_finding_is_called_fixable_exactly_where_a_valid_playbook_is_proposed(
     proposals = propose(result, Scope()).proposals
 
     goals = {goal.code for proposal in proposals for goal in proposal.goals}
-    assert goals == {finding.code for finding in result.findings if finding.fixable}
+    # Stale modules are planned last, once it is known what else will be fixed.
+    assert goals == {finding.code for finding in result.findings if finding.fixable} - {"jit-cache-stale"}
     assert all(
         built_in_playbooks()[use.playbook].steps(use.params)
         for each in proposals

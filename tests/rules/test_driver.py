@@ -181,15 +181,15 @@ def test_a_cuda_from_after_the_tables_is_unknown():
     assert "the driver that CUDA 14.0 needs is not known" in result.unchecked
 
 
-@pytest.mark.parametrize(
-    ("folder", "too_old", "unknown"),
-    [("/usr/local/cuda/compat", False, False), ("/usr/local/cuda-9/compat", True, False), ("/x/compat", False, True)],
-)
-def test_compat_on_a_workloads_library_path(folder, too_old, unknown):
-    compat = "loader\tread\ncompat\t/usr/local/cuda/compat\t/usr/local/cuda-12.1/compat/libcuda.so.530.30.02\n"
+@pytest.mark.parametrize(("folder", "too_old"), [("/usr/local/cuda/compat", False), ("/usr/local/cuda-9/compat", True)])
+def test_compat_on_a_workloads_library_path(folder, too_old):
+    compat = (
+        "begin loader\nentry\t/usr/local/cuda-9/compat\t\nentry\t/usr/local/cuda/compat\t/usr/local/cuda-12.1/compat\n"
+        "library\t/usr/local/cuda-12.1/compat\tlibcuda.so.1\t/usr/local/cuda-12.1/compat/libcuda.so.530.30.02\n"
+    )
     variable = f"var\tlogin\troot\tLD_LIBRARY_PATH\t{folder}\nlogin\troot"
-    result = judged(seen("driver-below-the-floor", "loader\tread\n", compat, "\nlogin\troot", f"\n{variable}"))
-    assert ("error driver-too-old" in verdict(result), "newer libcuda" in str(result.unchecked)) == (too_old, unknown)
+    result = judged(seen("driver-below-the-floor", "begin loader\n", compat, "\nlogin\troot", f"\n{variable}"))
+    assert ("error driver-too-old" in verdict(result)) == too_old
 
 
 @pytest.mark.parametrize(

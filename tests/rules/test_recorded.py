@@ -21,8 +21,8 @@ PRACTICE_RACK = {
     "pve1-202": ["link-libraries-missing"],
     "pve1-203": [],
 }
-# These need more than one target's probe: a baseline, a real build, a failing nvidia-smi or a node.
-TESTED_ON_THE_RACK = {"baseline-departure", "build-check-failed"}
+# These need more than one target's probe: a baseline, a real build or a node.
+TESTED_ON_THE_RACK = {"baseline-departure", "build-check-failed", "container-cgroup-stale"}
 
 
 @pytest.mark.parametrize("name", CASES)

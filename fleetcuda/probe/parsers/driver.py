@@ -37,7 +37,6 @@ def parse_driver(section: Section, gpus: Section | None, gaps: list[Gap], notes:
         loaded=next((_loaded(*record) for record in section.records("loaded", fields=2)), None),
         on_disk=_on_disk(section.pairs("on-disk", module_file or "")),
         libraries=tuple(_libraries(section)) if section.values("loader") else None,
-        compat={folder: _version_of(real) for folder, real in section.pairs("compat").items()},
         devices={path: "device" if kind == "device" else "file" for path, kind in section.pairs("device").items()},
         uvm_major=_number(section.values("uvm-major"), 10),
         uvm_file_major=_number(section.values("uvm-file"), 16),

@@ -3,13 +3,19 @@
 from collections.abc import Iterator
 
 from fleetcuda.cuda.builds import Machine, Scene
-from fleetcuda.cuda.drivers import branch, driver_version, floor_for, generation, numbers, paired_branch, runs_on
+from fleetcuda.cuda.drivers import (
+    branch,
+    driver_version,
+    floor_for,
+    generation,
+    paired_branch,
+    runs_on,
+    usable_driver,
+)
 from fleetcuda.cuda.releases import Release, release
-from fleetcuda.cuda.workloads import Workload
 from fleetcuda.facts import CannotTellError
-from fleetcuda.facts.driver import DriverState
 from fleetcuda.rules.driver import steps
-from fleetcuda.rules.driver.owner import Owner, driver_of, owner_of
+from fleetcuda.rules.driver.owner import Owner, owner_of
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 
 DRIVER_TOO_OLD = Rule(
@@ -27,20 +33,7 @@ def driver_too_old(machine: Machine) -> Iterator[Finding]:
     # Under WSL there is no module, and only nvidia-smi knows the version.
     if owner and (module := owner.version or driver_version(machine.facts.driver or "")):
         for scene in machine.scenes:
-            yield from _in_workload(scene, owner, usable_driver(driver_of(machine), scene.workload, module))
-
-
-def usable_driver(state: DriverState, workload: Workload, module: str) -> str:
-    """The module's version, or that of a newer compat libcuda that the workload loads. Raises CannotTellError."""
-    folders = [entry.rstrip("/") for entry in workload.entries("LD_LIBRARY_PATH") if "compat" in entry]
-    cached = next((each for each in state.libraries or () if each.path.endswith("/libcuda.so.1")), None)
-    versions = [state.compat[folder] for folder in folders if folder in state.compat]
-    # Toolkits' own compat folders were all looked into, so one that is not listed is empty.
-    if unseen := [each for each in folders if each not in state.compat and not each.startswith("/usr/local/cuda")]:
-        raise CannotTellError(f"the driver's age was not judged: {unseen[0]} may hold a newer libcuda")
-    if cached and "/compat/" in cached.real:
-        versions.append(cached.version)
-    return max(filter(None, [module, *versions[:1]]), key=numbers)
+            yield from _in_workload(scene, owner, usable_driver(scene, module))
 
 
 def _in_workload(scene: Scene, owner: Owner, driver: str) -> Iterator[Finding]:
