@@ -4,7 +4,7 @@ import pytest
 
 from tests.lab import builds
 from tests.support.cases import CASES, as_parameters, assert_as_expected, build_case
-from tests.support.cli import surveyed
+from tests.support.cli import fleetcuda, surveyed
 from tests.support.fixing import fix_and_roll_back, passes, planned
 
 
@@ -26,3 +26,13 @@ def test_the_fix_removes_the_fault_and_rolls_back_exactly(new_rack, name):
     assert list(dict.fromkeys(planned(new_rack, *asked))) == case["fix"]
     fix_and_roll_back(new_rack, target, *asked, between=is_mended)
     assert_as_expected(name, findings())
+
+
+@pytest.mark.slow
+def test_stale_modules_stay_while_they_could_not_be_built_again(new_rack):
+    target = build_case(new_rack, "module-from-a-failed-build")
+    target.check("rm /srv/venv/lib/*/*/triton/_C/libtriton.so")
+
+    plan = fleetcuda("plan", new_rack.inventory, "--playbook", "move-stale-modules")
+
+    assert plan.returncode == 0 and "could not be built again until wheel-damaged is fixed" in plan.stdout

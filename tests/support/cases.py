@@ -47,6 +47,8 @@ def build_case(rack, name):
 
 def assert_as_expected(name, findings):
     """`findings` are as in the JSON output."""
+    if "machine_has" not in CASES[name].get("setup", ""):  # otherwise it follows from the machine that runs the tests
+        findings = [each for each in findings if each["code"] != "build-memory-risk"]
     assert [f"{each['severity']} {each['code']}" for each in findings] == CASES[name]["findings"], findings
     for text in CASES[name].get("says", []):
         assert text in str(findings)

@@ -2,7 +2,6 @@
 
 import re
 import zlib
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
@@ -155,7 +154,7 @@ class SetEnvironment(Action):
             lines = "".join(f"{key}={shell.for_environment_file(value)}\n" for key, value in self.set.items())
             drop_in = f"{_HEADER}[Service]\nEnvironmentFile={stem}.env\n"
             return [(f"{stem}.env", "644", _HEADER + lines), (f"{stem}.conf", "644", drop_in)]
-        script = "".join(_export_without(key, entries) for key, entries in self.remove.items())
+        script = "".join(shell.export_without(key, entries) for key, entries in self.remove.items())
         script += shell.exports(self.set) + "".join(
             shell.export_prepended(key, value, _separator(key)) for key, value in self.prepend.items()
         )
@@ -186,16 +185,3 @@ def _without(entries: tuple[str, ...], old: str) -> str:
 
 def _separator(name: str) -> str:
     return " " if name.endswith("FLAGS") else ":"
-
-
-def _export_without(name: str, entries: Sequence[str]) -> str:
-    """Starts no process, and survives `set -eu`: it runs in people's own shells."""
-    loops = "".join(
-        f"while case $fleetcuda_list in *:{word}:*) true ;; *) false ;; esac; do\n"
-        f"    fleetcuda_list=${{fleetcuda_list%%:{word}:*}}:${{fleetcuda_list#*:{word}:}}\ndone\n"
-        for word in map(shell.quote, entries)
-    )
-    return (
-        f'fleetcuda_list=":${{{name}-}}:"\n{loops}fleetcuda_list=${{fleetcuda_list#:}}\n'
-        f'export {name}="${{fleetcuda_list%:}}"\nunset fleetcuda_list\n'
-    )
