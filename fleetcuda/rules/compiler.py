@@ -34,7 +34,8 @@ CUDA_HOME_INVALID = Rule(
     "cuda-home-invalid",
     "A variable points at no compiler",
     "No tool checks CUDA_HOME, CUDA_PATH or CUDACXX before using it, and none falls back when it is wrong. "
-    "Typical values are a list in the manner of PATH, a removed toolkit, or a folder of runtime libraries.",
+    "Typical values are a list in the manner of PATH, a removed toolkit, or a folder of runtime libraries. "
+    "The distribution's toolkit must be named as /usr, exactly.",
     advice.SELECT,
     (
         r"(No such file or directory:|nvcc not found at) '.*/bin/nvcc'",
@@ -138,6 +139,23 @@ def cuda_home_invalid(scene: Scene) -> Iterator[Finding]:
         )
 
 
+def usr_by_another_name(scene: Scene) -> Iterator[Finding]:
+    """-isystem /usr/include breaks libstdc++. torch and FlashInfer leave it out only if it is spelled just so."""
+    for pick in (build.pick for build in scene.builds if build.pick.tool in (Tool.TORCH, Tool.FLASHINFER)):
+        variable = scene.picker.home()[2] or ""
+        value = scene.workload.get(variable) if variable in TOOLKIT_VARIABLES else pick.home
+        spared = value == "/usr" or (value == "/usr/" and pick.tool is Tool.TORCH)
+        if not spared and scene.facts.real_folder(f"{pick.home}/include") == "/usr/include":
+            yield CUDA_HOME_INVALID.finding(
+                Severity.ERROR,
+                scene.workload,
+                f"{variable}={value}",
+                f"{pick.tool} takes {value} for the toolkit and searches /usr/include too early, so math.h is lost.",
+                evidence=[advice.pick_evidence(scene.workload, pick)],
+                remedy=["$ export CUDA_HOME=/usr"],
+            )
+
+
 def cuda_link_broken(scene: Scene) -> Iterator[Finding]:
     workload = scene.workload
     referrers: dict[str, list[str]] = {}
@@ -198,10 +216,12 @@ def _set_by_variable(pick: Pick) -> bool:
     return pick.variable in TOOLKIT_VARIABLES
 
 
-def _symptom_of_absence(pick: Pick) -> str:
+def _symptom_of_absence(pick: Pick) -> str | None:
     if pick.tool is Tool.CMAKE:
         named = "Could not find compiler set in environment variable CUDACXX"
         return named if pick.path else "Failed to detect a default CUDA architecture"
+    if pick.path is None:
+        return None
     return f"nvcc not found at '{pick.path}'" if pick.tool is Tool.TORCH else f"{pick.path}: not found"
 
 
@@ -237,6 +257,7 @@ SCENE_CHECKS = (
     nvcc_not_found,
     nvcc_found_only_by_some_projects,
     cuda_home_invalid,
+    usr_by_another_name,
     cuda_link_broken,
     nvcc_unusable,
     ptxas_from_path,

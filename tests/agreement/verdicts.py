@@ -27,6 +27,7 @@ CAUSES = (
     (r"Unsupported \.version", ("compiler-parts-mismatch",)),
     # Only nvcc.profile tells nvcc where these two are.
     (r"(cuda_runtime\.h|cuda/std/version): No such file", ("nvcc-unusable", "headers-missing")),
+    (r"fatal error: (math|stdlib)\.h: No such file", ("cuda-home-invalid",)),
     (r"fatal error: \S+: No such file", ("headers-missing",)),
     # gcc 12 passes over a missing header in silence once CCCL has asked for it with __has_include.
     (r'identifier "__half" is undefined', ("headers-missing",)),

@@ -74,7 +74,7 @@ def test_a_whole_newer_release_is_healthy():
 @pytest.mark.parametrize(
     ("change", "note"),
     [
-        ((r"^file\t.*\tnv/target\n", ""), "if it should have nv/target"),
+        ((r"^file\t.*\tcuda_fp16.h\n", ""), "if it should have cuda_fp16.h"),
         ((r"^file\t.*\tcurand_precalc.h\n", ""), "if it should have curand_precalc.h"),
         ((r"^file\t.*\tlibcudadevrt.a\n", ""), "if its nvcc still links -lcudadevrt"),
         ((r"^part\t.*\tcicc\t.*\n", ""), "where it keeps the compiler's parts"),
