@@ -17,7 +17,7 @@ test-slow: $(READY)
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy --strict fleetcuda
+	$(BIN)/mypy --strict fleetcuda examples/fix_errors.py
 	$(BIN)/shellcheck .ci/run $$(find fleetcuda playbooks tests -name '*.sh')
 
 docs: $(READY)

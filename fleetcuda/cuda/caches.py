@@ -1,9 +1,10 @@
 """Which JIT caches a workload uses, and which of their modules no longer belong there."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from fleetcuda.cuda.builds import Build, Scene
-from fleetcuda.cuda.releases import release
+from fleetcuda.cuda.releases import package_version, release
 from fleetcuda.facts import CannotTellError, Facts
 from fleetcuda.facts.caches import Caches, JitCache, JitModule
 
@@ -28,6 +29,17 @@ def caches_of(scene: Scene) -> list[JitCache]:
     return found
 
 
+def opens(scene: Scene, path: str) -> bool:
+    """torch keeps a folder for each Python and CUDA, and FlashInfer one for each version."""
+    workload = scene.workload
+    if tag := re.search(r"/py(3\d+)t?_(cpu|cu\d+)/", path):
+        python = release(workload.python.version) if workload.python else None
+        cuda = f"cu{workload.torch_cuda}".replace(".", "")
+        return tag[2] == cuda and (python is None or tag[1] == f"{python.major}{python.minor}")
+    version = re.search(r"/flashinfer/(\d+\.\d+\.\d+)[^/]*/[^/]+/cached_ops/", path)
+    return not version or package_version(version[1]) == package_version(workload.flashinfer)
+
+
 def stale_modules(cache: JitCache, scenes: Sequence[Scene], replaced: Collection[str] = ()) -> dict[str, str]:
     """Each with the reason. The scenes are all that share the cache; `replaced` are toolkits about to change."""
     builds = [each for scene in scenes for each in scene.builds if each.pick.home and each.toolkit.root not in replaced]
@@ -36,6 +48,8 @@ def stale_modules(cache: JitCache, scenes: Sequence[Scene], replaced: Collection
     majors |= {cuda.major for scene in scenes if (cuda := release(scene.workload.torch_cuda))}
 
     def why(module: JitModule) -> str | None:
+        if not any(opens(scene, module.path) for scene in scenes):
+            return None
         if not module.built:
             return "left by a build that failed"
         if not (toolkits or replaced):

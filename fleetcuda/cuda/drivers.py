@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.loader import DRIVER_LIBRARY, loaded
-from fleetcuda.cuda.releases import GPU_BY_PCI_ID, Release
-from fleetcuda.facts import CannotTellError
+from fleetcuda.cuda.releases import GPU_BY_PCI_ID, Release, release
+from fleetcuda.facts import CannotTellError, Facts
 from fleetcuda.facts.driver import Flavour, PciDevice
 from fleetcuda.resources import source
 
 _TABLES = tomllib.loads(source("cuda/data/drivers.toml"))
+_TURING = Release(7, 5)
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,10 @@ def runs_on(cuda: Release, driver: str) -> bool | None:
 def usable_driver(scene: Scene, module: str) -> str:
     """The module's version, or that of a newer compat libcuda that the workload loads. Raises CannotTellError."""
     found = loaded(scene.facts, scene.workload, DRIVER_LIBRARY)
-    return max(module, found.version, key=numbers) if found and found.is_compat and found.version else module
+    state = scene.facts.driver_state
+    # NVIDIA's container runtime mounts it outside any compat folder.
+    is_compat = found and (found.is_compat or (state and state.place == "container" and not state.node))
+    return max(module, found.version, key=numbers) if found and is_compat and found.version else module
 
 
 def driver_runs(scene: Scene, cuda: Release) -> bool:
@@ -89,6 +93,16 @@ def only_for_a_screen(gpu: PciDevice) -> bool:
     """Servers often have an old graphics card for their console, which nobody expects to compute."""
     known = generation(gpu)
     return gpu.kind == "display" and (gpu.driver == "nouveau" or bool(known and known.last_branch))
+
+
+def is_console_card(facts: Facts, capability: str) -> bool:
+    """Is the GPU with this compute capability such a card, beside newer ones that do the work?"""
+    old = [
+        (release(each) or _TURING) < _TURING
+        for each in (capability, *(gpu.compute_capability for gpu in facts.gpus or ()))
+    ]
+    pci = facts.driver_state.pci if facts.driver_state else ()
+    return old[0] and not all(old) and any(map(only_for_a_screen, pci))
 
 
 def is_nvswitch(device: PciDevice) -> bool:

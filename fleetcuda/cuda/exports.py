@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from fleetcuda.cuda import host_compilers as hosts
 from fleetcuda.cuda.builds import Scene, make_scene
 from fleetcuda.cuda.choice import home_of
 from fleetcuda.cuda.jobs import safe_jobs
@@ -50,7 +51,18 @@ def exports_for(scene: Scene, toolkit: Toolkit) -> Exports:
         # Its ninja and CMake are there. /usr/bin must not hide its python.
         if env.kind not in ("system", "user"):
             path.insert(0 if home == "/usr" else 1, f"{env.prefix}/bin")
-    return Exports(variables, tuple(dict.fromkeys(path)))
+    exports = Exports(variables, tuple(dict.fromkeys(path)))
+    return replace(exports, variables=variables | _host_compiler(exports.applied_to(scene)))
+
+
+def _host_compiler(scene: Scene) -> dict[str, str]:
+    """An older gcc that is installed, where a tool would run one that the toolkit refuses."""
+    with suppress(CannotTellError):
+        for build in scene.builds:
+            picks = (hosts.nvcc_host(build), hosts.cxx_of(scene.facts, scene.workload))
+            if any(hosts.exceeded_limit(build, pick.compiler) for pick in picks) and (gcc := hosts.accepted_gcc(build)):
+                return hosts.selecting(build, gcc)
+    return {}
 
 
 def interpreter_of(env: PythonEnv) -> str:

@@ -140,12 +140,15 @@ def _find(facts: Facts, command: str, variable: str | None, folders: Iterable[st
     if clean_path(command) in compilers.folders:
         command = f"{clean_path(command)}/gcc"
     paths = map(clean_path, [command] if "/" in command else [f"{folder}/{command}" for folder in folders])
-    path = next((path for path in paths if path in compilers.programs), None)
+    found = [path for path in paths if path in compilers.programs]
+    # Under a compiler's name, ccache runs the next of that name on PATH.
+    path = min(found, key=lambda path: compilers.programs[path].is_ccache, default=None)
     return HostPick(command, variable, path, compilers.programs.get(path or ""))
 
 
 def _in_variable(workload: Workload, name: str) -> list[tuple[str, str | None]]:
-    return [(command, name) for command in workload.get(name).split()[:1]]
+    words = [word for word in workload.get(name).split() if not word.endswith("ccache")]
+    return [(command, name) for command in words[:1]]
 
 
 def _in_flags(workload: Workload, name: str) -> list[tuple[str, str | None]]:

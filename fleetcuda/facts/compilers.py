@@ -11,6 +11,7 @@ class HostCompiler(Fact):
     kind: Literal["gcc", "clang"] | None = None
     version: str | None = None
     compiles_cxx: bool = True
+    is_ccache: bool = False
 
     @property
     def major(self) -> int | None:

@@ -7,12 +7,15 @@ from enum import StrEnum
 
 from fleetcuda.cuda import host_compilers as hosts
 from fleetcuda.cuda.builds import Build, Scene
+from fleetcuda.cuda.choice import available_toolkits
 from fleetcuda.cuda.environments import contents_of, gpu_capabilities, has_triton, triton_ptxas
 from fleetcuda.cuda.headers import FAMILIES
+from fleetcuda.cuda.loader import loader_of
 from fleetcuda.cuda.picks import Tool
 from fleetcuda.cuda.releases import release
 from fleetcuda.cuda.search import library_order
 from fleetcuda.facts import PythonEnv
+from fleetcuda.facts.loader import Loader
 from fleetcuda.facts.wheels import Binary
 from fleetcuda.remote import shell
 from fleetcuda.resources import source
@@ -49,10 +52,10 @@ _INCLUDES = {
 _TORCH_CHECK = (
     'static_assert(__CUDACC_VER_MAJOR__ == {major}, "The detected CUDA version mismatches the version of torch");'
 )
-_CMAKE_PROJECT = "cmake_minimum_required(VERSION 3.18)\nproject(trial LANGUAGES CXX CUDA)\n"
+_CMAKE_PROJECT = "cmake_minimum_required(VERSION 3.10...3.18)\nproject(trial LANGUAGES CXX CUDA)\n"
 _EMPTY_PTX = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry empty() { ret; }\n"
 _IMPORTER = "import sys\nfor name in sys.argv[1:]: print('+ import', name, flush=True); __import__(name)"
-_INCLUDE_FOLDER = "import sysconfig; print(sysconfig.get_config_var('INCLUDEPY'))"
+_INCLUDE_FOLDER = "import sysconfig; print(sysconfig.get_paths('posix_prefix')['include'])"
 
 
 def attempts(scene: Scene, check: Check, *, every_tool: bool = False) -> list[Attempt]:
@@ -80,9 +83,17 @@ def module_of(binary: Binary) -> str:
     return "sgl_kernel" if binary.file.startswith("sgl_kernel/") else binary.file.partition(".")[0].replace("/", ".")
 
 
-def _attempt(scene: Scene, trusted: list[str | None], script: str) -> Attempt:
-    variables = ((name, each.value) for name, each in scene.workload.variables.items() if name not in _LEFT_OUT)
-    return Attempt(scene.workload.user, tuple(sorted(variables)), tuple(dict.fromkeys(filter(None, trusted))), script)
+def _attempt(scene: Scene, programs: list[str | None], script: str) -> Attempt:
+    """Whoever can change the activation, or a folder that libraries are loaded from, decides what runs too."""
+    workload, env = scene.workload, scene.workload.python
+    loader = loader_of(scene.facts) if workload.entries("LD_LIBRARY_PATH") else Loader()
+    trusted = [
+        env.prefix if env and env.owner not in ("root", workload.user) else None,
+        *programs,
+        *(entry for entry in workload.entries("LD_LIBRARY_PATH") if loader.entries.get(entry)),
+    ]
+    variables = ((name, each.value) for name, each in workload.variables.items() if name not in _LEFT_OUT)
+    return Attempt(workload.user, tuple(sorted(variables)), tuple(dict.fromkeys(filter(None, trusted))), script)
 
 
 def _compilers(build: Build) -> list[str | None]:
@@ -132,8 +143,7 @@ def _nvcc(scene: Scene, build: Build) -> list[str]:
 
 def _configure(scene: Scene) -> Iterator[Attempt]:
     pick, cmake = scene.picks.get(Tool.CMAKE), scene.picker.which("cmake")
-    has_toolkit = any("nvcc" in toolkit.parts for toolkit in scene.facts.toolkits or ())
-    if pick and cmake and has_toolkit and scene.uses(Tool.CMAKE):
+    if pick and cmake and available_toolkits(scene) and scene.uses(Tool.CMAKE):
         generator = ["-G", "Ninja"] if scene.picker.which("ninja") else []
         script = _write("CMakeLists.txt", _CMAKE_PROJECT) + _traced(cmake, "-S", ".", "-B", "build", *generator)
         build = scene.build(Tool.CMAKE)

@@ -21,7 +21,7 @@ from fleetcuda.survey import FollowUp
 # The errors that a check would certainly meet. Others lie where it does not look, such as in a tool's own rules.
 _DISPROVED_BY = {
     **dict.fromkeys(["header-version-mismatch", "compiler-parts-mismatch", "header-shadowed"], Check.COMPILE),
-    **dict.fromkeys(["headers-missing", "link-libraries-missing", "glibc-incompatible"], Check.COMPILE),
+    **dict.fromkeys(["link-libraries-missing", "glibc-incompatible"], Check.COMPILE),
     "host-compiler-unsupported": Check.COMPILE,
     **dict.fromkeys(["python-headers-missing", "triton-ptxas-too-old"], Check.TRITON),
     **dict.fromkeys(["extension-mismatch", "flashinfer-companion-mismatch"], Check.IMPORT),

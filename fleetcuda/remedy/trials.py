@@ -17,7 +17,7 @@ from fleetcuda.rules import Finding
 CMAKE_FAULTS = {"nvcc-not-found", "cuda-home-invalid", "nvcc-conflict", "nvcc-unusable", "cuda-link-broken"}
 
 _SECONDS = 300
-_KILLED = "137"
+_NOT_FOUND, _KILLED = "127", "137"
 _CHATTER = re.compile(r"\s*$|-- |(In file included|\s+) from |Traceback |  File \"|    |GPU \d+$")
 # Failures that say nothing about the toolchain.
 _NO_VERDICT = {
@@ -85,6 +85,8 @@ class Trials:
             return Trial(None, next(iter(answer.values("skipped")), answer.text))
         if status == [_KILLED]:
             return Trial(None, f"it was killed, for want of memory or after {_SECONDS} s")
+        if status == [_NOT_FOUND] and (dropped := answer.values("dropped")):
+            return Trial(None, f"others can change {dropped[0]}, so it was left off PATH")
         if status != ["0"] and (why := next((why for words, why in _NO_VERDICT.items() if words in output), None)):
             return Trial(None, why)
         return Trial(status == ["0"], output)

@@ -1,6 +1,6 @@
 """Pure judgement: Facts become Findings. A module per family of rules."""
 
-from fleetcuda.rules.diagnosis import RULES, Diagnosis, diagnose, diagnose_scene, likely_causes
+from fleetcuda.rules.diagnosis import RULES, Diagnosis, diagnose, diagnose_scene
 from fleetcuda.rules.finding import AcceptedFinding, Finding, Rule, Severity
 
 __all__ = [
@@ -12,5 +12,4 @@ __all__ = [
     "Severity",
     "diagnose",
     "diagnose_scene",
-    "likely_causes",
 ]

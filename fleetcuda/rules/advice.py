@@ -1,7 +1,7 @@
 """Remedies in words and commands, filled from facts. A line that starts with `$ ` is a command."""
 
 from collections.abc import Sequence
-from shlex import quote
+from shlex import join, quote
 
 from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.choice import best_toolkit, home_of, wanted_release, wheel_pin
@@ -9,7 +9,7 @@ from fleetcuda.cuda.headers import Family
 from fleetcuda.cuda.picks import OVERRIDES, Pick
 from fleetcuda.cuda.releases import Release, is_known_architecture
 from fleetcuda.cuda.workloads import Workload
-from fleetcuda.facts import Facts, Toolkit
+from fleetcuda.facts import Facts, PythonEnv, Toolkit
 
 COMPILER_EXTRAS = ("nvcc", "crt", "nvvm", "cudart", "cccl")
 SELECT = "Select one toolkit with CUDA_HOME, CUDACXX and PATH together."
@@ -88,10 +88,12 @@ def system_install(facts: Facts, packages: Sequence[str], *, again: bool = False
     return f"$ {command} {' '.join(map(quote, packages))}"
 
 
-def _pip_install(facts: Facts, toolkit: Toolkit, extras: Sequence[str], pin: str) -> str:
-    env = facts.environment(toolkit.python)
+def pip(facts: Facts, env: PythonEnv | None, command: str, *arguments: str) -> str:
     python = f"{env.prefix}/bin/python" if env and env.kind in ("venv", "conda") else "python3"
-    requirement = f"cuda-toolkit[{','.join(extras)}]=={pin}"
     if env and env.kind == "venv" and f"{env.prefix}/bin/pip" not in (facts.paths or {}):  # as uv makes them
-        return f"$ uv pip install --python {quote(python)} {quote(requirement)}"
-    return f"$ {quote(python)} -m pip install {quote(requirement)}"
+        return f"$ {join(['uv', 'pip', command, '--python', python, *arguments])}"
+    return f"$ {join([python, '-m', 'pip', command, *arguments])}"
+
+
+def _pip_install(facts: Facts, toolkit: Toolkit, extras: Sequence[str], pin: str) -> str:
+    return pip(facts, facts.environment(toolkit.python), "install", f"cuda-toolkit[{','.join(extras)}]=={pin}")

@@ -5,6 +5,7 @@ from itertools import product
 
 from fleetcuda.cuda.arch_lists import SPELLINGS, Arch, arch_list, newer_than_tables
 from fleetcuda.cuda.builds import Build, Scene
+from fleetcuda.cuda.drivers import is_console_card
 from fleetcuda.cuda.mixing import believed_release, part_release
 from fleetcuda.cuda.picks import OVERRIDES, Tool
 from fleetcuda.cuda.releases import (
@@ -29,12 +30,6 @@ ARCH_UNSUPPORTED = Rule(
     "everything below 7.5. FlashInfer 0.6.7 to 0.7.0 wants 12.9 for 12.x. The targets are those in the tool's "
     "architecture variable, else the GPUs, else the inventory's gpu_arch.",
     "Select or install a toolkit that knows the GPU, or correct the architecture variable.",
-    (
-        r"Unsupported gpu architecture",
-        r"Unknown CUDA arch",
-        r"SM 12\S* requires CUDA",
-        r"FlashInfer requires GPUs with sm75 or higher",
-    ),
 )
 
 _FAMILY_SUFFIX_SINCE = Release(12, 9)
@@ -78,7 +73,7 @@ def arch_unsupported(scene: Scene) -> Iterator[Finding]:
             wanted_by = f"{gpus[0]} has compute capability {capability}" if gpus else "gpu_arch in the inventory"
             variable = SPELLINGS[tool].variable if listed else ""
             yield ARCH_UNSUPPORTED.finding(
-                error_if(listed or not (chose or hid)),
+                error_if(listed or not (chose or hid or is_console_card(scene.facts, capability))),
                 workload,
                 f"{build.toolkit.root} for {capability}",
                 message,

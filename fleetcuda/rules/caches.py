@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from shlex import join
 
 from fleetcuda.cuda.builds import Machine
-from fleetcuda.cuda.caches import caches_in, stale_modules, users_of_caches
+from fleetcuda.cuda.caches import caches_in, opens, stale_modules, users_of_caches
 from fleetcuda.cuda.environments import contents_of
 from fleetcuda.cuda.picks import Tool
 from fleetcuda.facts.caches import BuildFolder
@@ -52,8 +52,10 @@ def jit_modules(machine: Machine) -> Iterator[Finding]:
 
 def jit_locks(machine: Machine) -> Iterator[Finding]:
     for cache, scenes in users_of_caches(machine.scenes).values():
-        waiting = [scene for scene in scenes if cache.locks and not contents_of(scene).torch_frees_locks]
-        for lock in cache.locks if waiting else ():
+        for lock in cache.locks:
+            waiting = [scene for scene in scenes if opens(scene, lock) and not contents_of(scene).torch_frees_locks]
+            if not waiting:
+                continue
             yield JIT_LOCK_STALE.finding(
                 Severity.ERROR if any(scene.workload.definite for scene in waiting) else Severity.WARNING,
                 None,

@@ -21,14 +21,6 @@ NVCC_NOT_FOUND = Rule(
     "set, or FlashInfer or DeepSpeed is installed), and otherwise a warning. A service that compiles through "
     "torch or FlashInfer does not run CMake, so for it CMake's failure is an info.",
     f"{advice.SELECT} Then configure in a new build folder: CMake's cache keeps the failure.",
-    (
-        r"No CMAKE_CUDA_COMPILER could be found",
-        r"Failed to detect a default CUDA architecture",
-        r"CUDA_HOME environment variable is not set",
-        r"(Could not|Failed to) find nvcc",
-        r"CUDA was not found on the system",
-        r"(?<!/)nvcc: (command )?not found",
-    ),
 )
 CUDA_HOME_INVALID = Rule(
     "cuda-home-invalid",
@@ -37,11 +29,6 @@ CUDA_HOME_INVALID = Rule(
     "Typical values are a list in the manner of PATH, a removed toolkit, or a folder of runtime libraries. "
     "The distribution's toolkit must be named as /usr, exactly.",
     advice.SELECT,
-    (
-        r"(No such file or directory:|nvcc not found at) '.*/bin/nvcc'",
-        r"/bin/nvcc: (not found|No such file)",
-        r"Could not find compiler set in environment variable CUDACXX",
-    ),
 )
 NVCC_CONFLICT = Rule(
     "nvcc-conflict",
@@ -50,7 +37,6 @@ NVCC_CONFLICT = Rule(
     "compiler to the one on PATH, so the distribution's /usr/bin/nvcc wins. This is an error in a login where "
     "torch and CMake disagree.",
     advice.SELECT,
-    (r"Found two conflicting CUDA (versions|installs)",),
 )
 CUDA_LINK_BROKEN = Rule(
     "cuda-link-broken",
@@ -58,10 +44,6 @@ CUDA_LINK_BROKEN = Rule(
     "Removing a toolkit can leave /usr/local/cuda, or a link like cuda-12, missing or dangling while variables "
     "still refer to it. torch and FlashInfer also use /usr/local/cuda when nothing is set.",
     "Point the link at an installed toolkit.",
-    (
-        r"(No such file or directory:|nvcc not found at) '/usr/local/cuda/bin/nvcc'",
-        r"/usr/local/cuda/bin/nvcc: (not found|No such)",
-    ),
 )
 
 
@@ -222,7 +204,8 @@ def _symptom_of_absence(pick: Pick) -> str | None:
         return named if pick.path else "Failed to detect a default CUDA architecture"
     if pick.path is None:
         return None
-    return f"nvcc not found at '{pick.path}'" if pick.tool is Tool.TORCH else f"{pick.path}: not found"
+    path = pick.path or f"{DEFAULT_HOME}/bin/nvcc"
+    return f"nvcc not found at '{path}'" if pick.tool is Tool.TORCH else f"{path}: not found"
 
 
 def _fault_in(scene: Scene, value: str, is_home: bool) -> str:

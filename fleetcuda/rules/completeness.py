@@ -22,10 +22,6 @@ HEADERS_MISSING = Rule(
     "compiles a sampling kernel, so a service starts, answers, and dies on a later request. torch extensions "
     "include cuBLAS, cuSPARSE and cuSOLVER. A family counts as present only if every header in it can be opened.",
     f"{_COMPLETE} Linking headers in one by one only moves the failure to the next.",
-    (
-        r"(curand\w*|cublas\w*|cusparse|cusolver\w*|nvrtc|crt/host_\w+)\.h: No such file",
-        r"nv/target: No such file",
-    ),
 )
 HEADERS_BORROWED = Rule(
     "headers-borrowed",
@@ -33,7 +29,6 @@ HEADERS_BORROWED = Rule(
     "Headers linked in from another toolkit, or found in /usr/include, compile until that toolkit is removed or "
     "upgraded, and the library that they describe is still missing.",
     _COMPLETE,
-    (r"cannot find -lcurand",),
 )
 LINK_LIBRARIES_MISSING = Rule(
     "link-libraries-missing",
@@ -42,7 +37,6 @@ LINK_LIBRARIES_MISSING = Rule(
     "ship libcudart.so.13 without the name libcudart.so, and a container often has libcuda.so.1 without "
     "libcuda.so. Everything compiles, and the last step fails.",
     "Add the missing names as links. Do not put the stubs folder on LD_LIBRARY_PATH.",
-    (r"cannot find -l(cudart|cudart_static|cudadevrt|cuda)\b",),
 )
 
 

@@ -1,6 +1,5 @@
 """Runs every rule over a target's facts, and merges what they find by cause."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -24,7 +23,7 @@ from fleetcuda.rules import (
     torch,
     wheels,
 )
-from fleetcuda.rules.finding import Finding, Rule
+from fleetcuda.rules.finding import Finding
 
 # A family has RULES, and any of MACHINE_CHECKS, SCENE_CHECKS and BUILD_CHECKS.
 _TOOLKIT_FAMILIES = (compiler, fit, releases, completeness)
@@ -93,17 +92,6 @@ def _run(subjects: Mapping[str, Sequence[object]]) -> Diagnosis:
                 unchecked.append(str(error))
                 undecided |= TOOLKIT_CODES if family in _TOOLKIT_FAMILIES else {rule.code for rule in family.RULES}
     return Diagnosis(merged(findings), tuple(unchecked), frozenset(undecided))
-
-
-def likely_causes(log: str) -> list[tuple[Rule, str]]:
-    """Rules whose symptoms are in a build log, with the line. The earliest error first: later ones follow from it."""
-    hits = []
-    for rule in RULES.values():
-        matches = [match for pattern in rule.log_patterns if (match := re.search(pattern, log))]
-        if matches:
-            start = log.rfind("\n", 0, min(match.start() for match in matches)) + 1
-            hits.append((start, rule, log[start:].partition("\n")[0].strip()))
-    return [(rule, line) for _, rule, line in sorted(hits, key=lambda hit: hit[0])]
 
 
 def merged(findings: list[Finding]) -> tuple[Finding, ...]:

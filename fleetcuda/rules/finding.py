@@ -54,7 +54,6 @@ class Rule:
     title: str
     explanation: str
     remedy: str
-    log_patterns: tuple[str, ...] = ()
 
     def finding(
         self,
@@ -66,10 +65,10 @@ class Rule:
         evidence: Iterable[str] = (),
         symptom: str | None = None,
         remedy: Iterable[str] = (),
-        fixable: object = False,
+        fixable: object = ...,
         wanted: dict[str, str] | None = None,
     ) -> Finding:
-        """`fixable` says that a built-in playbook covers it, and so does `wanted`, which holds its parameters.
+        """`fixable` says that a built-in playbook covers it. By default `wanted` does, which holds its parameters.
 
         What merely could matter is never fixed unasked.
         """
@@ -85,7 +84,7 @@ class Rule:
             evidence=tuple(dict.fromkeys(filter(None, evidence))),
             symptom=symptom,
             remedy=tuple(remedy),
-            fixable=bool((fixable or wanted) and definite and severity is not Severity.INFO),
+            fixable=bool((wanted if fixable is ... else fixable) and definite and severity is not Severity.INFO),
             wanted=wanted or {},
         )
 

@@ -17,11 +17,6 @@ TORCH_TOOLKIT_MISMATCH = Rule(
     "checks nothing and builds a library that cannot load. Another minor only draws a warning, so it is an info; "
     "but Apex insists on the same minor, as does DeepSpeed from CUDA 13 on.",
     "Select a toolkit of torch's release, installing it beside the others if there is none.",
-    (
-        r"The detected CUDA version .*mismatches the version",
-        r"does not match the version torch was compiled with",
-        r"Cuda extensions are being compiled with a version of Cuda that does not match",
-    ),
 )
 
 

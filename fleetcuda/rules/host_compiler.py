@@ -11,7 +11,7 @@ from fleetcuda.cuda.environments import has_triton, triton_user
 from fleetcuda.cuda.host_compilers import HostPick
 from fleetcuda.cuda.picks import Tool
 from fleetcuda.cuda.workloads import Workload
-from fleetcuda.facts import Facts
+from fleetcuda.facts import CannotTellError, Facts
 from fleetcuda.rules import advice
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.text import listing
@@ -92,6 +92,9 @@ def _package_for(facts: Facts, workload: Workload, pick: HostPick) -> str | None
 
 def unsupported(build: Build) -> Iterator[Finding]:
     pick = hosts.nvcc_host(build)
+    # The distribution's toolkit has a script of its own, which picks a gcc that it accepts.
+    if pick.compiler and not pick.compiler.kind and build.toolkit.kind != "distribution":
+        raise CannotTellError(f"the version of {pick.path} is not known: it is a script, or others can change it")
     severity = Severity.INFO if hosts.skips_compiler_check(build) else Severity.ERROR
     newest, refuser = hosts.exceeded_limit(build, pick.compiler), f"nvcc {build.release}"
     if newest is None and build.pick.tool is Tool.TORCH:

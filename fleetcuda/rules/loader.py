@@ -18,7 +18,8 @@ LIBRARY_SHADOWED = Rule(
     "NVIDIA's wheels find each other through RUNPATH, which LD_LIBRARY_PATH outranks. An older libnvJitLink then "
     "lacks symbols that cuSPARSE needs, and an older cuDNN is mixed with the wheel's. It is a warning for other "
     "libraries, and under a torch that loads its wheels by their full paths first.",
-    "Take the folder off LD_LIBRARY_PATH. A toolkit does not need to be on it.",
+    "Take the folder off LD_LIBRARY_PATH for that environment or service. Other programs may need it, so for a "
+    "warning that is planned only by name: `--playbook remove-library-path`.",
 )
 STUB_LIBRARY_LOADED = Rule(
     "stub-library-loaded",
@@ -46,7 +47,8 @@ def shadowed(scene: Scene) -> Iterator[Finding]:
     contents = contents_of(scene)
     older: dict[str, dict[str, str]] = {}
     for name, wheel in contents.libraries.items():
-        wanted = release(wheel.version)
+        # Nothing pins nvJitLink's wheel. What cuSPARSE needs of it is the release that torch was built with.
+        wanted = release(workload.torch_cuda if _stem(name) == "libnvJitLink" else None) or release(wheel.version)
         for found in on_library_path(scene.facts, workload, name):
             version = _version_of(scene.facts, found, name)
             if not (wanted and (have := release(version)) and have < wanted):
@@ -64,6 +66,7 @@ def shadowed(scene: Scene) -> Iterator[Finding]:
             symptom=_FAILS_WITH[_stem(fatal[0])] if fatal else None,
             remedy=[f"remove {entry} from LD_LIBRARY_PATH"],
             wanted={"entries": quote(entry)},
+            fixable=fatal,
         )
 
 

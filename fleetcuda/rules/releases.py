@@ -28,7 +28,6 @@ HEADER_VERSION_MISMATCH = Rule(
     "A warm JIT cache hides the fault until a new kernel is needed. Putting FlashInfer's bundled CCCL first "
     "does not help: that copy holds the same check. The CCCL in CUDA 12.8 has none, so with it this is a warning.",
     _ALIGN,
-    (_CCCL_ERROR,),
 )
 COMPILER_PARTS_MISMATCH = Rule(
     "compiler-parts-mismatch",
@@ -38,7 +37,6 @@ COMPILER_PARTS_MISMATCH = Rule(
     "nothing. It is an error where cicc writes newer PTX than ptxas reads, where cicc's launch stubs do not fit "
     "crt, or where a part does not know the GPU. Other mixes build small kernels, and are warnings.",
     _ALIGN,
-    (r"Unsupported \.version \S+ current version is", r'macro "__cudaLaunch" (passed|requires)'),
 )
 HEADER_SHADOWED = Rule(
     "header-shadowed",
@@ -48,7 +46,6 @@ HEADER_SHADOWED = Rule(
     "-isystem; plain nvcc then builds while they fail. It is an error where CCCL's check or the launch stubs "
     "stop the build, and otherwise a warning.",
     "Remove the folder from the variable.",
-    (_CCCL_ERROR,),
 )
 
 

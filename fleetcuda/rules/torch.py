@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from shlex import quote
 
 from fleetcuda.cuda.builds import Scene
+from fleetcuda.cuda.drivers import is_console_card
 from fleetcuda.cuda.environments import contents_of, gpu_capabilities, runs_on, torch_code
 from fleetcuda.cuda.loader import loaded
 from fleetcuda.cuda.releases import NEWEST_KNOWN, Release, builds_for, release
 from fleetcuda.facts import CannotTellError, PythonEnv, Torch
 from fleetcuda.facts.wheels import Binary
+from fleetcuda.rules.advice import pip
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
-from fleetcuda.rules.wheels import pip_of
 from fleetcuda.text import listing
 
 TORCH_CPU_ONLY = Rule(
@@ -19,7 +19,7 @@ TORCH_CPU_ONLY = Rule(
     "torch was built without CUDA",
     "torch/version.py says `cuda = None` on a machine with a GPU. It usually comes from the CPU index, from conda, or "
     "from a default Arm wheel. Programs then fail, or quietly use the CPU. It is an error where the environment "
-    "holds packages that only work on a GPU.",
+    "is named in the inventory, or holds packages that only work on a GPU.",
     "Install the same torch from PyTorch's index for a CUDA release that suits the GPU.",
 )
 TORCH_ARCH_MISSING = Rule(
@@ -39,6 +39,7 @@ EXTENSION_MISMATCH = Rule(
 )
 
 _NEED_A_GPU = re.compile(r"flash.*|sgl.*|vllm|apex")
+_FROM_SOURCE = ("--force-reinstall", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--no-binary", ":all:")
 # Those that PyTorch publishes wheels for, the preferred first.
 _BUILDS = (Release(13, 0), Release(12, 8), Release(12, 6))
 
@@ -49,7 +50,7 @@ def cpu_only(scene: Scene) -> Iterator[Finding]:
         return
     needy = [name for name in env.packages if _NEED_A_GPU.fullmatch(name)]
     yield TORCH_CPU_ONLY.finding(
-        error_if(needy or env.named or scene.workload.kind == "service"),
+        error_if(needy or env.named),
         scene.workload,
         env.prefix,
         f"torch {env.torch.version} was built without CUDA, so it cannot use the GPU.",
@@ -71,7 +72,7 @@ def architectures(scene: Scene) -> Iterator[Finding]:
     # CUDA_VISIBLE_DEVICES may hide the odd one.
     avoided = len(left_out) < len(gpus) and scene.workload.get("CUDA_VISIBLE_DEVICES")
     yield TORCH_ARCH_MISSING.finding(
-        error_if(not avoided),
+        error_if(not avoided and not all(is_console_card(scene.facts, str(gpu)) for gpu in left_out)),
         scene.workload,
         env.prefix,
         f"torch {env.torch.version} has no code for compute capability {listing(map(str, left_out))}.",
@@ -89,10 +90,10 @@ def _another_build(scene: Scene, env: PythonEnv, torch: Torch) -> list[str]:
         dropped_in_wheels = cuda > (12, 6) and any(gpu < (7, 5) for gpu in gpu_capabilities(scene.facts))
         if suits and not too_new and not dropped_in_wheels and cuda != release(torch.cuda):
             build = f"cu{cuda.major}{cuda.minor}"
-            requirement = quote(f"torch=={torch.version.partition('+')[0]}+{build}")
+            requirement = f"torch=={torch.version.partition('+')[0]}+{build}"
             return [
                 f"with TORCH_INDEX set to PyTorch's index for {build} (a newer torch may be needed):",
-                f'$ {pip_of(env)} install {requirement} --index-url "$TORCH_INDEX"',
+                pip(scene.facts, env, "install", requirement, "--index-url") + ' "$TORCH_INDEX"',
             ]
     return ["install a build of torch for these GPUs, or build it from source"]
 
@@ -120,8 +121,7 @@ def extension_finding(
         symptom=symptom,
         remedy=[
             f"install a build of it for {torch}, or build it under the exports of `fleetcuda env`:",
-            f"$ {pip_of(env)} install --force-reinstall --no-deps --no-build-isolation --no-cache-dir "
-            f"--no-binary :all: {quote(binary.wheel.name)}",
+            pip(scene.facts, env, "install", *_FROM_SOURCE, binary.wheel.name),
         ],
     )
 

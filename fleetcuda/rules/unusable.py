@@ -18,12 +18,6 @@ NVCC_UNUSABLE = Rule(
     "answers --version and compiles nothing. The same goes for a toolkit that has lost cicc, ptxas, cudafe++ "
     "or fatbinary.",
     f"{advice.SELECT} Use PATH or a wrapper script, never a link to nvcc itself.",
-    (
-        r"cuda_runtime\.h: No such file",
-        r"(cicc|ptxas|cudafe\+\+|fatbinary): (command )?not found",
-        r"(nvcc|cicc): Permission denied",
-        r"Couldn't find CUDA library root",
-    ),
 )
 
 

@@ -3,13 +3,14 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from shlex import join, quote
+from shlex import quote
 
 from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.environments import contents_of
 from fleetcuda.cuda.releases import package_version, release
 from fleetcuda.facts import PythonEnv
 from fleetcuda.facts.wheels import Clash, Wheel
+from fleetcuda.rules.advice import pip
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.text import count, listing
 
@@ -44,10 +45,6 @@ _LOADED_BY_TORCH = re.compile(
 )
 
 
-def pip_of(env: PythonEnv) -> str:
-    return f"{quote(f'{env.prefix}/bin/python')} -m pip" if env.kind not in ("system", "user") else "python3 -m pip"
-
-
 def conflicts(scene: Scene) -> Iterator[Finding]:
     if not (env := scene.workload.python):
         return
@@ -58,9 +55,9 @@ def conflicts(scene: Scene) -> Iterator[Finding]:
         foreign = [each for each in wheels if _is_for_another_cuda(each, env)]
         winner = next((each.on_disk for each in clashes if each.on_disk), None)
         kept = [f"{each.name}=={each.version}" for each in wheels if each not in foreign]
-        remedy = [f"$ {pip_of(env)} uninstall {join(dict.fromkeys(each.name for each in wheels))}"]
+        remedy = [pip(scene.facts, env, "uninstall", *dict.fromkeys(each.name for each in wheels))]
         if len(kept) == 1:
-            remedy.append(f"$ {pip_of(env)} install --no-deps {quote(kept[0])}")
+            remedy.append(pip(scene.facts, env, "install", "--no-deps", kept[0]))
         else:
             remedy.append("then install the one that is wanted")
         yield WHEELS_CONFLICT.finding(
@@ -88,7 +85,7 @@ def damaged(scene: Scene) -> Iterator[Finding]:
             f"{wheel} is listed as installed, but has lost {count(len(names), 'file')}.",
             evidence=[f"missing or empty: {file}" for file in damage.files[:4]],
             symptom=f"{(needed or names)[0]}: cannot open shared object file",
-            remedy=[f"$ {pip_of(env)} install --force-reinstall --no-deps {quote(requirement)}"],
+            remedy=[pip(scene.facts, env, "install", "--force-reinstall", "--no-deps", requirement)],
             wanted=_installing(env, requirement),
         )
 
@@ -123,7 +120,7 @@ def companions(scene: Scene) -> Iterator[Finding]:
             f"{name} in {env.prefix}",
             f"FlashInfer is {public} but {name} is {found}, so {outcome}.",
             symptom=f"{name} version ({found}{plus}{suffix}) does not match flashinfer version ({public})",
-            remedy=[f"$ {pip_of(env)} install {quote(requirement)}"],
+            remedy=[pip(scene.facts, env, "install", requirement)],
             wanted=_installing(env, requirement),
         )
 

@@ -1,18 +1,13 @@
 # shellcheck shell=sh disable=SC2154
 # The C and C++ compilers that nvcc, torch or Triton could run, and what each toolkit's headers say about them.
 
-earlier=$(grep -E "^(var|python|toolkit|version)$TAB|${TAB}crt/host_config.h")
-known=$NL$(printf '%s\n' "$earlier" | sed -n "s/^version$TAB//p")
+earlier=$(grep -E "^(var|python|toolkit)$TAB|${TAB}crt/host_config.h")
 
 identify() {
     first_time "real $real" || return 0
-    # Behind a script or ccache, the real compiler is chosen only when it runs.
-    case ${real##*/} in *ccache* | *distcc* | icecc) return ;; *gcc* | *clang* | *++* | cc | *-cc) ;; *) return ;; esac
-    case $known in
-    # The programs probe has trusted it and run it.
-    *"$NL$real$TAB"*) banner=${known#*"$NL$real$TAB"} ;;
-    *) [ "$(head -c 2 "$real")" != '#!' ] && trusted "$real" && banner=$("$real" --version) || return 0 ;;
-    esac
+    case ${real##*/} in *gcc* | *clang* | *++* | cc | *-cc) ;; *) return ;; esac
+    # Behind a script, the real compiler is chosen only when it runs.
+    [ "$(head -c 2 "$real")" != '#!' ] && trusted "$real" && banner=$("$real" --version) || return 0
     emit banner "$real" "${banner%%"$NL"*}"
     case ${real##*/} in *clang* | *++*) ;; *) emit cc1plus "$real" "$("$real" -print-prog-name=cc1plus)" ;; esac
 }
@@ -45,7 +40,7 @@ examine() {
         $1 == "python" || $1 == "toolkit" { add_folder($2 "/bin") }
         $1 != "var" { next }
         $4 == "PATH" { n = split($5, word, ":"); for (i = 1; i <= n; i++) add_folder(word[i]) }
-        $4 ~ /^(CC|CXX|CUDAHOSTCXX|NVCC_CCBIN)$/ { split($5, word, " "); add(word[1]) }
+        $4 ~ /^(CC|CXX|CUDAHOSTCXX|NVCC_CCBIN)$/ { split($5, word, " "); add(word[1]); if (word[1] ~ /ccache$/) add(word[2]) }
         $4 ~ /FLAGS$/ {
             n = split($5, word, "[ =\"\047]+")
             for (i = 1; i < n; i++) if (word[i] == "-ccbin" || word[i] == "--compiler-bindir") add(word[i + 1])

@@ -8,7 +8,7 @@ if [ -e /run/systemd/container ] || [ -e /.dockerenv ] || [ -e /run/.containeren
     emit place container
 elif [ -d /etc/pve/lxc ]; then
     emit place node
-    # Only the live part of each config, and only its lines about devices: the rest can hold secrets.
+    # Only the live part of each config, and only its lines about devices: the rest can hold tokens.
     set -- /etc/pve/lxc/*.conf
     [ ! -r "$1" ] || awk '
         FNR == 1 { id = FILENAME; gsub(/^.*\/|\.conf$/, "", id); live = 1; print "config\t" id "\t\t" }

@@ -68,7 +68,7 @@ describe_triton() {
 }
 
 describe_interpreter() {
-    first_time "interpreter $prefix" || return 0
+    [ -d triton ] && first_time "interpreter $prefix" || return 0
     name=${site%/*} name=${name##*/} base=$prefix
     case $prefix in /usr | */.local) base=/usr ;; esac
     python=$base/bin/python3

@@ -88,7 +88,7 @@ END
 
 
 def _python(code):
-    return _in_a_new_folder(f"FLASHINFER_WORKSPACE_BASE=$folder {VENV}/bin/python -B - <<'END'\n{code}\nEND")
+    return _in_a_new_folder(f". {VENV}/bin/activate; python -B - <<'END'\n{code}\nEND")
 
 
 IMPORT_TORCH = _python("import torch")

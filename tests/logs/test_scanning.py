@@ -207,6 +207,5 @@ def test_what_a_finding_says_you_would_see_leads_back_to_it():
     symptoms = {
         (each.code, each.symptom) for each in findings if each.symptom not in (None, "Killed", "undefined symbol")
     }
-    symptoms -= {("cuda-link-broken", "None: not found")}
     assert len(symptoms) > 20
     assert sorted(pair for pair in symptoms if pair[0] not in causes(pair[1])) == []

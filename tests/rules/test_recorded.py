@@ -5,8 +5,9 @@ import re
 import pytest
 
 from fleetcuda.inventory.schema import TargetKeys
+from fleetcuda.logs.scanning import clues_in
 from fleetcuda.report.rules import rules_page
-from fleetcuda.rules import RULES, likely_causes
+from fleetcuda.rules import RULES
 from tests.support.cases import CASES, TESTS, assert_as_expected
 from tests.support.recordings import PROBES, recording, replay, target
 
@@ -96,4 +97,4 @@ def test_the_reference_page_is_current():
 @pytest.mark.parametrize("name", ["gpu04", "gpu05", "gpu06", "pve1-200", "pve1-201", "pve1-202"])
 def test_a_log_with_the_symptom_leads_back_to_the_cause(name):
     finding = replay(name).findings[0]
-    assert likely_causes(f"building\n{finding.symptom}\nninja: build stopped")[0][0].code == finding.code
+    assert clues_in(f"building\n{finding.symptom}\nninja: build stopped")[0].code == finding.code

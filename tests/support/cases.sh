@@ -18,6 +18,7 @@ torch_is() {
     rm -f "$SITE/torch/lib/libtorch_python.so" "$SITE"/torch-*.dist-info/RECORD
     printf "__version__ = '%s'\ncuda = %s\n" "$1" "$2" >"$SITE/torch/version.py"
 }
+torch_for() { sed -i "s/^cuda.*/cuda = '$1'/" "$SITE/torch/version.py"; }
 older_torch() { sed -i 's/_preload_cuda_deps(required=False)/pass/' "$SITE/torch/__init__.py"; }
 lists() { echo "$3,sha256=x,$(stat -c %s "$SITE/$3")" >>"$SITE/$1-$2.dist-info/RECORD"; }
 library() {

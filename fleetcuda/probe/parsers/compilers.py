@@ -20,6 +20,8 @@ def parse_compilers(section: Section) -> Compilers:
 
 
 def _compiler(section: Section, real: str) -> HostCompiler:
+    if real.endswith("/ccache"):
+        return HostCompiler(is_ccache=True)
     banner = section.pairs("banner").get(real, "")
     version = version_in(banner)
     if not version or not re.fullmatch(r"[0-9]{1,3}\.[0-9.]+", version):

@@ -7,13 +7,14 @@ from typing import Any
 
 from fleetcuda.cuda import host_compilers as hosts
 from fleetcuda.cuda.builds import Scene
-from fleetcuda.facts import Login
 from fleetcuda.remedy.actions.environment import SetEnvironment
 from fleetcuda.remedy.playbook import Playbook, built_in_playbooks
 from fleetcuda.remedy.proposals.base import Proposal, Scope, Use, goals_of, where_to_set
-from fleetcuda.rules import Finding, Severity, diagnose_scene
+from fleetcuda.rules import Finding, diagnose_scene
 
 _RC_FILES = (".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile")
+# No other is set for a whole target: it could give root a compiler or headers from one user's folder.
+_FOR_EVERYONE = {"NVCC_CCBIN", "CUDAHOSTCXX", "LD_LIBRARY_PATH", "MAX_JOBS"}
 # How far below a toolkit's limit to look for a gcc that the distribution still offers.
 _OLDER_COMPILERS = 4
 
@@ -43,13 +44,13 @@ class _Want:
 def propose_wanted(
     scenes: Sequence[Scene], of_machine: Sequence[Finding], scope: Scope, only: str | None = None
 ) -> Iterator[Proposal]:
-    """An info is planned only where its playbook is the one asked for."""
+    """What is not `fixable` is planned only where its playbook is the one asked for."""
     cases: list[tuple[Scene | None, Finding]] = [(None, finding) for finding in of_machine]
     cases += [(scene, each) for scene in scenes if scene.workload.definite for each in diagnose_scene(scene).findings]
     wants: list[_Want] = []
     for scene, finding in cases:
         playbook = _playbook_for(finding)
-        by_name = playbook and playbook.name == only and finding.severity is Severity.INFO
+        by_name = playbook and playbook.name == only and finding.wanted
         if (
             not playbook
             or finding.code in scope.accepted
@@ -85,7 +86,7 @@ def _options(playbook: Playbook, scene: Scene | None, finding: Finding) -> Itera
         if scene and "scope" in playbook.params:
             actions = [step.do for step in playbook.steps(params)]
             params |= _place(
-                scene, [name for each in actions if isinstance(each, SetEnvironment) for name in each.names]
+                scene, finding, [name for each in actions if isinstance(each, SetEnvironment) for name in each.names]
             )
         yield params
 
@@ -102,20 +103,22 @@ def _compilers(scene: Scene, finding: Finding) -> list[dict[str, Any]]:
     ]
 
 
-def _place(scene: Scene, names: Sequence[str]) -> dict[str, Any]:
+def _place(scene: Scene, finding: Finding, names: Sequence[str]) -> dict[str, Any]:
     """The narrowest place that comes after whatever sets these variables now."""
     workload, env = scene.workload, scene.workload.python
     login = next((each for each in scene.facts.logins or () if each.user == workload.user), None)
     if workload.kind == "service" or login is None:
         return where_to_set(scene, whole_target=False)
-    # A bad LD_LIBRARY_PATH harms every program of the login, so it is mended there.
-    from_login = "LD_LIBRARY_PATH" in names and workload.get("LD_LIBRARY_PATH") == _value(login, "LD_LIBRARY_PATH")
-    if env and env.kind in ("venv", "conda") and env.prefix != login.python and not from_login:
+    inherited = [
+        login.variables[name] for name in names if login.variables.get(name) == workload.variables.get(name, "")
+    ]
+    # A stub harms every program of the login, so it is removed there.
+    of_login = env is None or (finding.code == "stub-library-loaded" and inherited)
+    if env and env.kind in ("venv", "conda") and env.prefix != login.python and not of_login:
         return where_to_set(scene, whole_target=False)
-    files = [(login.variables[name].origin or "").rpartition(":")[0] for name in names if name in login.variables]
+    files = [(each.origin or "").rpartition(":")[0] for each in inherited]
     own = [file for file in files if posixpath.split(file)[0] == login.home and file.endswith(_RC_FILES)]
-    return where_to_set(scene, whole_target=True) | ({"scope": "login", "owner": own[0]} if own else {})
-
-
-def _value(login: Login, name: str) -> str:
-    return login.variables[name].value if name in login.variables else ""
+    if of_login and not own and _FOR_EVERYONE.issuperset(names):
+        return where_to_set(scene, whole_target=True)
+    default = {"bash": ".bashrc", "zsh": ".zshrc"}.get(posixpath.basename(login.shell), ".profile")
+    return {"scope": "login", "owner": own[0] if own else f"{login.home}/{default}", "users": [login.user]}

@@ -27,7 +27,7 @@ fi
 path=
 IFS=:
 for entry in $A_PATH; do
-    if trusted_folder "$entry" "$uid"; then path=$path:$entry; fi
+    if trusted_folder "$entry" "$uid"; then path=$path:$entry; elif [ -d "$entry" ]; then emit dropped "$entry"; fi
 done
 unset IFS
 

@@ -7,7 +7,7 @@ into one cause, and a survey of the container alone still names it.
 from dataclasses import dataclass
 
 from fleetcuda.cuda.builds import Machine
-from fleetcuda.cuda.drivers import for_guests, generation
+from fleetcuda.cuda.drivers import for_guests, generation, numbers
 from fleetcuda.facts import CannotTellError, Facts
 from fleetcuda.facts.driver import NODE_SECTION, DriverState, Flavour, Library, Passthrough, PciDevice
 
@@ -99,4 +99,10 @@ def own_libraries(state: DriverState) -> list[Library]:
 
 
 def mismatched_libraries(state: DriverState, module: str) -> list[Library]:
-    return [each for each in own_libraries(state) if each.version != module]
+    """NVIDIA's container runtime mounts a newer compat libcuda under the usual name, beside the module's NVML."""
+    libraries = own_libraries(state)
+    if state.place == "container" and not state.node and any(each.version == module for each in libraries):
+        libraries = [
+            each for each in libraries if "libcuda" not in each.path or numbers(each.version or "") < numbers(module)
+        ]
+    return [each for each in libraries if each.version != module]
