@@ -10,7 +10,7 @@ from fleetcuda.inventory.hostlist import PREFIX, read_host_list
 from fleetcuda.tomlfile import TomlFile, read_text
 
 _TOML = re.compile(
-    r"""^\s*(\[\[|\[\s*defaults\s*[\].]|(hosts|defaults[\w.]*)\s*=\s*["'\[{])|\A(\s*#.*\n)*\s*(name|version)\s*=""",
+    r"""^[^\S\n]*(\[\[|\[\s*defaults\s*[\].]|(hosts|defaults[\w.]*)\s*=\s*["'\[{])|\A(\s*#.*\n)*\s*(name|version)\s*=""",
     re.MULTILINE,
 )
 

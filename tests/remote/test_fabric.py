@@ -38,6 +38,15 @@ async def test_every_hop_is_verified(start):
     assert (server.log().count("Accepted"), bastion.log().count("Accepted")) == (1, 2)
 
 
+async def test_a_proxy_command_in_the_users_config(start, home):
+    server = await start()
+    bastion, _ = await behind(start, server)
+    hop = f"ssh -i {server.identity_file} -oUserKnownHostsFile={server.known_hosts} -p {bastion.port} 127.0.0.1"
+    (home / ".ssh/config").write_text(f"ProxyCommand {hop} -oProxyCommand=none -W %h:%p\n")
+    assert hello(server)
+    assert bastion.log().count("Accepted") == 1
+
+
 async def test_changed_and_revoked_keys(start):
     server = await start()
     server.known_hosts.write_text(f"[127.0.0.1]:{server.port} {public(asyncssh.generate_private_key('ssh-ed25519'))}\n")

@@ -21,7 +21,7 @@ SUFFIXES = (".ini", *_DATA_SUFFIXES)
 
 _VARS_FOLDERS = ("group_vars", "host_vars")
 _IS_DATA = re.compile(r"\A(?:\s*#.*\n)*\s*(?:\{|---|%YAML|[^\s=\[]+:(?:\s|$))")
-_IS_INI = re.compile(r"^\s*\[[^\]\s]+\]\s*(#.*)?$|^[^#\n]*=", re.MULTILINE)
+_IS_INI = re.compile(r"^[^\S\n]*\[[^\]\s]+\][^\S\n]*(#.*)?$|^[^#\n]*=", re.MULTILINE)
 _PASSED_OVER = re.compile(r"^\.|(~|\.(orig|bak|swp|rpm\w*|retry|cfg|pyc|pyo|md|rst|txt|toml))$")
 
 
