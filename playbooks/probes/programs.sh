@@ -19,14 +19,12 @@ look() {
 
 is_script() { [ "$(head -c 2 "$1")" = '#!' ]; }
 
-# The parts whose version decides nothing. The distribution keeps its programs in /usr/bin.
+# What nvcc runs and cannot, beyond the parts that toolkits.sh looks for. The distribution keeps its programs in /usr/bin.
 describe_lost_parts() {
     for part in cudafe++ fatbinary; do
         [ -x "$1/bin/$part" ] || [ -x "/usr/bin/$part" ] || emit lost "$1" "$part"
     done
-    [ -f "$1/nvvm/bin/cicc" ] || return 0
-    [ -x "$1/nvvm/bin/cicc" ] || emit lost "$1" cicc
-    [ -d "$1/nvvm/libdevice" ] || emit lost "$1" nvvm/libdevice
+    [ ! -f "$1/nvvm/bin/cicc" ] || [ -x "$1/nvvm/bin/cicc" ] || emit lost "$1" cicc
 }
 
 describe_nvcc() {
@@ -84,7 +82,7 @@ done
         function add(kind, path) { if (path ~ /^\// && !seen[kind path]++) print kind "\t" path }
         function add_all(list, suffix) { n = split(list, entry, ":"); for (i = 1; i <= n; i++) add("folder", entry[i] suffix) }
         BEGIN { add_all("/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin:/opt/bin") }
-        $1 == "python" { add("folder", $2 "/bin") }
+        $1 == "python" { add("folder", $2 "/bin"); if ($3 == "venv") add("file", $2 "/bin/pip") }
         $1 == "site" { add("site", $3) }
         $1 != "var" { next }
         $4 == "PATH" || $4 == "CMAKE_PROGRAM_PATH" { add_all($5) }
@@ -99,6 +97,7 @@ done
     case $kind in
     home) look "$path" || examine "$path/bin/nvcc" ;;
     site) for nvcc in "$path"/nvidia/cu[0-9]*/bin/nvcc; do examine "$nvcc"; done ;;
+    file) look "$path" ;;
     program) examine "$path" ;;
     folder)
         examine "$path/nvcc"
