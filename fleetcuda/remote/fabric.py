@@ -82,12 +82,13 @@ class TargetConnection(fabric.Connection):  # type: ignore[misc]
         names = [name for path in files for name in (f"{path}-cert.pub", str(path)) if os.access(name, os.R_OK)]
         passphrase = next((secret for path, secret in (passphrases or {}).items() if path in files), None)
         via = TargetConnection(route.via, host_keys, None, passphrases) if route.via else None
+        proxy = route.setting("ProxyCommand") or ""
         super().__init__(
             route.hostname,
             user=route.user,
             port=route.port,
             config=fabric.Config(ssh_config=paramiko.SSHConfig(), overrides={"runners": {"remote": _Remote}}),
-            gateway=via or route.setting("ProxyCommand") or False,
+            gateway=via or (proxy if isinstance(proxy, str) else shell.join(proxy)) or False,
             connect_timeout=route.setting("ConnectTimeout") or DEFAULT_CONNECT_SECONDS,
             connect_kwargs={
                 "key_filename": names,

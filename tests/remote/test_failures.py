@@ -81,6 +81,11 @@ async def test_a_login_script_that_prints_and_reads(start):
     assert await run(server.host()) == Reply("hello\n", 0)
 
 
+async def test_a_long_banner_with_no_line_break(start, tmp_path):
+    (tmp_path / "banner").write_text("Permission denied (publickey). " * 500)
+    assert await run((await start(f"Banner {tmp_path}/banner")).host()) == Reply("hello\n", 0)
+
+
 async def test_an_account_that_runs_no_commands(start):
     server = await start("ForceCommand echo Please login as the user ubuntu")
     assert await refusal(server.host()) == "the shell did not run the script: Please login as the user ubuntu"

@@ -19,8 +19,6 @@ from fleetcuda.remote.settings import Settings
 from fleetcuda.text import decode, printable
 
 _ASKPASS = Path(__file__).with_name("askpass.sh")
-_ASKS = "fleetcuda-asks "
-_READY = "fleetcuda-logged-in"
 # A master must end with us, even if we are killed: it may hold a target's lock. Its input is our pipe.
 _TIED_TO_US = 'exec 3<&0; { read -r _ <&3; kill 0; } >/dev/null 2>&1 & exec "$@" </dev/null'
 _ALWAYS = (
@@ -31,7 +29,6 @@ _ALWAYS = (
     "RemoteCommand=none",
     "LogLevel=DEBUG1",
     "PermitLocalCommand=yes",
-    f"LocalCommand=/bin/sh -c 'echo {_READY} >&2'",
 )
 
 log = logging.getLogger(__name__)
@@ -46,6 +43,8 @@ class Login:
         self._questions = questions
         self._socket = route.users_socket if route.persists else str(place)
         self._answers = place.with_suffix(".answers")
+        # A host's banner arrives on the same stream as our own lines, and must not pass for them.
+        self._marker = shell.new_marker()
         self._given: dict[str, str] = {}
         self._seconds = settings.connect_seconds or int(route.setting("connecttimeout") or 0) or DEFAULT_CONNECT_SECONDS
 
@@ -54,7 +53,8 @@ class Login:
         command = ["ssh", "-N", "-T", *(f"-o{each}" for each in self._options(tunnel)), *self._route.arguments]
         command += ["--", self._route.alias]
         log.debug("%s", shell.join(command))
-        asking = {"SSH_ASKPASS": str(_ASKPASS), "SSH_ASKPASS_REQUIRE": "force", "FLEETCUDA_ANSWERS": str(self._answers)}
+        asking = {"SSH_ASKPASS": str(_ASKPASS), "SSH_ASKPASS_REQUIRE": "force"}
+        asking |= {"FLEETCUDA_MARKER": self._marker, "FLEETCUDA_ANSWERS": str(self._answers)}
         tie = () if self._route.persists else ("/bin/sh", "-c", _TIED_TO_US, "sh")
         with self._pipe_for_answers() as answers:
             child = await Child.start(*tie, *command, variables=asking)
@@ -73,6 +73,7 @@ class Login:
         route = self._route
         options = [*_ALWAYS, f"StrictHostKeyChecking={'accept-new' if self._can_record_key() else 'yes'}"]
         options += [f"ControlPath={quoted(self._socket)}", "ControlMaster=auto"]
+        options.append(f"LocalCommand=/bin/sh -c 'echo {self._marker} >&2'")
         if not route.persists:
             options += ["ControlPersist=no", "ForwardAgent=no", "ForwardX11=no"]
         if route.setting("forkafterauthentication") == "yes":
@@ -98,16 +99,16 @@ class Login:
         return os.access(path if path.exists() else path.parent, os.W_OK)
 
     async def _follow(self, child: Child, answers: int) -> None:
-        """The deadline stands still while a person is asked."""
+        """Our marker alone says that ssh is in, and with more it is a question. The deadline waits for a person."""
         try:
             async with asyncio.timeout(self._seconds) as deadline:
                 while data := await _next_line(child.stderr):
                     line = decode(data).rstrip("\r\n")
-                    if line == _READY:
+                    if line == self._marker:
                         return await self._settle(child)
-                    if line.startswith(_ASKS):
+                    if line.startswith(self._marker):
                         deadline.reschedule(None)
-                        await self._answer(*line.removeprefix(_ASKS).split(" ", 1), answers=answers)
+                        await self._answer(*line.split(" ", 2)[1:], answers=answers)
                         deadline.reschedule(asyncio.get_running_loop().time() + self._seconds)
                     else:
                         self.transcript.add(line)

@@ -41,4 +41,5 @@ class Questions:
 
 
 def is_passphrase(question: str) -> bool:
+    """A host cannot pose this question: ssh puts "(USER@HOST)" before those that it passes on."""
     return question.startswith("Enter passphrase for key ")
