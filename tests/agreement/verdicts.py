@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from fleetcuda.cuda.picks import Tool
 from fleetcuda.rules import Severity, diagnose_scene
+from fleetcuda.rules.diagnosis import TOOLKIT_CODES
 
 TOOLS = {
     "shell": Tool.SHELL,
@@ -83,7 +84,8 @@ def _of_build(scene, tool, outcome):
     findings = diagnose_scene(replace(scene, picks=picks)).findings
     errors = _codes(findings)
     if outcome.passed:
-        return Verdict(tool, Result.FALSE_ALARM if errors else Result.PASSES, findings)
+        # Other rules, such as a damaged wheel's, speak of no one tool. The whole survey answers for them.
+        return Verdict(tool, Result.FALSE_ALARM if errors & TOOLKIT_CODES else Result.PASSES, findings)
     causes, words = _causes(outcome.output)
     if errors:
         return Verdict(tool, Result.FAILS if errors & causes else Result.WRONG_CAUSE, findings, words)
