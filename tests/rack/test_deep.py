@@ -122,3 +122,17 @@ def test_a_real_failure_is_put_down_to_its_finding(new_rack, name):
     seen = surveyed(new_rack.inventory, "--deep")[target.name]
 
     assert verdicts(seen) == [(*CASES[name]["findings"][0].split(), "proven")], seen["findings"][-1]["evidence"]
+
+
+@pytest.mark.slow
+def test_a_toolkit_inside_an_environment_is_not_asked_of_the_bare_login(new_rack):
+    setup = f"""{HELPERS}
+        old_env /srv/train; cd /srv/train; rm -r lib/*/site-packages/torch*; site=$(echo lib/*/site-packages)
+        mkdir -p $site/nvidia/cu13 $site/nvidia_cuda_nvcc-13.0.88.dist-info
+        cp -a /usr/local/cuda/. $site/nvidia/cu13; rm -r /usr/local/cuda*
+    """
+    new_rack.add_host("a", TOOLKIT, setup)
+
+    checks = surveyed(new_rack.inventory, "--deep")["a"]["facts"]["checks"]
+
+    assert "root's login" not in [each["workload"] for each in checks]

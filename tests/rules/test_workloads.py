@@ -6,6 +6,7 @@ import pytest
 
 from fleetcuda.cuda.environments import runs_on
 from fleetcuda.cuda.releases import release
+from fleetcuda.source_build import plan_source_build
 from tests.support.recordings import replay
 
 
@@ -78,3 +79,19 @@ def test_glibc_2_42_also_clashes_with_13_0():
 )
 def test_packages_have_their_rhel_names(name, command):
     assert edited(name, (r"^manager\tapt", "manager\tdnf")).findings[0].remedy == (f"$ {command}",)
+
+
+@pytest.mark.parametrize(("libcuda", "mismatch"), [("595.45.04", False), ("580.95.05", True)])
+def test_a_container_runtime_may_mount_a_newer_libcuda(libcuda, mismatch):
+    result = edited("pve1-203", (r"libcuda\.so\.590\.48\.01", f"libcuda.so.{libcuda}"))
+    assert bool(finding(result, "container-driver-mismatch")) is mismatch
+
+
+def test_advice_uses_uv_where_there_is_no_pip():
+    result = edited("wheel-without-its-library", (r"^path\t/srv/venv/bin/pip\t.*\n", ""))
+    assert result.findings[0].remedy[0].startswith("$ uv pip install --python /srv/venv/bin/python ")
+
+
+def test_env_exports_an_older_gcc_that_is_installed():
+    build = plan_source_build(replay("gcc-too-new-under-torch"))
+    assert build.will_work and build.exports.variables["CC"] == "/usr/bin/gcc-11"
