@@ -160,7 +160,9 @@ class _Planner:
         found = [
             each for each in self._draft.result.findings if (each.code, each.subject) == key and scope.covers(each)
         ]
-        realigned = {goal.subject for goal in goals if goal.code.endswith("-mismatch")}
+        realigned = {
+            goal.subject for goal in goals if goal.code.endswith("-mismatch") and self._facts.toolkit(goal.subject)
+        }
         modules = list(stale_modules(cache, scenes, realigned))
         is_worked_on = any(goal.workload == scene.workload.name for goal in goals for scene in scenes)
         if not modules or key[0] in scope.accepted or not (found or is_worked_on):

@@ -12,15 +12,19 @@ from fleetcuda.remedy.plan import Goal
 from fleetcuda.remedy.site import Site, StepError
 from fleetcuda.remedy.trials import CMAKE_FAULTS, Trial, Trials, worth_building
 from fleetcuda.results import TargetResult
-from fleetcuda.rules import Finding, Severity, diagnose_scene
+from fleetcuda.rules import Finding, Severity, diagnose_scene, host_compiler
 from fleetcuda.rules.diagnosis import TOOLKIT_CODES, diagnose_machine
 
 # What each finding says will fail. For the others, fresh facts are the proof.
 _PROVEN_BY = {
-    Check.COMPILE: {*TOOLKIT_CODES, "host-compiler-unsupported", "host-compiler-missing", "ninja-missing"}
-    | {"baseline-departure"},
+    Check.COMPILE: {
+        *TOOLKIT_CODES,
+        *(rule.code for rule in host_compiler.RULES),
+        "ninja-missing",
+        "baseline-departure",
+    },
     Check.CMAKE: {*CMAKE_FAULTS, "host-compiler-unsupported"},
-    Check.IMPORT: {"wheel-damaged", "flashinfer-companion-mismatch", "library-shadowed"},
+    Check.IMPORT: {"wheel-damaged", "flashinfer-companion-mismatch", "library-shadowed", "extension-mismatch"},
     Check.TRITON: {"python-headers-missing", "triton-ptxas-too-old", "host-compiler-missing"},
 }
 # What a finding cannot be called gone without.

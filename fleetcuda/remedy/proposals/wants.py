@@ -49,13 +49,10 @@ def propose_wanted(
     cases += [(scene, each) for scene in scenes if scene.workload.definite for each in diagnose_scene(scene).findings]
     wants: list[_Want] = []
     for scene, finding in cases:
-        playbook = _playbook_for(finding)
-        by_name = playbook and playbook.name == only and finding.wanted
-        if (
-            not playbook
-            or finding.code in scope.accepted
-            or not (by_name or (finding.fixable and scope.covers(finding)))
-        ):
+        if not (playbook := _playbook_for(finding)):
+            continue
+        by_name = playbook.name == only and finding.wanted and finding.code not in scope.accepted
+        if not (by_name or (finding.fixable and scope.covers(finding))):
             continue
         try:
             want = _Want(playbook, list(_options(playbook, scene, finding)), [finding])
