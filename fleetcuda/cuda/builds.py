@@ -91,7 +91,7 @@ def why_unusable(facts: Facts, pick: Pick) -> str | None:
     if nvcc.failure:
         return f"cannot run: {nvcc.failure}"
     if nvcc.toolkit is None:
-        return "is a link or a copy outside its toolkit, so it finds neither its headers nor its parts"
+        return "is a link or a copy outside its toolkit, or has lost nvcc.profile, so it cannot find its parts"
     toolkit = facts.toolkit(nvcc.toolkit)
     missing = [part for part in ("cicc", "ptxas") if toolkit and part not in toolkit.parts]
     return f"lacks {' and '.join(missing)}, which it runs for every kernel" if missing else None

@@ -204,8 +204,7 @@ def _symptom_of_absence(pick: Pick) -> str | None:
         return named if pick.path else "Failed to detect a default CUDA architecture"
     if pick.path is None:
         return None
-    path = pick.path or f"{DEFAULT_HOME}/bin/nvcc"
-    return f"nvcc not found at '{path}'" if pick.tool is Tool.TORCH else f"{path}: not found"
+    return f"nvcc not found at '{pick.path}'" if pick.tool is Tool.TORCH else f"{pick.path}: not found"
 
 
 def _fault_in(scene: Scene, value: str, is_home: bool) -> str:
