@@ -101,8 +101,8 @@ def is_console_card(facts: Facts, capability: str) -> bool:
         (release(each) or _TURING) < _TURING
         for each in (capability, *(gpu.compute_capability for gpu in facts.gpus or ()))
     ]
-    pci = facts.driver_state.pci if facts.driver_state else ()
-    return old[0] and not all(old) and any(map(only_for_a_screen, pci))
+    state = facts.driver_state
+    return old[0] and not all(old) and (state is None or any(map(only_for_a_screen, state.pci)))
 
 
 def is_nvswitch(device: PciDevice) -> bool:

@@ -11,6 +11,11 @@ SEARCH_CUT_SHORT = "the search for further Python environments ran out of time"
 _SEARCH = ("logins", "services", "python-search", "python")
 _JUDGED = (*_SEARCH, "programs", "toolkits", "folders")
 
+_JUDGED_FROM = (
+    *("system", "gpus", "driver_state", "packages", "logins", "services", "python", "paths", "toolkits", "folders"),
+    *("compilers", "wheels", "loader", "caches"),
+)
+
 # For each kind of key: the facts that its values are made from, and the sections whose gaps can hide one.
 _SOURCES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "os": (("system",), ()),
@@ -27,7 +32,7 @@ _SOURCES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "toolkit ": (("toolkits", "folders", "packages", "python"), _JUDGED),
     "libraries ": (("folders",), _JUDGED),
     "nvcc in ": (("logins", "services", "python", "paths", "toolkits"), _JUDGED),
-    FINDING: (("gpus", "packages", "logins", "services", "python", "paths", "toolkits", "folders"), ()),
+    FINDING: (_JUDGED_FROM, ()),
 }
 # A custom probe that was not asked for has not gone, and one that is asked for the first time is not new.
 _OPTIONAL = "probe "

@@ -68,8 +68,9 @@ def test_state_needs_neither_the_command_line_nor_reports():
 
 
 @pytest.mark.parametrize("section", SECTIONS)
-def test_a_section_that_times_out_changes_nothing_on_any_recorded_host(section):
-    for path in RECORDED.glob("*.txt"):
+@pytest.mark.parametrize("step", [16, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_section_that_times_out_changes_nothing_on_any_recorded_host(section, step):
+    for path in sorted(RECORDED.glob("*.txt"))[SECTIONS.index(section) % step :: step]:
         whole, partial = seen(path.stem), seen(path.stem, without=(section,))
         assert [gap.section for gap in partial.gaps if gap.reason == "timed out"] == [section]
         assert changes_over(whole, partial, partial, whole) == [[], [], []], path.stem
