@@ -91,8 +91,9 @@ async def plan(
     request = make_request(name, params or {}, errors_only=errors_only, restart_services=restart_services)
     planner = Planner(inventory, request)
     prober = Prober(ProbeScript(load_probes()), then=planner.draft)
-    async with Fleet(settings or Settings()) as fleet:
-        return planner.conclude(await survey_fleet(inventory, _selection(limit), fleet, prober, Unwatched()))
+    settings = settings or Settings()
+    async with Fleet(settings) as fleet:
+        return planner.conclude(await survey_fleet(inventory, _selection(limit), fleet, prober, Unwatched()), settings)
 
 
 async def apply(
@@ -114,7 +115,7 @@ async def apply(
     job = new_job(inventory, plan, state_dir)
     prober = Prober(ProbeScript(load_probes()))
     orders = orders_for(job, prober, Unwatched(), force=force, restart_services=restart_services)
-    async with Fleet(settings or Settings()) as fleet:
+    async with Fleet(job.settings(settings or Settings())) as fleet:
         await fleet.unlock_keys(target.host for target in job.targets)
         outcomes = await carry_out(job, fleet, Rollout(fleet, orders, pace or Pace(), job.work))
     return Applied(job.run, tuple(outcomes))

@@ -8,6 +8,7 @@ from fleetcuda.cli.options import Limit, Reach, with_reach
 from fleetcuda.cli.rolling import Rolling, with_rolling
 from fleetcuda.history.baseline import load_baseline
 from fleetcuda.inventory import Selection, load_inventory
+from fleetcuda.operations.applying import targets_of
 from fleetcuda.remedy.plan import load_plan
 from fleetcuda.report.plan import print_plans
 
@@ -31,6 +32,7 @@ def apply(
     plan = plan.model_copy(
         update={"targets": tuple(each for each in plan.targets if selection.selects(targets[each.name]))}
     )
+    targets_of(fleet, plan)  # refuses another machine before the question
     print_plans(rolling.console(), plan.targets)
     run, outcomes = start_run(fleet, plan, rolling, reach)
     raise rolling.conclude(run, outcomes, some_left_out=False)

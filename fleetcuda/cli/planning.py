@@ -46,7 +46,7 @@ with_wish = with_options("wish", Wish)
 
 def draft_fleet(inventory: Inventory, limit: Sequence[str], request: Request, reach: Reach) -> Planned:
     planner, probes = Planner(inventory, request), load_probes((), reach.probe_timeout)
-    return planner.conclude(run_survey(inventory, Selection(limit), probes, reach, planner.draft))
+    return planner.conclude(run_survey(inventory, Selection(limit), probes, reach, planner.draft), reach.settings)
 
 
 def leftovers_json(planned: Planned) -> dict[str, Any]:

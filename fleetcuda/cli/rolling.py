@@ -99,7 +99,7 @@ def roll_out(job: Job, rolling: Rolling, reach: Reach) -> list[Outcome]:
     orders = orders_for(
         job, prober, view, force=rolling.force, restart_services=rolling.restart_services, break_lock=rolling.break_lock
     )
-    settings = reach.settings
+    settings = job.settings(reach.settings)
 
     async def run() -> list[Outcome]:
         async with Fleet(settings) as fleet:

@@ -14,7 +14,7 @@ from fleetcuda.inventory.formats import read_source
 from fleetcuda.inventory.policy import Selecting
 from fleetcuda.inventory.schema import ContainerEntry, HostEntry, HostKeys, InventoryFile, TargetKeys
 from fleetcuda.inventory.selection import Selection
-from fleetcuda.inventory.targets import Host, Inventory, Target
+from fleetcuda.inventory.targets import Host, Inventory, Target, anchored
 from fleetcuda.tomlfile import Place, TomlFile
 
 
@@ -32,7 +32,8 @@ def load_inventory(path: Path) -> Inventory:
     targets = _all_targets(entries, source.resolve, source.refuse)
     check_limits(source, "accept", content.accept, targets)
     baseline = source.resolve(content.baseline) if content.baseline else _no_baseline(path)
-    return Inventory(content.name or _name(path), path, targets, baseline, content.accept, content.drift)
+    name = content.name or (str(path.resolve()) if is_stored(path) else _name(path))
+    return Inventory(name, path, targets, baseline, content.accept, content.drift)
 
 
 def inventory_of(entries: Sequence[Entry], path: Path) -> Inventory:
@@ -55,7 +56,7 @@ def is_stored(path: Path) -> bool:
 
 def _name(path: Path) -> str:
     if is_stored(path):
-        return str(path.resolve())
+        return str(path.resolve() if path.is_dir() else anchored(path))
     return str(path) if not os.path.lexists(path) and str(path) != "-" else "standard input"
 
 

@@ -67,7 +67,7 @@ class Inventory:
     @property
     def locator(self) -> str:
         """What to give as INVENTORY to get this one again, from any folder."""
-        return str(self.path.resolve() if self.path.is_absolute() or os.path.lexists(self.path) else self.path)
+        return str(anchored(self.path) if self.path.is_absolute() or os.path.lexists(self.path) else self.path)
 
     def find(self, name: str) -> Target:
         """Also a container of a node whose containers are not listed. Raises InputError."""
@@ -81,3 +81,8 @@ class Inventory:
     @cached_property
     def _by_name(self) -> dict[str, Target]:
         return {target.name: target for target in self.targets}
+
+
+def anchored(path: Path) -> Path:
+    """Absolute, but a link stays one: the group_vars and the baseline that count are those beside it."""
+    return path.parent.resolve() / path.name

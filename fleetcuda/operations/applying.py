@@ -1,7 +1,7 @@
 """Turns a plan into a run, and carries it out."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fleetcuda import hostsets
@@ -13,13 +13,13 @@ from fleetcuda.remedy.actions.commands import RestartService
 from fleetcuda.remedy.executor import Executor, Orders
 from fleetcuda.remedy.journal import Assignment, new_run_id, operator
 from fleetcuda.remedy.outcomes import Ending, Observer, Outcome
-from fleetcuda.remedy.plan import Plan, Step
+from fleetcuda.remedy.plan import Destination, Plan, Step
 from fleetcuda.remedy.rollout import Rollout, Work, outcome_of
 from fleetcuda.remedy.runs import on_each
 from fleetcuda.remedy.site import Site
-from fleetcuda.remote import Fleet, UnreachableError
+from fleetcuda.remote import Fleet, Settings, UnreachableError
 from fleetcuda.survey import Prober
-from fleetcuda.text import listing
+from fleetcuda.text import listing, printable
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,14 @@ class Job:
     work: Work
     assignments: Mapping[str, Assignment] = field(default_factory=dict)
     overwrite: bool = False
+    plan: Plan | None = None
+
+    def settings(self, given: Settings) -> Settings:
+        """Connects as the plan was made, unless told otherwise."""
+        if self.plan is None:
+            return given
+        sudo = self.plan.sudo if given.sudo is None else given.sudo
+        return replace(given, transport=given.transport or self.plan.transport, sudo=sudo)
 
 
 @dataclass(frozen=True)
@@ -57,9 +65,19 @@ def permit(steps: Iterable[Step], *, allow_irreversible: bool, restart_services:
         raise InputError("this restarts services, which needs --restart-services")
 
 
+def targets_of(inventory: Inventory, plan: Plan) -> list[Target]:
+    """Raises InputError where a name no longer leads to the machine that was examined."""
+    targets = [inventory.find(each.name) for each in plan.targets]
+    for host in (target.host for target in targets):
+        if (then := plan.hosts.get(host.name)) and then != (now := Destination.of(host)):
+            moved = f"the plan examined {host.name} as {then}, but {inventory.path} now makes it {now}"
+            raise InputError(printable(f"{moved}. Plan again, or apply with the same inventory and working folder"))
+    return targets
+
+
 def new_job(inventory: Inventory, plan: Plan, state_dir: Path | None) -> Job:
     """Names the run, and keeps a copy of its plan. Raises InputError."""
-    targets = [inventory.find(each.name) for each in plan.targets]
+    targets = targets_of(inventory, plan)
     run, time = new_run_id()
     members = hostsets.fold(each.name for each in plan.targets)
     shares = {
@@ -67,7 +85,7 @@ def new_job(inventory: Inventory, plan: Plan, state_dir: Path | None) -> Job:
         for each in plan.targets
     }
     _keep_copy(plan, kept_plans(inventory, state_dir) / f"{run}.toml")
-    return Job(inventory, run, targets, Executor.finish, shares)
+    return Job(inventory, run, targets, Executor.finish, shares, plan=plan)
 
 
 def orders_for(

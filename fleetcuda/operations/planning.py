@@ -10,11 +10,11 @@ from fleetcuda.history.policy import apply_policy
 from fleetcuda.inventory import Inventory
 from fleetcuda.remedy.actions.commands import RestartService
 from fleetcuda.remedy.journal import operator
-from fleetcuda.remedy.plan import Plan
+from fleetcuda.remedy.plan import Destination, Plan
 from fleetcuda.remedy.planning import Draft, Request, draft_plan
 from fleetcuda.remedy.playbook import Playbook, built_in_playbooks, find_playbook
 from fleetcuda.remedy.site import LostError, Site
-from fleetcuda.remote import Node
+from fleetcuda.remote import Node, Settings
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding, Severity
 
@@ -58,16 +58,23 @@ class Planner:
             return TargetResult(result.target, reason=str(error))
         return result
 
-    def conclude(self, results: Sequence[TargetResult]) -> Planned:
+    def conclude(self, results: Sequence[TargetResult], settings: Settings) -> Planned:
         # The survey's own result has the last word: it knows if a node could not list its containers.
         drafts = [self._drafts.get(result.target.name, Draft(result)) for result in results]
         for each, result in zip(drafts, results, strict=True):
             each.result = result
-        targets = tuple(plan for each in drafts if (plan := each.plan))
-        made = datetime.now().astimezone()
-        return Planned(
-            Plan(version=1, inventory=self._inventory.locator, made=made, by=operator(), targets=targets), drafts
+        plans = {each.result.target: plan for each in drafts if (plan := each.plan)}
+        whole = Plan(
+            version=1,
+            inventory=self._inventory.locator,
+            made=datetime.now().astimezone(),
+            by=operator(),
+            transport=settings.transport,
+            sudo=settings.sudo,
+            hosts={target.host.name: Destination.of(target.host) for target in plans},
+            targets=tuple(plans.values()),
         )
+        return Planned(whole, drafts)
 
 
 def make_request(

@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import tomli_w
 from pydantic import ConfigDict, Field
 
 from fleetcuda.history.state import state_of
+from fleetcuda.inventory import Host
 from fleetcuda.remedy.actions import AnyAction
 from fleetcuda.remedy.actions.commands import RestartService, Run
 from fleetcuda.remedy.params import ParamName
@@ -71,11 +72,37 @@ class TargetPlan(Table):
     facts: dict[str, str] | None = None
 
 
+class Destination(Table):
+    """Where the inventory said that a host is. What is left to the SSH config is not recorded."""
+
+    address: str
+    port: int | None = None
+    user: str | None = None
+    jump: str | None = None
+    local: bool = False
+
+    @classmethod
+    def of(cls, host: Host) -> "Destination":
+        local = host.transport == "local"
+        return cls(address=host.address, port=host.port, user=host.user, jump=host.jump, local=local)
+
+    def __str__(self) -> str:
+        if self.local:
+            return "the controller"
+        parts = {"{}@": self.user, "{}": self.address, " port {}": self.port, " through {}": self.jump}
+        return "".join(form.format(value) for form, value in parts.items() if value)
+
+
 class Plan(Table):
+    """`transport` and `sudo` are the options that it was made with. `hosts` goes by name; a container's is its node."""
+
     version: FormatVersion
     inventory: str
     made: datetime
     by: str
+    transport: Literal["ssh", "openssh"] | None = None
+    sudo: bool | None = None
+    hosts: dict[str, Destination] = {}
     targets: tuple[TargetPlan, ...] = ()
 
     def as_data(self) -> dict[str, Any]:
