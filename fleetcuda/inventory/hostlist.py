@@ -21,6 +21,17 @@ _PARTS = re.compile(
     r"(?::(?P<port>\w+))?(?:/(?P<containers>.+))?"
 )
 _IP_ADDRESS = re.compile(r"[\d.]+|.*::.*")
+# Lines of other files, whose every word would pass for a host.
+_OTHER_FILES = {
+    r"(?i)^\s*(Host|Match|Include|HostName|User|Port|IdentityFile|ProxyJump)\s+[^\s,;]": (
+        "this is an SSH config or a table, not a list of hosts. Give the names alone; your SSH config is read anyway"
+    ),
+    r"""(?i)(^|[\s,;])["']?(host_?name|host|name|fqdn|ip|ip_?address|address|user|port)["']?\s*([,;]|$)""": (
+        "this is the heading of a table, not a host. Give the names alone, as in root@gpu01:2222"
+    ),
+    r"\s(ssh-(rsa|ed25519)|ecdsa-sha2-\w+)\s": "this is a host key. Give the names alone",
+    r"\s;": 'does ";" start a comment here? After a host, write "#"',
+}
 
 
 def locator(*lists: str) -> str:
@@ -36,21 +47,35 @@ def read_host_list(text: str, path: Path | None) -> list[Entry]:
     As in `--limit`, `pve1/200` is the container alone. Raises InputError.
     """
     entries: dict[str, Entry] = {}
+    is_sheet = path is not None and path.suffix.lower() in (".csv", ".tsv") and "\n" in text.strip()
     for number, line in enumerate(text.split("\n"), 1):
         where = f"{path}:{number}" if path else "--hosts"
         try:
-            for table in _tables(line.partition("#")[0]):
+            hosts = "" if line.lstrip().startswith(";") else line.partition("#")[0]
+            _check_is_list(hosts, is_file=path is not None)
+            if is_sheet and _WORD.findall(hosts)[1:]:
+                raise ValueError("this table has several columns. Give the column of names alone")
+            for table in _tables(hosts):
                 _add(entries, Entry(where, table))
         except ValueError as error:
             raise InputError(printable(f"{where}: {error}")) from None
     return list(entries.values())
 
 
+def _check_is_list(line: str, *, is_file: bool) -> None:
+    """Raises ValueError for a line that says more than which hosts there are."""
+    for pattern, cause in _OTHER_FILES.items():
+        if is_file and re.search(pattern, line):
+            raise ValueError(cause)
+    words = _WORD.findall(line) if is_file or "," not in line else []
+    for word in words[1:]:
+        if (is_address := bool(_IP_ADDRESS.fullmatch(word))) != bool(_IP_ADDRESS.fullmatch(words[0])):
+            what = "an address" if is_address else "a name"
+            raise ValueError(f'is "{word[:80]}" a second host, or {what} for {words[0][:80]}? Give one host a line')
+
+
 def _tables(line: str) -> Iterator[dict[str, Any]]:
-    words = _WORD.findall(line)
-    if words[1:] and "," not in line and _IP_ADDRESS.fullmatch(words[0]) and not _IP_ADDRESS.fullmatch(words[1]):
-        raise ValueError(f'is "{words[1]}" a second host, or a name for {words[0]}? Give one host a line')
-    for word in words:
+    for word in _WORD.findall(line):
         if not (parts := _PARTS.fullmatch(word.removeprefix("ssh://"))):
             raise ValueError(f'"{word[:80]}" is not a host like gpu[01-16], root@gpu01:2222 or pve1/200')
         keys = {key: parts[key] for key in ("user", "port") if parts[key]}

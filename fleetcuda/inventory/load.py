@@ -87,6 +87,8 @@ def _all_targets(
                 refuse(("hosts", index), f'duplicate name "{target.name}", already in hosts[{first}]')
             first_entry[target.name] = index
             targets.append(target)
+    if any("all" in (target.name, target.rack, *target.groups) for target in targets):
+        return tuple(replace(target, implied_groups=()) for target in targets)
     return tuple(targets)
 
 

@@ -46,7 +46,7 @@ class _Term:
 
 
 def _labels(target: Target, kind: str | None) -> list[str]:
-    groups, racks = list(target.groups), [target.rack] if target.rack else []
+    groups, racks = [*target.groups, *target.implied_groups], [target.rack] if target.rack else []
     anything = [target.name, target.host.name, *groups, *racks]
     return {"group": groups, "rack": racks, "target": [target.name], None: anything}[kind]
 

@@ -45,6 +45,8 @@ class Target:
     hooks: Hooks = field(default_factory=Hooks)
     gpus: int | None = None
     build_folders: tuple[str, ...] = ()
+    #: As in Ansible, unless the inventory gives the name "all" a meaning of its own.
+    implied_groups: tuple[str, ...] = ("all",)
 
     @property
     def name(self) -> str:

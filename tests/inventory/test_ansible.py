@@ -82,6 +82,77 @@ def test_a_folder_is_read_whole(tmp_path, monkeypatch):
     assert load_inventory(Path()) == load_inventory(tmp_path)
 
 
+def test_a_folder_needs_no_file_named_hosts(tmp_path, caplog):
+    written(tmp_path, {"notes": "remember"})
+    with pytest.raises(InputError, match="Is a directory"):
+        by_name(tmp_path)
+    written(tmp_path, {"notes": "", "01-gpu": "[gpu]\na"})
+    assert list(by_name(tmp_path)) == ["a"]
+    written(tmp_path, {"production.ini": "b", "more.toml": "[gpu.hosts.c]", "production.baseline.toml": ""})
+    assert list(by_name(tmp_path)) == ["a", "b"]
+    assert [each.partition(":")[0] for each in caplog.messages] == [f"{tmp_path}/more.toml was not read"]
+
+
+@pytest.mark.parametrize(
+    ("text", "users"),
+    [("a\n; c\nb[1:2] # new", ["deploy"] * 3), ("a b, c", [None] * 3), ("root@a\npve1/200", ["root", None, None])],
+)
+def test_a_list_beside_group_vars(tmp_path, text, users):
+    targets = by_name(written(tmp_path, {"list": text, "group_vars/all": "ansible_user: deploy"}))
+    assert [each.host.user for each in targets.values()] == users
+
+
+def test_a_group_may_be_named_defaults(tmp_path):
+    assert by_name(written(tmp_path, {"hosts": "[defaults]\na ansible_port=2"}))["a"].groups == ("defaults",)
+
+
+def test_variables_in_the_working_folder_rank_as_in_the_real_ansible(tmp_path, monkeypatch, caplog):
+    hosts = "a\n[one]\nb\n[two:children]\none\n[three]\nc\n[four]\nd\ne ansible_user=inline\nf ansible_user=x\ng"
+    places = (
+        *("inventory/group_vars/all", "group_vars/all", "inventory/group_vars/one", "group_vars/two"),
+        *("inventory/group_vars/three", "inventory/group_vars/four", "group_vars/four"),
+        *("host_vars/f", "inventory/host_vars/g", "host_vars/g"),
+    )
+    files = {place: f"ansible_user: {place.replace('/', '.')}" for place in places}
+    path = written(tmp_path, {"inventory/hosts.ini": hosts, **files})
+    monkeypatch.chdir(tmp_path)
+    theirs = json.loads(ansible("inventory", "-i", path, "--list"))["_meta"]["hostvars"]
+    ours = {name: each.host.user for name, each in by_name(path).items()}
+    assert ours == {name: theirs[name]["ansible_user"] for name in theirs}
+    assert (ours["a"], ours["b"], ours["g"]) == ("group_vars.all", "group_vars.two", "host_vars.g")
+    tmp_path.chmod(0o777)
+    assert by_name(path)["a"].host.user == "inventory.group_vars.all"
+    assert "anyone can write" in caplog.text
+
+
+def test_the_environment_beats_ansible_cfg_and_no_variable(tmp_path, monkeypatch):
+    config = "[defaults]\nremote_user = file\n[ssh_connection]\nssh_args = -p 9"
+    path = written(tmp_path, {"hosts.ini": "a\nb ansible_user=root ansible_become=no", "ansible.cfg": config})
+    variables = {"CONFIG": tmp_path, "REMOTE_USER": "me", "REMOTE_PORT": 2, "PRIVATE_KEY_FILE": "/id", "BECOME": 1}
+    variables |= {"SSH_ARGS": "", "SSH_COMMON_ARGS": "-J hop", "SSH_EXTRA_ARGS": "-F /config"}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"ANSIBLE_{name}", str(value))
+    shared = {"port": 2, "identity_file": Path("/id"), "jump": "hop", "ssh_config": Path("/config")}
+    assert by_name(path)["a"].host == Host("a", "a", user="me", sudo=True, **shared)
+    assert by_name(path)["b"].host == Host("b", "b", user="root", **shared)
+    monkeypatch.setenv("ANSIBLE_BECOME_METHOD", "su")
+    assert not by_name(path)["a"].host.sudo
+
+
+@pytest.mark.parametrize(
+    ("kind", "login"), [("args", ("args", 2)), ("common_args", ("variable", 1)), ("extra_args", ("variable", 1))]
+)
+def test_only_ssh_args_beat_the_variables(tmp_path, kind, login):
+    line = f"a ansible_user=variable ansible_port=1 ansible_ssh_{kind}='-o Port=2 -l args'"
+    host = by_name(written(tmp_path, {"hosts": line}))["a"].host
+    assert (host.user, host.port) == login
+
+
+def test_another_ssh_is_not_dropped_in_silence(tmp_path, caplog):
+    by_name(written(tmp_path, {"hosts": "a ansible_ssh_executable=/opt/wrapper\nb ansible_ssh_executable=ssh"}))
+    assert "hosts: a: ansible_ssh_executable is not followed" in caplog.text
+
+
 def test_an_import_loses_nothing(tmp_path):
     text = as_toml(read_source(SAMPLES / "hosts.ini"), "imported")
     assert (
@@ -109,7 +180,10 @@ def test_ansible_cfg_stands_in_for_variables(tmp_path, monkeypatch):
         ("""-o ProxyCommand='ssh -q -l me b -p 2 -W "[%h]:%p" -o StrictHostKeyChecking=no'""", {"jump": "me@b:2"}),
         ("-C -o ControlMaster=auto -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null", {}),
         ("-F ssh.cfg -o UserKnownHostsFile=known", {"ssh_config": "ssh.cfg", "known_hosts": "known"}),
-        ("-o ProxyCommand='ssh -i key -W %h:%p b'", {"ssh_options": ["ProxyCommand=ssh -i key -W %h:%p b"]}),
+        (
+            """-o ProxyCommand='ssh -o "UserKnownHostsFile /dev/null" -i ~/key b nc %h %p'""",
+            {"ssh_options": ["ProxyCommand=ssh -oStrictHostKeyChecking=yes -i ~/key b nc %h %p"]},
+        ),
         (
             "-4 -o 'ProxyCommand=tsh proxy ssh %h'",
             {"ssh_options": ["AddressFamily=inet", "ProxyCommand=tsh proxy ssh %h"]},

@@ -41,10 +41,53 @@ def test_users_ports_and_addresses():
     ]
 
 
-@pytest.mark.parametrize("text", ["# rack 1\r\ngpu01\r\n\r\n gpu02  # new\r\n", '"gpu01",\n"gpu02",\n', "gpu01 gpu02"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# rack 1\r\ngpu01\r\n\r\n gpu02  # new\r\n",
+        '"gpu01",\n"gpu02",\n',
+        "gpu01 gpu02",
+        "; gpu09 is broken, rc=1\ngpu01\n ;gpu03\ngpu02",
+    ],
+)
 def test_a_file_of_names(tmp_path, text):
     (tmp_path / "hosts.txt").write_text(text, encoding="utf-16")
     assert selected(load_inventory(tmp_path / "hosts.txt")) == ["gpu01", "gpu02"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("l", "hostname,ip,user\ngpu01,192.0.2.1,root", "l:1: this is the heading of a table"),
+        ("l", '"Name"\n"gpu01"', "l:1: this is the heading of a table"),
+        ("l", "gpu01,192.0.2.1,root", 'is "192.0.2.1" a second host, or an address for gpu01?'),
+        ("l", "gpu01 2001:db8::1", "or an address for gpu01?"),
+        ("l.csv", "gpu01,r1\ngpu02,r2", "several columns"),
+        ("l", "Host gpu01\n  HostName gpu01.example.com", "l:1: this is an SSH config"),
+        ("l", "gpu01 ssh-ed25519 AAAA", "a host key"),
+        ("l", "gpu01\ngpu02 ; is broken", 'l:2: does ";" start a comment'),
+    ],
+)
+def test_no_host_is_invented(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(api.InputError) as raised:
+        api.load(tmp_path / name)
+    assert message in str(raised.value)
+
+
+@pytest.mark.parametrize("word", ["gpu[01-02]", "gpu01", "root@gpu", "pve1/200"])
+def test_hosts_in_place_of_a_file_get_a_hint(word):
+    with pytest.raises(api.InputError, match="To name hosts, write --hosts"):
+        api.load(word)
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [("a\n[gpu]\nb", ["a", "b"]), ('hosts = [{ name = "a" }, { name = "b", groups = "all" }]', ["b"])],
+)
+def test_all_is_every_target_unless_the_name_is_taken(tmp_path, text, names):
+    (tmp_path / "fleet").write_text(text)
+    assert [each.name for each in api.load(tmp_path / "fleet").targets if Selection(["all"]).selects(each)] == names
 
 
 def test_toml_needs_no_suffix(tmp_path):

@@ -24,7 +24,6 @@ _SOURCES = {
     "user": ("ansible_ssh_user", "ansible_user"),
     "identity_file": ("ansible_ssh_private_key_file", "ansible_private_key_file"),
 }
-_SSH_ARGUMENTS = ("ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args")
 _OVER_SSH = ("ssh", "smart", "paramiko", "paramiko_ssh")
 _LOCAL_PATHS = ("identity_file", "known_hosts", "ssh_config")
 _REFERENCE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
@@ -72,19 +71,27 @@ class _Host:
         return table
 
     def _login(self, own: dict[str, Any]) -> dict[str, Any]:
-        keys: dict[str, Any] = {}
-        for name in reversed(_SSH_ARGUMENTS if own.keys().isdisjoint(("jump", "ssh_options")) else ()):
-            try:
-                found = keys_from(str(self._get(name) or ""))
-            except ValueError as error:
-                raise InputError(printable(f"{self.variables[name].where}: {name}: {error}")) from None
-            options = found.pop("ssh_options", []) + keys.get("ssh_options", [])
-            keys |= found | ({"ssh_options": options, "transport": "openssh"} if options else {})
+        """Ansible gives ssh its ssh_args, the variables, and then the common and extra args. The first value wins."""
+        first, common, extra = (self._arguments(f"ansible_ssh_{each}args", own) for each in ("", "common_", "extra_"))
+        named = {}
         for key, names in _SOURCES.items():
             values = (self._get(name) for name in names if key not in own)
             if (value := next((each for each in values if each not in (None, "")), None)) is not None:
-                keys[key] = value
+                named[key] = value
+        if "identity_file" in named:  # ssh would offer both, and we take one
+            first.pop("identity_file", None)
+        keys = extra | common | named | first
+        if options := [option for each in (first, common, extra) for option in each.get("ssh_options", ())]:
+            keys |= {"ssh_options": options, "transport": "openssh"}
+        if (program := self.variables.get("ansible_ssh_executable")) and program.value not in (None, "", "ssh"):
+            self._remark("ansible_ssh_executable is not followed; --transport openssh runs the first ssh on PATH")
         return keys
+
+    def _arguments(self, name: str, own: dict[str, Any]) -> dict[str, Any]:
+        try:
+            return keys_from(str(self._get(name) or "")) if own.keys().isdisjoint(("jump", "ssh_options")) else {}
+        except ValueError as error:
+            raise InputError(printable(f"{self.variables[name].where}: {name}: {error}")) from None
 
     def _becomes_root(self) -> bool:
         become = str(self._get("ansible_become") or False).lower()

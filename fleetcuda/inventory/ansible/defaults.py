@@ -1,4 +1,4 @@
-"""The settings in ansible.cfg that stand in for a host's variables."""
+"""The settings in ansible.cfg and the environment that stand in for a host's variables."""
 
 import configparser
 import os
@@ -10,6 +10,7 @@ from fleetcuda.inventory.ansible.model import Value, Variables
 from fleetcuda.text import printable
 from fleetcuda.tomlfile import read_text
 
+# In the environment, each is ANSIBLE_ and its key in capitals.
 _VARIABLES = {
     ("defaults", "remote_user"): "ansible_user",
     ("defaults", "remote_port"): "ansible_port",
@@ -20,10 +21,22 @@ _VARIABLES = {
     ("ssh_connection", "ssh_args"): "ansible_ssh_args",
     ("ssh_connection", "ssh_common_args"): "ansible_ssh_common_args",
     ("ssh_connection", "ssh_extra_args"): "ansible_ssh_extra_args",
+    ("ssh_connection", "ssh_executable"): "ansible_ssh_executable",
 }
 
 
 def configured_defaults() -> Variables:
+    """The environment beats the file, even with an empty value. Raises InputError."""
+    names = {f"ANSIBLE_{key.upper()}": name for (_, key), name in _VARIABLES.items()}
+    return _from_file() | {name: Value(os.environ[each], each) for each, name in names.items() if each in os.environ}
+
+
+def is_working_folder_trusted() -> bool:
+    """Not one that anyone can write to: a file there can name a command to run."""
+    return not Path().stat().st_mode & stat.S_IWOTH
+
+
+def _from_file() -> Variables:
     """From the one file that Ansible would read. Raises InputError."""
     path = _config_file()
     if path is None:
@@ -38,9 +51,8 @@ def configured_defaults() -> Variables:
 
 
 def _config_file() -> Path | None:
-    """Like Ansible, not one in a folder that anyone can write to: it can name a command to run."""
     named = os.path.expanduser(os.environ.get("ANSIBLE_CONFIG", ""))  # noqa: PTH111 - never raises
-    here = [] if Path().stat().st_mode & stat.S_IWOTH else [Path("ansible.cfg")]
+    here = [Path("ansible.cfg")] if is_working_folder_trusted() else []
     candidates = [Path(named), Path(named, "ansible.cfg")] if named else []
     candidates += [*here, Path.home() / ".ansible.cfg", Path("/etc/ansible/ansible.cfg")]
     return next((path for path in candidates if os.access(path, os.R_OK) and not path.is_dir()), None)

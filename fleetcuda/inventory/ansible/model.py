@@ -2,7 +2,7 @@
 
 import graphlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -61,14 +61,15 @@ class Model:
                 waiting += self._parents[group]
         return sorted(found.difference(_IMPLIED), key=self._ranks.__getitem__)
 
-    def variables(self, host: str, beside: Beside) -> Variables:
-        """Raises ValueError."""
-        groups = ["all", *(self.groups_of(host) or ["ungrouped"])]
+    def variables(self, host: str, places: Sequence[Beside]) -> Variables:
+        """A later place beats an earlier one, but its "all" beats no other group. Raises ValueError."""
+        groups = self.groups_of(host) or ["ungrouped"]
         layers = [
-            *(self.groups[group] for group in groups),
-            *(beside.read("group_vars", group) for group in groups),
+            *(self.groups[group] for group in ("all", *groups)),
+            *(place.read("group_vars", "all") for place in places),
+            *(place.read("group_vars", group) for place in places for group in groups),
             self.hosts[host],
-            beside.read("host_vars", host),
+            *(place.read("host_vars", host) for place in places),
         ]
         return {name: value for layer in layers for name, value in layer.items()}
 

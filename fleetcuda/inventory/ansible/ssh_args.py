@@ -37,6 +37,8 @@ _PASSED_OVER = re.compile(
     r"|tcpkeepalive|connect(timeout|ionattempts)|batchmode|requesttty|identitiesonly|preferredauthentications"
     r"|(password|kbdinteractive)authentication"
 )
+_RUNS_SSH = re.compile(r"(exec\s+)?(\S*/)?ssh(?=\s)")
+_NO_KNOWN_HOSTS = re.compile(r"""\s+-o\s*(["']?)UserKnownHostsFile[\s=]+(["']?)/dev/null\2\1(?!\S)""", re.IGNORECASE)
 
 
 def keys_from(arguments: str) -> dict[str, Any]:
@@ -68,12 +70,21 @@ def _add_option(keys: dict[str, Any], option: str) -> None:
     keyword, value = parts[1].lower(), parts[2]
     if keyword == "proxycommand" and (jump := _jump_in(value)):
         keyword, value = "proxyjump", jump
+    elif keyword == "proxycommand":
+        value = _verifying(value)
     if _PASSED_OVER.fullmatch(keyword) or (keyword == "userknownhostsfile" and value == os.devnull):
         return
     if keyword in _AS_KEYS and "%" not in value:
         keys.setdefault(_AS_KEYS[keyword], value.strip('"'))
     else:
         keys.setdefault("ssh_options", []).append(f"{parts[1]}={value}")
+
+
+def _verifying(command: str) -> str:
+    """Makes an ssh check its hop's key. Edited as text, since a shell is yet to expand it."""
+    if not (program := _RUNS_SSH.match(command)):
+        return command
+    return f"{program[0]} -oStrictHostKeyChecking=yes{_NO_KNOWN_HOSTS.sub('', command[program.end() :])}"
 
 
 def _jump_in(command: str) -> str | None:
