@@ -12,6 +12,7 @@ from fleetcuda.operations.executing import Executing
 from fleetcuda.report.console import make_console
 from fleetcuda.report.documents import ExecDocument
 from fleetcuda.report.executions import print_executions
+from fleetcuda.text import printable
 
 
 @with_reach
@@ -34,6 +35,8 @@ def exec_(
         sys.stdout.write(ExecDocument(version=1, targets=executions).text())
     else:
         print_executions(make_console(), executions)
+    if hint := executing.hint:
+        print(printable(f"hint: {hint}"), file=sys.stderr)
     codes = [each.exit_code for each in executions if each.exit_code is not None]
     missed = not codes or any(each.reason for each in executions)
     raise typer.Exit(max(codes, default=0) or (Exit.NOT_ALL_SEEN if missed else Exit.OK))

@@ -4,6 +4,7 @@ import copy
 import inspect
 import itertools
 import os
+import shlex
 from typing import Annotated, Any, get_args
 
 import typer
@@ -18,6 +19,7 @@ from fleetcuda.inventory.hostlist import locator
 
 # The parameter that takes an inventory; in `diff` it is the first of the arguments.
 _INVENTORY = ("inventory", "arguments")
+_NOT_BOTH = "give INVENTORY or --hosts, not both"
 _HOSTS = inspect.Parameter(
     "hosts",
     inspect.Parameter.KEYWORD_ONLY,
@@ -40,9 +42,34 @@ class _TakesHosts(TyperCommand):
             is_option = inventory.param_type_name == "option"
             first = given.get(inventory.name or "")
             if isinstance(first, str) and (is_option or os.path.isfile(first)):  # noqa: PTH113 - never raises
-                raise InputError("give INVENTORY or --hosts, not both")
+                raise InputError(_NOT_BOTH)
             args = [*inventory.opts[:is_option], locator(*hosts), *args]
         return super().parse_args(ctx, args)
+
+
+class _TakesCommand(_TakesHosts):
+    """Only `--` can tell our options from the command's, and a stray word must not become the command."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words = [word for word in args if word not in ctx.help_option_names]
+        if not (ctx.resilient_parsing or (words != args and len(words) <= 1)):
+            self._check(ctx, args)
+        return super().parse_args(ctx, args)
+
+    def _check(self, ctx: Any, args: list[str]) -> None:
+        form = "fleetcuda exec INVENTORY [--limit TARGETS] -- COMMAND"
+        if "--" not in args:
+            raise InputError(f'put "--" before the command: {form}')
+        given = self.make_parser(ctx).parse_args(args[: args.index("--")])[0]
+        inventory, rest = given.get("inventory"), given.get("command")
+        before = [inventory, *(rest if isinstance(rest, tuple | list) else ())] if isinstance(inventory, str) else []
+        if given.get("hosts") and before and os.path.isfile(before[0]):  # noqa: PTH113 - never raises
+            raise InputError(_NOT_BOTH)
+        if stray := before if given.get("hosts") else before[1:]:
+            hint = f"To select targets, write --limit {shlex.quote(','.join(stray))}"
+            raise InputError(f'"{stray[0]}" stands before "--". {hint}')
+        if not (before or given.get("hosts") or given.get("help")):
+            raise InputError(f'give INVENTORY or --hosts before "--": {form}')
 
 
 def register(app: typer.Typer, command: Command) -> None:
@@ -57,7 +84,8 @@ def register(app: typer.Typer, command: Command) -> None:
         command(**arguments)
 
     described = with_parameters(run, command, parameters)
-    app.command(name, cls=_TakesHosts if takes_hosts else None, epilog=epilog(*EXAMPLES[name]))(described)
+    parser = _TakesCommand if name == "exec" else _TakesHosts if takes_hosts else None
+    app.command(name, cls=parser, epilog=epilog(*EXAMPLES[name]))(described)
 
 
 def _completed(parameter: inspect.Parameter) -> inspect.Parameter:

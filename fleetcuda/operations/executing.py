@@ -1,5 +1,6 @@
 """One command on many targets."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -12,6 +13,7 @@ from fleetcuda.results import TargetResult
 from fleetcuda.survey import Prober, unreachable
 
 DEFAULT_SECONDS = 600
+_NOT_FOUND = 127
 
 
 class Reached(StrEnum):
@@ -62,6 +64,14 @@ class Executing(Prober):
 
     async def driver_of(self, node: Node) -> Facts:
         return Facts()
+
+    @property
+    def hint(self) -> str | None:
+        """For a line of shell that was taken for the name of a program."""
+        not_found = any(each.exit_code == _NOT_FOUND for each in self._done.values())
+        if not_found and re.search(r"[\s|&;<>$=]", self.command[0]):
+            return f"no shell reads the command; for one, write -- {shell.join(['sh', '-c', ' '.join(self.command)])}"
+        return None
 
     def conclude(self, results: Sequence[TargetResult]) -> list[Execution]:
         executions = []

@@ -203,3 +203,35 @@ def test_a_guides_commands_parse(name):
 def test_the_guide_to_what_is_run_has_every_probe():
     table = (guides.GUIDES / "on-a-host.md").read_text().partition("## Other commands")[0]
     assert re.findall(r"^\| `([\w-]+)` \|", table, re.MULTILINE) == [probe.name for probe in load_probes()]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("inv --limit gpu01 echo a -l gpu02", 'put "--" before the command'),
+        ("inv grep -v x", 'put "--" before the command'),
+        ("inv df -h", 'put "--" before the command'),
+        ("inv gpu01 -- echo hi", "write --limit gpu01"),
+        ("--hosts a,b a -- echo hi", "write --limit a"),
+        ("-- inv echo hi", "give INVENTORY or --hosts"),
+    ],
+)
+def test_exec_takes_no_word_for_what_it_is_not(line, message):
+    with pytest.raises(InputError, match=message):
+        parsed("exec", *line.split())
+
+
+def test_exec_leaves_the_commands_flags_alone():
+    given = parsed("exec", "-l", "a", "inv", "--", "grep", "-v", "-l", "b", "--", "-h")
+    assert (list(given["limit"]), list(given["command"])) == (["a"], ["grep", "-v", "-l", "b", "--", "-h"])
+    assert "Examples:" in invoke("exec", "--help").output
+
+
+def test_a_line_of_shell_gets_a_hint():
+    result = invoke("exec", ROOT / "inventories/local.toml", "--", "echo a | cat")
+    assert result.exit_code == 127
+    assert "write -- sh -c 'echo a | cat'" in result.output
+
+
+def test_validate_shows_where_each_host_is():
+    assert fleetcuda("validate", "--hosts", "me@a:2", "-v").stderr == "+ a: me@a port 2\n"
