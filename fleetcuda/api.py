@@ -4,6 +4,7 @@ Nothing here prints or asks. Bad input raises InputError before anything is chan
 target is a value in its result.
 """
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -49,7 +50,10 @@ __all__ = [
     "targets",
 ]
 
-Limit = str | Sequence[str]
+Limit = str | Sequence[str] | None
+
+# Without a handler, Python would print warnings.
+logging.getLogger("fleetcuda").addHandler(logging.NullHandler())
 
 
 def load(inventory: str | os.PathLike[str] | None = None, *, hosts: str | None = None) -> Inventory:
@@ -61,14 +65,14 @@ def load(inventory: str | os.PathLike[str] | None = None, *, hosts: str | None =
     return loaded
 
 
-async def targets(inventory: Inventory, limit: Limit = (), *, settings: Settings | None = None) -> list[Target]:
+async def targets(inventory: Inventory, limit: Limit = None, *, settings: Settings | None = None) -> list[Target]:
     """What `limit` selects. Nodes with containers = "all" are asked for those that are running."""
     async with Fleet(settings or Settings()) as fleet:
         return await find_targets(inventory, _selection(limit), fleet)
 
 
 async def survey(
-    inventory: Inventory, limit: Limit = (), *, deep: bool = False, settings: Settings | None = None
+    inventory: Inventory, limit: Limit = None, *, deep: bool = False, settings: Settings | None = None
 ) -> list[TargetResult]:
     """One result for each selected target, in the inventory's order. Changes nothing."""
     prober = Prober(ProbeScript(load_probes()), then=deep_checks(False) if deep else None)
@@ -78,7 +82,7 @@ async def survey(
 
 async def plan(
     inventory: Inventory,
-    limit: Limit = (),
+    limit: Limit = None,
     *,
     playbook: str | os.PathLike[str] | None = None,
     params: Mapping[str, str] | None = None,
@@ -104,7 +108,7 @@ async def apply(
     restart_services: bool = False,
     allow_irreversible: bool = False,
     force: bool = False,
-    state_dir: Path | None = None,
+    state_dir: str | os.PathLike[str] | None = None,
     settings: Settings | None = None,
 ) -> Applied:
     """Carries out a plan without asking, as `fleetcuda apply --yes` does. `fleetcuda rollback` can undo it."""
@@ -112,7 +116,7 @@ async def apply(
         return Applied(None, ())
     steps = [step for each in plan.targets for step in each.steps]
     permit(steps, allow_irreversible=allow_irreversible, restart_services=restart_services)
-    job = new_job(inventory, plan, state_dir)
+    job = new_job(inventory, plan, None if state_dir is None else Path(state_dir))
     prober = Prober(ProbeScript(load_probes()))
     orders = orders_for(job, prober, Unwatched(), force=force, restart_services=restart_services)
     async with Fleet(job.settings(settings or Settings())) as fleet:
@@ -122,4 +126,8 @@ async def apply(
 
 
 def _selection(limit: Limit) -> Selection:
-    return Selection([limit] if isinstance(limit, str) else limit)
+    if limit is None:
+        return Selection()
+    if not (terms := [limit] if isinstance(limit, str) else list(limit)):
+        raise InputError("limit is empty; leave it out to select every target")
+    return Selection(terms)

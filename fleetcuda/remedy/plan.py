@@ -1,5 +1,6 @@
 """Plans: exactly what will be done to each target, as reviewable TOML."""
 
+import os
 import re
 from collections.abc import Mapping
 from datetime import datetime
@@ -112,9 +113,9 @@ class Plan(Table):
         return _HEADER + tomli_w.dumps(self.as_data())
 
 
-def load_plan(path: Path) -> Plan:
+def load_plan(path: str | os.PathLike[str]) -> Plan:
     """Raises InputError."""
-    file = TomlFile.read(path)
+    file = TomlFile.read(Path(path))
     plan = file.parse(Plan)
     seen = set()
     for index, target in enumerate(plan.targets):

@@ -7,12 +7,14 @@ from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppres
 from dataclasses import dataclass, replace
 from functools import partial
 
+from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host, Target
 from fleetcuda.remedy.draining import Drain
 from fleetcuda.remedy.executor import Executor, Orders
 from fleetcuda.remedy.outcomes import Ending, Outcome
 from fleetcuda.remedy.site import LostError, Site, SkipError, StepError
 from fleetcuda.remote import Fleet, Node, UnreachableError
+from fleetcuda.remote.settings import check_number
 from fleetcuda.text import count
 
 Work = Callable[[Executor], Awaitable[Outcome]]
@@ -28,6 +30,14 @@ class Pace:
     batch_is_percent: bool = False
     max_failures: int = 0
     pause: float = 0
+
+    def __post_init__(self) -> None:
+        check_number("canary", self.canary, at_least=0)
+        check_number("batch", self.batch, at_least=1)
+        check_number("max_failures", self.max_failures, at_least=0)
+        check_number("pause", self.pause, at_least=0, whole=False)
+        if self.batch_is_percent and self.batch > 100:
+            raise InputError(f"batch should be at most 100 percent, not {self.batch}")
 
     def batches(self, targets: Sequence[Target]) -> list[Batch]:
         """No batch spans two racks, except the canaries'."""

@@ -5,12 +5,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host
 
 if TYPE_CHECKING:
     from fleetcuda.remote.keyring import Credentials
 
 AskSecret = Callable[[str], str]
+
+
+def check_number(name: str, value: object, *, at_least: float, whole: bool = True) -> None:
+    """For what a program gives us, which no parser has seen. Raises InputError."""
+    if not (isinstance(value, int | float) and value >= at_least and (isinstance(value, int) or not whole)):
+        raise InputError(f"{name} should be a {'whole ' * whole}number of at least {at_least:g}, not {value!r}")
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,18 @@ class Settings:
     #: Kept here so that a command which connects twice asks for a passphrase once.
     key_files: "dict[Path, Credentials]" = field(default_factory=dict, repr=False)
     passphrases: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        check_number("concurrency", self.concurrency, at_least=1)
+        check_number("per_node", self.per_node, at_least=1)
+        if self.connect_seconds is not None:
+            check_number("connect_seconds", self.connect_seconds, at_least=0.001, whole=False)
+        if self.transport not in (None, "ssh", "openssh"):
+            raise InputError(f'transport should be "ssh" or "openssh", not {self.transport!r}')
+        if self.sudo not in (None, True, False):
+            raise InputError(f"sudo should be True, False or None, not {self.sudo!r}")
+        if self.accept_new_host_keys not in (True, False):
+            raise InputError(f"accept_new_host_keys should be True or False, not {self.accept_new_host_keys!r}")
 
     def applied_to(self, host: Host) -> Host:
         transport = self.transport if self.transport and host.transport != "local" else host.transport
