@@ -1,10 +1,10 @@
 """For fabfiles: a selection as a Group, and tasks to import. Unlike Fabric, these reject unknown host keys."""
 
 import asyncio
+import logging
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -18,7 +18,7 @@ from fleetcuda.inventory.hostlist import locator
 from fleetcuda.remote import UnreachableError
 from fleetcuda.remote.fabric import TargetConnection
 from fleetcuda.remote.host_keys import HostKeys
-from fleetcuda.remote.routes import find_route
+from fleetcuda.remote.refusals import WAY_OUT
 
 __all__ = ["group", "plan", "show", "survey"]
 
@@ -26,11 +26,13 @@ _INVENTORY = "the inventory; default: fleetcuda.inventory in Fabric's config, or
 _HELP = {"inventory": _INVENTORY, "limit": "names, ranges, groups or racks; default: the host of -H, or all"}
 
 
-def group(inventory: str | os.PathLike[str], limit: str | Sequence[str] = (), *, serial: bool = False) -> Any:
+def group(inventory: str | os.PathLike[str], limit: api.Limit = None, *, serial: bool = False) -> Any:
     """A ThreadingGroup, or a SerialGroup. In a container, `run` and `sudo` go through `pct exec`.
 
     Only nodes with containers = "all" are connected to now, for those that are running. Raises InputError.
     """
+    if logging.lastResort and not logging.root.handlers:  # a host that is left out must not go unnoticed
+        logging.getLogger("fleetcuda").addHandler(logging.lastResort)
     host_keys = HostKeys(accept_new=False)
     with ThreadPoolExecutor(1) as thread:  # the caller may have an event loop of its own
         targets = thread.submit(asyncio.run, api.targets(api.load(inventory), limit)).result()
@@ -57,14 +59,13 @@ def show(context: Any, target: str, inventory: str = "") -> None:
 
 
 def _connection(target: Target, host_keys: HostKeys) -> TargetConnection:
+    way_out = f'leave it out with "!{target.name}"'
     if target.host.transport == "local":
-        raise InputError(
-            f'{target.name} has transport = "local", and Fabric needs SSH; leave it out with "!{target.name}"'
-        )
+        raise InputError(f'{target.name} has transport = "local", and Fabric needs SSH; {way_out}')
     try:
-        return TargetConnection(find_route(target.host), host_keys, target)
+        return TargetConnection.to(target, host_keys)
     except UnreachableError as error:
-        raise InputError(f"Fabric cannot reach {target.name}: {error.reason}") from None
+        raise InputError(f"Fabric cannot reach {target.name}: {error.reason.replace(WAY_OUT, way_out)}") from None
 
 
 def _selection(context: Any, inventory: str, limit: str) -> list[str]:

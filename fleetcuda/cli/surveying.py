@@ -1,8 +1,10 @@
 """Connects for a command, and runs a survey for it: with prompts before it and a progress bar during it."""
 
 import asyncio
+import signal
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 import typer
@@ -34,12 +36,40 @@ def run_connected(reach: Reach, work: Callable[[Fleet], Awaitable[T]], name: str
                 for host, fingerprint in fleet.accepted_host_keys.items():
                     print(printable(f"recorded the host key of {host}: {fingerprint}"), file=sys.stderr)
 
+    async def run_tidily() -> T:
+        with _unwinding_on_signals():
+            return await run()
+
     try:
-        return asyncio.run(run())
+        return asyncio.run(run_tidily())
     except UnreachableError as error:
         detail = f" ({error.detail})" if error.detail else ""
         print(printable(f"error: {name}: {error.reason}{detail}"), file=sys.stderr)
         raise typer.Exit(Exit.NOT_ALL_SEEN) from None
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """SIGTERM and SIGHUP still end the program, but only after the task has cleaned up. A second one does not wait."""
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+    fatal = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL]
+    received: list[int] = []
+
+    def unwind(number: int) -> None:
+        received.append(number)
+        loop.remove_signal_handler(number)
+        if task:
+            task.cancel()
+
+    for number in fatal:
+        loop.add_signal_handler(number, unwind, number)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            loop.remove_signal_handler(number)
+        if received:
+            signal.raise_signal(received[0])
 
 
 def run_survey(

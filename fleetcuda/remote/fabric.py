@@ -3,8 +3,11 @@
 import asyncio
 import logging
 import os
+import re
 import socket
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +20,34 @@ from fleetcuda.inventory import Target
 from fleetcuda.remote import shell
 from fleetcuda.remote.dialing import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS
 from fleetcuda.remote.host_keys import HostKeys
-from fleetcuda.remote.keyring import key_files
-from fleetcuda.remote.refusals import WAY_OUT
+from fleetcuda.remote.keyring import agent_socket, key_files
+from fleetcuda.remote.refusals import UNKNOWN_KEY, WAY_OUT
 from fleetcuda.remote.relay import relay
-from fleetcuda.remote.routes import Route
+from fleetcuda.remote.routes import Route, find_route
 from fleetcuda.remote.transport import UnreachableError
 
 # Without a handler, Python would print Paramiko's log of a failure beside the exception.
 logging.getLogger("paramiko").addHandler(logging.NullHandler())
+
+_UNKNOWN_KEY = "unknown host key: add it to known_hosts"
+_AGENT_SECONDS = 60  # an agent may ask its owner before it signs
+
+
+class _Agent(paramiko.Agent):
+    """Paramiko's own knows only SSH_AUTH_SOCK. One that does not answer has no keys."""
+
+    def __init__(self, path: str) -> None:
+        paramiko.agent.AgentSSH.__init__(self)
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._socket.settimeout(_AGENT_SECONDS)
+        with suppress(OSError, paramiko.SSHException):
+            if path:
+                self._socket.connect(path)
+                self._connect(self._socket)  # type: ignore[attr-defined]
+
+    def close(self) -> None:
+        super().close()
+        self._socket.close()
 
 
 class _Verify(paramiko.MissingHostKeyPolicy):
@@ -40,7 +63,8 @@ class _Verify(paramiko.MissingHostKeyPolicy):
             if not (key.public_blob and self._vouched_for(key.public_blob.key_blob)):
                 self._host_keys.admit(self._route, plain)
         except UnreachableError as refusal:
-            raise paramiko.SSHException(f"{refusal.reason} ({refusal.detail or hostname})") from None
+            reason = _UNKNOWN_KEY if refusal.reason == UNKNOWN_KEY else refusal.reason
+            raise paramiko.SSHException(f"{reason} ({refusal.detail or hostname})") from None
 
     def transport(self, connection: socket.socket, **options: Any) -> paramiko.Transport:
         """Asks first for the kinds of key that are known."""
@@ -69,6 +93,7 @@ class TargetConnection(fabric.Connection):  # type: ignore[misc]
     """A Connection to a host or, through `pct exec`, to a container. A jump host's has no `target`."""
 
     target: Target | None = None
+    _agent_socket = ""
 
     def __init__(
         self,
@@ -76,13 +101,14 @@ class TargetConnection(fabric.Connection):  # type: ignore[misc]
         host_keys: HostKeys,
         target: Target | None = None,
         passphrases: Mapping[Path, str] | None = None,
+        proxy_command: str = "",
     ) -> None:
         verify, files = _Verify(route, host_keys), key_files(route)
         # Paramiko takes a certificate's name for the pair.
         names = [name for path in files for name in (f"{path}-cert.pub", str(path)) if os.access(name, os.R_OK)]
         passphrase = next((secret for path, secret in (passphrases or {}).items() if path in files), None)
         via = TargetConnection(route.via, host_keys, None, passphrases) if route.via else None
-        proxy = route.setting("ProxyCommand") or ""
+        proxy = proxy_command or route.setting("ProxyCommand") or ""
         super().__init__(
             route.hostname,
             user=route.user,
@@ -99,8 +125,27 @@ class TargetConnection(fabric.Connection):  # type: ignore[misc]
         )
         self.client.set_missing_host_key_policy(verify)
         self.target = target
+        self._agent_socket = agent_socket(route)
+
+    @classmethod
+    def to(cls, target: Target, host_keys: HostKeys) -> "TargetConnection":
+        """Raises UnreachableError."""
+        host, proxy = target.host, ""
+        for option in reversed(host.ssh_options):  # the first wins
+            keyword, value = re.split(r"[ =]+", option, maxsplit=1)
+            if keyword.lower() == "proxycommand":
+                proxy = value
+            elif not keyword.lower().startswith("control"):
+                raise UnreachableError(f"it has the SSH option {keyword}, which only the system's ssh knows: {WAY_OUT}")
+        route = find_route(replace(host, ssh_options=(), jump=host.jump or ("none" if proxy else None)))
+        return cls(
+            route, host_keys, target, proxy_command=_as_ssh_runs(proxy, route) if proxy not in ("", "none") else ""
+        )
 
     def open(self) -> Any:
+        if not self.is_connected:
+            self.client.close()
+            self.client._agent = _Agent(self._agent_socket)
         try:
             return super().open()
         except BaseException:
@@ -135,6 +180,12 @@ class TargetConnection(fabric.Connection):  # type: ignore[misc]
         if self.target and self.target.container is not None:
             raise NotImplementedError(f"{self.target.name} is a container, and {what} would act on its node")
         return do()
+
+
+def _as_ssh_runs(proxy_command: str, route: Route) -> str:
+    tokens = {"%h": route.hostname, "%n": route.alias, "%p": str(route.port), "%r": route.user, "%%": "%"}
+    command = re.sub("%.", lambda token: tokens.get(token[0], token[0]), proxy_command)
+    return shell.join(["/bin/sh", "-c", f"exec {command}"])
 
 
 async def terminal(route: Route, host_keys: HostKeys, passphrases: Mapping[Path, str], command: str) -> int:

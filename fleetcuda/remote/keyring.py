@@ -58,13 +58,11 @@ class Keyring:
             await agent.wait_closed()
 
     async def _keys_in_agent(self, route: Route) -> list[SSHKeyPair]:
-        socket = route.setting("IdentityAgent", "SSH_AUTH_SOCK") or ""
-        if socket == "SSH_AUTH_SOCK" or socket.startswith("$"):
-            socket = os.environ.get(socket.lstrip("$"), "")
+        socket = agent_socket(route)
         if socket not in self._agent_keys:
             self._agent_keys[socket] = []
             if socket:
-                agent = SSHAgentClient(str(_home_expanded(socket)))
+                agent = SSHAgentClient(socket)
                 self._agents.append(agent)
                 with suppress(*_UNREADABLE):
                     self._agent_keys[socket] = list(await asyncio.wait_for(agent.get_keys(), _AGENT_SECONDS))
@@ -93,6 +91,14 @@ class Keyring:
             if not (ask and tries_left and (passphrase := ask(f"Passphrase for {path} (Enter to skip): "))):
                 break
         return Credentials(problems=[f"{path} is encrypted and not in the agent (ssh-add it)"])
+
+
+def agent_socket(route: Route) -> str:
+    """Empty where there is no agent."""
+    socket = route.setting("IdentityAgent", "SSH_AUTH_SOCK") or ""
+    if socket == "SSH_AUTH_SOCK" or socket.startswith("$"):
+        socket = os.environ.get(socket.lstrip("$"), "")
+    return str(_home_expanded(socket)) if socket else ""
 
 
 def key_files(route: Route) -> list[Path]:

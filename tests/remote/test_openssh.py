@@ -55,6 +55,17 @@ async def test_a_master_persists_where_the_config_says_so(start, multiplexing):
     assert server.log().count("Accepted publickey") == 1
 
 
+@openssh_only
+async def test_no_master_is_offered_to_the_user_that_would_die_with_our_tunnel(start, multiplexing, home):
+    server = await start()
+    _, jump = await behind(start, server)
+    config = home / ".ssh/config"
+    config.write_text(f"Host gpu01\nHostName 127.0.0.1\n{config.read_text()}")
+    async with Fleet(Settings()) as fleet, fleet.connect(server.host(address="gpu01", jump=jump)) as node:
+        assert (await node.run("echo hello", Limits())).text == "hello\n"
+        assert not multiplexing.exists()
+
+
 @built_in_only
 @pytest.mark.parametrize(
     ("setting", "named"),
@@ -136,17 +147,19 @@ async def test_a_code_is_typed_unseen_on_a_terminal(start, tmp_path):
 
 
 @openssh_only
-async def test_no_master_outlives_a_controller_that_is_killed(start, tmp_path):
-    server = await start()
+@pytest.mark.parametrize(
+    "number", [signal.SIGKILL, signal.SIGTERM, pytest.param(signal.SIGHUP, marks=pytest.mark.slow)]
+)
+async def test_no_master_outlives_a_controller_that_is_killed(start, tmp_path, tmp_path_factory, number):
+    server, temporary = await start(), tmp_path_factory.mktemp("t")
     script = f"echo $$ >{tmp_path}/pid; while echo; do sleep 0.05; done"
     command = [sys.executable, "-m", "fleetcuda", "exec", inventory_for(server, tmp_path), "--", "sh", "-c", script]
-    controller = subprocess.Popen(
-        command, env=command_environment(TMPDIR=str(tmp_path.parent)), stdin=subprocess.DEVNULL
-    )
+    controller = subprocess.Popen(command, env=command_environment(TMPDIR=str(temporary)), stdin=subprocess.DEVNULL)
     until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
     assert processes_naming(server.identity_file)
-    os.kill(controller.pid, signal.SIGKILL)
-    controller.wait()
+    os.kill(controller.pid, number)
+    assert controller.wait() == -number
+    assert bool(list(temporary.iterdir())) == (number == signal.SIGKILL)
     until(lambda: not processes_naming(server.identity_file))
     until(lambda: not processes_naming(f"{tmp_path}/pid"))
 

@@ -40,7 +40,9 @@ class SshRoute:
 
     @property
     def persists(self) -> bool:
-        """Would `ssh HOST` leave a master behind? Then so do we."""
+        """Would `ssh HOST` leave a master behind? Then so do we, unless it would die with our tunnel."""
+        if self.via and not self.via.persists:
+            return False
         is_master = self.setting("controlmaster") in ("auto", "true")
         return bool(self.users_socket) and is_master and self.setting("controlpersist") != "no"
 
