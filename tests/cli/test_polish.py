@@ -233,5 +233,6 @@ def test_a_line_of_shell_gets_a_hint():
     assert "write -- sh -c 'echo a | cat'" in result.output
 
 
-def test_validate_shows_where_each_host_is():
-    assert fleetcuda("validate", "--hosts", "me@a:2", "-v").stderr == "+ a: me@a port 2\n"
+def test_validate_shows_where_each_host_is(caplog):
+    with caplog.at_level("WARNING", "fleetcuda"):  # puts the level back
+        assert invoke("validate", "--hosts", "me@a:2", "-v").stderr == "+ a: me@a port 2\n"

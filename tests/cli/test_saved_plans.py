@@ -1,5 +1,6 @@
 """A saved plan is applied to the machines that it examined, and reaches them in the same way."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -74,3 +75,12 @@ def test_a_plan_keeps_where_and_how_it_connected(tmp_path, monkeypatch):
     job = new_job(inventory, plan, tmp_path)
     assert job.settings(api.Settings()) == made_with
     assert job.settings(told := api.Settings(transport="ssh", sudo=False)) == told
+
+
+def test_apply_uses_the_plans_transport(tmp_path, monkeypatch):
+    path = written(tmp_path, {"plan.toml": f'transport = "openssh"{OLD_PLAN}', "hosts.ini": HOST})
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("FLEETCUDA_TRANSPORT", raising=False)
+    assert "cannot start ssh" in invoke("apply", path, "--yes", "--state-dir", tmp_path).output
+    applied = asyncio.run(api.apply(api.load("hosts.ini"), api.load_plan(path), state_dir=tmp_path))
+    assert "cannot start ssh" in str(applied.outcomes)

@@ -148,7 +148,8 @@ async def test_a_code_is_typed_unseen_on_a_terminal(start, tmp_path):
 
 @openssh_only
 @pytest.mark.parametrize(
-    "number", [signal.SIGKILL, signal.SIGTERM, pytest.param(signal.SIGHUP, marks=pytest.mark.slow)]
+    "number",
+    [signal.SIGKILL, *(pytest.param(each, marks=pytest.mark.slow) for each in (signal.SIGTERM, signal.SIGHUP))],
 )
 async def test_no_master_outlives_a_controller_that_is_killed(start, tmp_path, tmp_path_factory, number):
     server, temporary = await start(), tmp_path_factory.mktemp("t")
