@@ -11,6 +11,7 @@ from fleetcuda.history.events import Night
 from fleetcuda.history.moments import shown
 from fleetcuda.history.peers import Outlier, find_outliers
 from fleetcuda.inventory import Inventory
+from fleetcuda.inventory.targets import anchored
 from fleetcuda.probe import Probe
 from fleetcuda.report.accepted import tell_accepted
 from fleetcuda.report.causes import Cause, group_by_cause
@@ -41,7 +42,7 @@ class Report:
     def fleet(self) -> str:
         """An inventory without a name goes by its whole path, which is too much for a title."""
         name, path = self.inventory.name, self.inventory.path
-        return path.name if name == str(path.resolve()) else name
+        return path.name if name in (str(path.resolve()), str(anchored(path))) else name
 
     @cached_property
     def stories(self) -> list[Story]:

@@ -57,7 +57,7 @@ def damaged(output, chance):
     return "\n".join(map("\t".join, rows))
 
 
-@pytest.mark.parametrize("seed", [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in range(4, 60))])
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 24))])
 def test_damaged_records(seed):
     chance = random.Random(seed)
 

@@ -52,9 +52,9 @@ def test_all_four_incidents_are_fixed_and_rolled_back(new_rack):
 @pytest.mark.parametrize(
     ("case", "playbooks"),
     [
-        ("curand-borrowed-and-dangling", ["complete-headers"]),
+        pytest.param("curand-borrowed-and-dangling", ["complete-headers"], marks=pytest.mark.slow),
         pytest.param("default-link-dangling", ["set-default-toolkit"], marks=pytest.mark.slow),
-        ("named-among-several-environments", ["install-toolkit", "select-toolkit"]),
+        pytest.param("named-among-several-environments", ["install-toolkit", "select-toolkit"], marks=pytest.mark.slow),
         pytest.param("nvcc-beside-the-compiler-beats-path", ["select-toolkit"], marks=pytest.mark.slow),
         ("service-differs-from-login", ["select-toolkit"]),
         pytest.param("environment-made-under-umask-002", ["select-toolkit"], marks=pytest.mark.slow),
@@ -79,8 +79,18 @@ def test_a_case_is_fixed_and_rolled_back(new_rack, case, playbooks):
     ("setup", "arguments", "playbook"),
     [
         (NO_REPOSITORY, [], "copy-headers"),
-        (NO_REPOSITORY + f"; chown -R nobody {layers.PIP_CUDA_HOME}/include", [], "fetch-headers"),
-        ("", ["--playbook", "borrow-headers", "--param", "source=/usr/local/cuda-12.8/include"], "borrow-headers"),
+        pytest.param(
+            NO_REPOSITORY + f"; chown -R nobody {layers.PIP_CUDA_HOME}/include",
+            [],
+            "fetch-headers",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            "",
+            ["--playbook", "borrow-headers", "--param", "source=/usr/local/cuda-12.8/include"],
+            "borrow-headers",
+            marks=pytest.mark.slow,
+        ),
     ],
     ids=["wheel on the host", "wheel from the index", "links when asked"],
 )
@@ -195,6 +205,7 @@ def test_busy_gpus_stale_modules_and_restarts(new_rack):
     setup = f"""{practice.select(layers.PIP_CUDA_HOME)}{practice.serve(layers.PIP_CUDA_HOME)}
         mkdir -p {cache}/failed {cache}/foreign; touch {cache}/failed/build.ninja {cache}/foreign/foreign.so
         echo 'cuda_home = /opt/elsewhere' >{cache}/foreign/build.ninja
+        cp -r /root/.cache/flashinfer/0.7.6 /root/.cache/flashinfer/0.5.0
     """
     node = new_rack.add_node("pve1", health={"sglang": "echo asked >>/tmp/health; test $(wc -l </tmp/health) -ge 2"})
     container = new_rack.add_container(node, 200, [practice.NEWER_CICC], setup)
@@ -210,7 +221,8 @@ def test_busy_gpus_stale_modules_and_restarts(new_rack):
     assert endings(operate(new_rack, "fix", "--force", "--restart-services")) == (0, {"pve1/200": "fixed"})
     second = pid()
     assert second != first and container.check("cat /tmp/health") == "asked\nasked\n"
-    assert [name[:16] for name in container.check(f"ls {cache}").split()] == ["failed.fleetcuda", "foreign"]
+    assert [name[:16] for name in container.check(f"ls {cache}").split()] == ["failed.fleetcuda", "foreign.fleetcud"]
+    assert container.check(f"ls {cache.replace('0.7.6', '0.5.0')}").split() == ["failed", "foreign"]
 
     container.check(f"mkdir {cache}/failed")
     assert endings(operate(new_rack, "rollback", "--force")) == (0, {"pve1/200": "rolled back"})

@@ -31,7 +31,7 @@ def points():
         itertools.product(range(len(STEPS)), ("before", "after"), ("resume", "rollback"))
     ):
         for turn, how in enumerate(("kill", "cut")):
-            marks = [pytest.mark.slow] if (number + number // 2 + job + turn) % 2 else []
+            marks = [pytest.mark.slow] if (number + job + 2 * turn) % 4 else []
             yield pytest.param(f"{how} {when} job {job}", ending, marks=marks)
 
 

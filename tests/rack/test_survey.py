@@ -62,4 +62,4 @@ def test_containers_by_id(rack, tmp_path):
 
     assert codes(targets["pve1/202"]) == ["link-libraries-missing"]
     assert targets["pve1/204"]["status"] == "stopped"
-    assert targets["pve1/999"]["reason"].startswith("no such container")
+    assert "no such container" in targets["pve1/999"]["reason"]

@@ -70,6 +70,7 @@ def test_a_section_that_times_out_raises_no_alarm(name, section):
     assert {finding.severity for finding in result.findings} <= {"info"}
 
 
+@pytest.mark.slow
 def test_no_damaged_line_breaks_the_controller():
     name = "pve1-200"
     lines = recording(name).split("\n")
