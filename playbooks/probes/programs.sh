@@ -58,10 +58,12 @@ describe_nvcc() {
     fi
 }
 
+# In the background, since CMake alone takes as long to answer as all the rest.
 describe_other() {
-    if first_time "real $real" && ! is_script "$real" && trusted "$real"; then
-        answer=$("$real" --version 2>&1) && emit version "$real" "${answer%%"$NL"*}"
-    fi
+    first_time "real $real" || return 0
+    if ! is_script "$real" && trusted "$real" && answer=$("$real" --version 2>&1); then
+        emit version "$real" "${answer%%"$NL"*}"
+    fi &
 }
 
 examine() {
@@ -93,17 +95,20 @@ done
             n = split($5, word, " "); for (i = 1; i <= n; i++) add("program", word[i])
             if ($4 == "CXX" && sub(/\/[^\/]*$/, "", word[1])) add("folder", word[1])
         }'
-} | while IFS=$TAB read -r kind path; do
-    case $kind in
-    home) look "$path" || examine "$path/bin/nvcc" ;;
-    site) for nvcc in "$path"/nvidia/cu[0-9]*/bin/nvcc; do examine "$nvcc"; done ;;
-    file) look "$path" ;;
-    program) examine "$path" ;;
-    folder)
-        examine "$path/nvcc"
-        [ -d "$path" ] || continue
-        for name in c++ g++ gcc clang++ cmake ninja; do examine "$path/$name"; done
-        ;;
-    esac
-done
+} | {
+    while IFS=$TAB read -r kind path; do
+        case $kind in
+        home) look "$path" || examine "$path/bin/nvcc" ;;
+        site) for nvcc in "$path"/nvidia/cu[0-9]*/bin/nvcc; do examine "$nvcc"; done ;;
+        file) look "$path" ;;
+        program) examine "$path" ;;
+        folder)
+            examine "$path/nvcc"
+            [ -d "$path" ] || continue
+            for name in c++ g++ gcc clang++ cmake ninja; do examine "$path/$name"; done
+            ;;
+        esac
+    done
+    wait
+}
 exit 0
