@@ -9,6 +9,7 @@ from typing import Protocol
 
 from fleetcuda.facts import Facts, Gap
 from fleetcuda.inventory import Host, Inventory, Selection, Target
+from fleetcuda.inventory.targets import by_host
 from fleetcuda.probe import ProbeScript, parse_facts
 from fleetcuda.probe.parsers.driver import with_node
 from fleetcuda.remote import ContainerStoppedError, Fleet, Node, UnreachableError
@@ -74,12 +75,9 @@ def _our_fault(error: Exception) -> UnreachableError:
 def hosts_to_visit(inventory: Inventory, selection: Selection) -> dict[Host, list[Target]]:
     """Each host that must be connected to, with all its targets, itself first. Raises InputError."""
     selection.check(inventory.targets)
-    by_host: dict[Host, list[Target]] = {}
-    for target in inventory.targets:
-        by_host.setdefault(target.host, []).append(target)
     return {
         host: targets
-        for host, targets in by_host.items()
+        for host, targets in by_host(inventory.targets).items()
         if selection.looks_inside(targets[0]) or any(map(selection.selects, targets))
     }
 

@@ -1,6 +1,7 @@
 """What an inventory stands for once defaults and ranges are worked out."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -83,6 +84,13 @@ class Inventory:
     @cached_property
     def _by_name(self) -> dict[str, Target]:
         return {target.name: target for target in self.targets}
+
+
+def by_host(targets: Iterable[Target]) -> dict[Host, list[Target]]:
+    groups: dict[Host, list[Target]] = {}
+    for target in targets:
+        groups.setdefault(target.host, []).append(target)
+    return groups
 
 
 def anchored(path: Path) -> Path:

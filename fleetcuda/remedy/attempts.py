@@ -9,6 +9,7 @@ from fleetcuda.cuda import host_compilers as hosts
 from fleetcuda.cuda.builds import Build, Scene
 from fleetcuda.cuda.choice import available_toolkits
 from fleetcuda.cuda.environments import contents_of, gpu_capabilities, has_triton, triton_ptxas
+from fleetcuda.cuda.exports import interpreter_of
 from fleetcuda.cuda.headers import FAMILIES
 from fleetcuda.cuda.loader import loader_of
 from fleetcuda.cuda.picks import Tool
@@ -155,7 +156,7 @@ def _imports(scene: Scene, env: PythonEnv) -> Iterator[Attempt]:
         modules = ["torch", *map(module_of, contents_of(scene).extensions)]
         modules += ["flashinfer"] if scene.workload.package("flashinfer-python") else []
         script = shell.call(*_python(env), "-c", _IMPORTER, *modules)
-        yield _attempt(scene, [*env.sites, _interpreter(env)], script)
+        yield _attempt(scene, [*env.sites, interpreter_of(env)], script)
 
 
 def _triton(scene: Scene, env: PythonEnv) -> Iterator[Attempt]:
@@ -169,16 +170,12 @@ def _triton(scene: Scene, env: PythonEnv) -> Iterator[Attempt]:
     assemblers = {gpu: found[0] for gpu in gpus if gpu >= (7, 5) and (found := triton_ptxas(scene, gpu))}
     for gpu, ptxas in assemblers.items():
         script += _traced(ptxas, f"--gpu-name=sm_{gpu.major}{gpu.minor}", "empty.ptx")
-    yield _attempt(scene, [*env.sites, _interpreter(env), compiler.path, *assemblers.values()], script)
-
-
-def _interpreter(env: PythonEnv) -> str:
-    return "/usr/bin/python3" if env.kind == "user" else f"{env.prefix}/bin/python3"
+    yield _attempt(scene, [*env.sites, interpreter_of(env), compiler.path, *assemblers.values()], script)
 
 
 def _python(env: PythonEnv) -> list[str]:
     """HOME is a temporary folder here, so a user's packages must be pointed at."""
-    return ["env", *([f"PYTHONUSERBASE={env.prefix}"] if env.kind == "user" else []), _interpreter(env), "-B"]
+    return ["env", *([f"PYTHONUSERBASE={env.prefix}"] if env.kind == "user" else []), interpreter_of(env), "-B"]
 
 
 def _write(name: str, text: str) -> str:

@@ -10,6 +10,7 @@ from fleetcuda.facts import CannotTellError, Facts
 from fleetcuda.facts.caches import JitCache
 from fleetcuda.remedy.actions import CannotPlanError
 from fleetcuda.remedy.actions.commands import BuildCheck, RestartService
+from fleetcuda.remedy.actions.environment import SetEnvironment
 from fleetcuda.remedy.journal import UNFINISHED
 from fleetcuda.remedy.plan import Goal, Step, TargetPlan, relevant_facts
 from fleetcuda.remedy.playbook import Playbook, built_in_playbooks
@@ -186,8 +187,9 @@ class _Planner:
     async def _assessed(self, steps: Iterable[Step]) -> list[Step]:
         """With their before and after; none if they all hold already. Raises CannotPlanError."""
         planned: list[Step] = []
-        for step in map(self._resolved, steps):
+        for unresolved in steps:
             earlier = [*self._draft.steps, *planned]
+            step = self._resolved(unresolved, earlier)
             if any((each.do, each.params) == (step.do, step.params) for each in self._draft.steps):
                 continue
             # Once something has changed, only the run can tell how a later step finds the target.
@@ -206,8 +208,11 @@ class _Planner:
             planned.append(step.model_copy(update=shown | seen))
         return planned if any(step.do.changes or isinstance(step.do, BuildCheck) for step in planned) else []
 
-    def _resolved(self, step: Step) -> Step:
-        action = step.do.resolved(self._facts)
+    def _resolved(self, step: Step, earlier: Sequence[Step]) -> Step:
+        facts = self._facts
+        for each in earlier:
+            facts = each.do.applied_to(facts) if isinstance(each.do, SetEnvironment) else facts
+        action = step.do.resolved(facts)
         if isinstance(action, RestartService) and not action.health:
             health = dict(self._site.target.health).get(action.service.removesuffix(".service"))
             action = action.model_copy(update={"health": health})

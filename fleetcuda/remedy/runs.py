@@ -8,6 +8,7 @@ from datetime import datetime
 from fleetcuda import hostsets
 from fleetcuda.errors import InputError, did_you_mean
 from fleetcuda.inventory import Host, Target
+from fleetcuda.inventory.targets import by_host
 from fleetcuda.remedy.journal import UNFINISHED, Assignment, Record, State
 from fleetcuda.remedy.site import LostError, Site, SkipError, StepError
 from fleetcuda.remote import Fleet, UnreachableError
@@ -69,22 +70,20 @@ async def on_each(
 ) -> dict[str, Exception]:
     """In parallel, for work that changes only the journal. Returns what went wrong, by target."""
     errors: dict[str, Exception] = {}
-    by_host: dict[Host, list[Target]] = {}
-    for target in targets:
-        by_host.setdefault(target.host, []).append(target)
+    on_host = by_host(targets)
 
     async def visit(host: Host) -> None:
         try:
             async with fleet.slot(), fleet.connect(host) as node:
-                for target in by_host[host]:
+                for target in on_host[host]:
                     try:
                         await work(Site(node, target, run))
                     except (LostError, SkipError, StepError) as error:
                         errors[target.name] = error
         except UnreachableError as error:
-            errors.update((target.name, error) for target in by_host[host])
+            errors.update((target.name, error) for target in on_host[host])
 
-    await asyncio.gather(*map(visit, by_host))
+    await asyncio.gather(*map(visit, on_host))
     return errors
 
 

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from fleetcuda.cuda.variables import ALLOWED_VARIABLES
 from fleetcuda.cuda.workloads import Workload, find_workloads
-from fleetcuda.facts import Facts, clean_path
+from fleetcuda.facts import Facts, Variable, clean_path
 from fleetcuda.probe.sections import Section
 from fleetcuda.remedy.actions.base import Action, Assessment, CannotPlanError, Line, absolute_path, flag
 from fleetcuda.remote import shell
@@ -82,6 +82,19 @@ class SetEnvironment(Action):
             update={"set": self.set | whole, "prepend": {}, "runs_as": service.user if is_new else None}
         )
 
+    def applied_to(self, facts: Facts) -> Facts:
+        """With the service's variables as this step leaves them, for a later one to build on."""
+        if self.scope != "service":
+            return facts
+        values = {name: Variable(value=value) for name, value in self.set.items()}
+        services = (
+            each.model_copy(update={"variables": (each.variables or {}) | values})
+            if each.name == self._service
+            else each
+            for each in facts.services or ()
+        )
+        return facts.model_copy(update={"services": tuple(services)})
+
     def inputs(self) -> dict[str, str]:
         runs_as = "root" if self.scope == "target" else self.runs_as
         first_on_path = (self.set | self.prepend).get("PATH", "").partition(":")[0]
@@ -145,15 +158,21 @@ class SetEnvironment(Action):
         logins = [login for login in facts.logins or () if not self.users or login.user in self.users]
         return [Workload("login", login.user, login.user, login.variables) for login in logins]
 
+    def _drop_in(self, name: str, values: dict[str, str]) -> list[tuple[str, str, str]]:
+        """EnvironmentFile beats Environment, so only a later EnvironmentFile is sure to win."""
+        stem = f"/etc/systemd/system/{self._service}.service.d/{name}"
+        lines = "".join(f"{key}={shell.for_environment_file(value)}\n" for key, value in values.items())
+        drop_in = f"{_HEADER}[Service]\nEnvironmentFile={stem}.env\n"
+        return [(f"{stem}.env", "644", _HEADER + lines), (f"{stem}.conf", "644", drop_in)] if values else []
+
     def _files(self) -> list[tuple[str, str, str]]:
         """Path, mode and content. The names sort last, so that earlier settings lose."""
         name = f"zz-fleetcuda-{self._label}"
         if self.scope == "service":
-            # EnvironmentFile beats Environment, so only a later EnvironmentFile is sure to win.
-            stem = f"/etc/systemd/system/{self._service}.service.d/{name}"
-            lines = "".join(f"{key}={shell.for_environment_file(value)}\n" for key, value in self.set.items())
-            drop_in = f"{_HEADER}[Service]\nEnvironmentFile={stem}.env\n"
-            return [(f"{stem}.env", "644", _HEADER + lines), (f"{stem}.conf", "644", drop_in)]
+            # A service gets its whole PATH, so every step keeps that in one file: of two, one would lose.
+            path = {key: value for key, value in self.set.items() if key == "PATH"}
+            others = {key: value for key, value in self.set.items() if key != "PATH"}
+            return [*self._drop_in(name, others), *self._drop_in("zz-fleetcuda-path", path)]
         script = "".join(shell.export_without(key, entries) for key, entries in self.remove.items())
         script += shell.exports(self.set) + "".join(
             shell.export_prepended(key, value, _separator(key)) for key, value in self.prepend.items()

@@ -10,7 +10,12 @@ all_trusted() {
     unset IFS
     set +f
     for doubted; do
-        if [ -d "$doubted" ]; then trusted_folder "$doubted" "$uid"; else trusted "$doubted" "$uid"; fi || return
+        if [ -d "$doubted" ]; then
+            trusted_folder "$doubted" "$uid"
+        else
+            # It is run by this name, so the folder that holds the name counts too.
+            trusted_folder "${doubted%/*}/" "$uid" && trusted "$doubted" "$uid"
+        fi || return
     done
 }
 
