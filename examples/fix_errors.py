@@ -6,8 +6,8 @@ import sys
 from fleetcuda import api
 
 
-async def main(path: str, *limit: str) -> int:
-    inventory = api.load(path)
+async def main(path: str, *selection: str) -> int:
+    inventory, limit = api.load(path), selection or None
     for result in await api.survey(inventory, limit):
         print(result.target.name, result.status, *(finding.code for finding in result.findings))
 
