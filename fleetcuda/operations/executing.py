@@ -1,5 +1,6 @@
 """One command on many targets."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -41,15 +42,13 @@ class Executing(Prober):
     script: ProbeScript = field(default_factory=lambda: ProbeScript(load_probes()[:1]))
     command: Sequence[str] = ()
     _done: dict[str, Execution] = field(default_factory=dict)
+    #: One copy of each, however many targets print it.
+    _outputs: dict[str, str] = field(default_factory=dict)
 
     async def probe(self, node: Node, target: Target, node_facts: Facts | None = None) -> TargetResult:
         seconds = self.seconds or DEFAULT_SECONDS
-        # Closing the channel leaves a command running, so the target must end it too, just after we give up.
-        script = (
-            f"exec 2>&1\n{shell.call('set', '--', *self.command)}"
-            f'if command -v timeout >/dev/null; then set -- timeout -k 5 {seconds + 2:.0f} "$@"; fi\n'
-            'exec "$@"'
-        )
+        # Across a partition the target cannot learn that we gave up, so it keeps the time too.
+        script = shell.tethered(self.command, math.ceil(seconds) + 2)
         try:
             reply = await node.run(
                 script, Limits(seconds, seconds + 1), target.container, what=shell.join(self.command)
@@ -59,7 +58,8 @@ class Executing(Prober):
         except ContainerStoppedError:
             return TargetResult(target)
         status = Reached.INCOMPLETE if reply.cut_short else Reached.FINISHED
-        self._done[target.name] = Execution(target.name, status, reply.exit_status, reply.text, reply.cut_short)
+        output = self._outputs.setdefault(reply.text, reply.text)
+        self._done[target.name] = Execution(target.name, status, reply.exit_status, output, reply.cut_short)
         return TargetResult(target, Facts())
 
     async def driver_of(self, node: Node) -> Facts:

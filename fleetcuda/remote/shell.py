@@ -10,6 +10,8 @@ import secrets
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
+from fleetcuda.resources import source
+
 quote = shlex.quote
 join = shlex.join
 
@@ -17,6 +19,8 @@ CONTAINER_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # An rc file that reads from standard input eats one of these instead of the script.
 _SPARE_LINES = "\n" * 8
+# sudo-rs reads a whole buffer to get the password, and drops the rest. It gets this many blanks to drop.
+_READ_AHEAD = 16384
 _BEFORE_PCT = 'cd /\nPATH="$PATH:/usr/sbin:/sbin"\n'
 
 
@@ -80,6 +84,12 @@ def framed(body: str, marker: str) -> str:
     return f"printf '\\n%s\\n' {marker}-begin\n(\n{body}\n)\nprintf '\\n%s %s\\n' {marker}-end \"$?\""
 
 
+def tethered(command: Sequence[str], seconds: int) -> str:
+    """Runs a command, with standard error joined to its output, for no longer than its channel is open."""
+    tether = call("set", "--", "sh", "-c", source("remote/tether.sh"), "fleetcuda", str(seconds), *command)
+    return f'{tether}if command -v setsid >/dev/null; then set -- setsid "$@"; fi\nexec "$@"'
+
+
 def in_container(body: str, container: int) -> str:
     """Every node has the whole cluster's configs, so the node that lacks a container can tell where it went."""
     config = f"lxc/{container}.conf"
@@ -108,7 +118,7 @@ def as_root(body: str, password: str | None) -> str:
     # Where sudo does not ask, the password reaches the shell, which must discard it and not run it.
     marker = new_marker()
     skip_to_marker = quote(f'while read -r line && [ "$line" != {marker} ]; do :; done; exec sh -s')
-    lines = f"printf '%s\\n' {quote(password)} {marker}"
+    lines = f"printf '%s\\n%{_READ_AHEAD}s\\n%s\\n' {quote(password)} '' {marker}"
     return f"{head}{{ {lines}; {feed}; }} | LC_ALL=C sudo -k -S -p '' sh -c {skip_to_marker}"
 
 

@@ -99,6 +99,7 @@ async def collect(transport: Transport, script: bytes, limits: Limits, end: re.P
             if not silence.expired():
                 silence.reschedule(asyncio.get_running_loop().time() + limits.silent_seconds)
             if len(output.stdout) + len(output.stderr) > limits.output_bytes:
+                del buffer[limits.output_bytes :]  # so that equal floods fold
                 raise _FloodError
             if end.search(buffer, max(0, len(buffer) - len(chunk) - _MARKER_REACH)):
                 return
