@@ -34,14 +34,18 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 def write_new(path: Path, text: str) -> None:
-    """Never overwrites. Raises InputError."""
+    """Never overwrites, and leaves no part of a file. Raises InputError."""
     try:
-        with path.open("x", encoding="utf-8") as file:
-            file.write(text)
+        path.touch(exist_ok=False)
     except FileExistsError:
         raise InputError(f"{path} already exists; name another file") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
+    try:
+        write_atomically(path, text)
+    except InputError:
+        path.unlink(missing_ok=True)
+        raise
 
 
 def end_last_line(path: Path) -> None:

@@ -43,7 +43,11 @@ def expand(patterns: str) -> list[str]:
 
 
 def fold(names: Iterable[str]) -> str:
-    return str(NodeSet.fromlist(list(names), resolver=RESOLVER_NOGROUP))
+    """A name with another script's digits stands alone: ClusterShell would rewrite them."""
+    names = set(names)
+    apart = {name for name in names if not name.isascii() and re.search(r"(?![0-9])\d", name)}
+    folded = str(NodeSet.fromlist(sorted(names - apart), resolver=RESOLVER_NOGROUP))
+    return ",".join(filter(None, [folded, *sorted(apart)]))
 
 
 def _spans(spans: str) -> list[str]:

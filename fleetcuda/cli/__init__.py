@@ -1,6 +1,5 @@
 """The command line: a module per command, arguments in and an exit code out."""
 
-import io
 import sys
 import traceback
 from importlib.metadata import version
@@ -39,6 +38,7 @@ from fleetcuda.cli.examples import epilog
 from fleetcuda.cli.exits import Exit
 from fleetcuda.cli.options import Verbose
 from fleetcuda.cli.registry import register
+from fleetcuda.cli.streams import steady_streams
 from fleetcuda.cli.terminal import be_verbose, start_logging
 from fleetcuda.errors import InputError
 
@@ -77,10 +77,8 @@ def _fleetcuda(
     be_verbose(verbose)
 
 
+@steady_streams()
 def main() -> None:
-    # What a host sends need not fit the terminal's encoding.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="fleetcuda")
     except InputError as error:

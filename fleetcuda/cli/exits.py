@@ -13,6 +13,7 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     NOT_ALL_SEEN = 3
     CRASH = 70
+    OUTPUT_LOST = 74
 
 
 class FailOn(StrEnum):

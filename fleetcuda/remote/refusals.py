@@ -29,3 +29,7 @@ def changed_key(name: str, offered: str) -> UnreachableError:
 
 def timed_out(seconds: float, *, began_login: bool) -> UnreachableError:
     return UnreachableError(f"timed out: {'login did not finish' if began_login else 'no answer'} within {seconds:g} s")
+
+
+def no_room_for_sockets(error: OSError) -> UnreachableError:
+    return UnreachableError(f"the controller's temporary folder cannot be used: {error.strerror}; set TMPDIR")

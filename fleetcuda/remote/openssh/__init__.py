@@ -15,6 +15,7 @@ from fleetcuda.remote.openssh.config import SshRoute, SshRoutes
 from fleetcuda.remote.openssh.login import Login
 from fleetcuda.remote.openssh.master import Master
 from fleetcuda.remote.openssh.questions import Questions
+from fleetcuda.remote.refusals import no_room_for_sockets
 from fleetcuda.remote.settings import Settings
 from fleetcuda.remote.transport import Transport
 
@@ -60,7 +61,10 @@ class OpenSshDialer(Dialing[SshRoute, Master]):
             return await super()._attempt(way)
 
     async def _log_in(self, way: SshRoute, tunnel: Master | None) -> Master:
-        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="fleetcuda-"))
+        try:
+            self._folder = self._folder or Path(tempfile.mkdtemp(prefix="fleetcuda-"))
+        except OSError as error:
+            raise no_room_for_sockets(error) from None
         login = Login(way, self._settings, self._questions, self._folder / str(next(self._numbers)))
         try:
             return await login.run(tunnel)

@@ -132,7 +132,10 @@ class Login:
 
     @contextmanager
     def _pipe_for_answers(self) -> Iterator[int]:
-        os.mkfifo(self._answers, 0o600)
+        try:
+            os.mkfifo(self._answers, 0o600)
+        except OSError as error:
+            raise refusals.no_room_for_sockets(error) from None
         descriptor = os.open(self._answers, os.O_RDWR)
         try:
             yield descriptor
