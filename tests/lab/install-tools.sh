@@ -4,7 +4,7 @@
 set -eu
 
 missing=
-for package in mmdebstrap debian-archive-keyring util-linux mount openssh-client openssh-server chromium; do
+for package in mmdebstrap debian-archive-keyring util-linux mount iproute2 openssh-client openssh-server chromium; do
     [ "$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
         missing="$missing $package"
 done

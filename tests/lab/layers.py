@@ -206,3 +206,19 @@ FLASHINFER = Layer(
 
 #: The toolkit in wheels, of the release that torch pins, as pip leaves it: with no link names.
 PIP_TOOLKIT = pip_install("pip-toolkit", FLASHINFER, f"'{TOOLKIT_WHEEL}==13.0.3'")
+
+#: Debian 13's sudo-rs in place of sudo.
+SUDO_RS = Layer(
+    "sudo-rs",
+    parents=(NEWER_GLIBC,),
+    script=_DOWNLOAD
+    + """
+        sed -n '1s/bookworm/trixie/p' /etc/apt/sources.list >/run/sources.list
+        download /run/sudo-rs sudo-rs
+        dpkg-deb --extract sudo-rs_*.deb tree
+        install -m 4755 tree/usr/bin/sudo-rs /usr/bin/sudo
+        sudo --version
+    """,
+)
+
+HUNG_MOUNT = Layer("hung-mount", files=(("/usr/sbin/hung-mount", _standin("hung-mount")),))
