@@ -27,6 +27,22 @@ real_folder() {
     case $1 in /*) cd -P "$1" 2>/dev/null && real=$PWD && cd / ;; *) false ;; esac
 }
 
+# real_file PATH: sets $real. Only a link costs a process, and not one that leads where a neighbour did.
+real_file() {
+    _from=$PWD real=
+    cd -P "${1%/*}/" 2>/dev/null || return 1
+    _folder=${PWD%/} real=${PWD%/}/${1##*/}
+    cd "$_from" || cd /
+    [ -L "$real" ] || return 0
+    _rest=$_followed
+    while [ -n "$_rest" ]; do
+        _known=${_rest%%"$NL"*} _rest=${_rest#*"$NL"}
+        # shellcheck disable=SC3013 # every sh has -ef
+        if [ "$real" -ef "$_known" ] && [ "${_known%/*}" = "$_folder" ] && [ ! -L "$_known" ]; then real=$_known && return; fi
+    done
+    real=$(readlink -f -- "$real") && _followed=$real$NL$_followed
+}
+
 # hidden PATH: true where a folder above it is closed to us, so that we cannot tell whether it exists.
 hidden() {
     _above=$1
@@ -38,7 +54,7 @@ hidden() {
 
 # trusted PATH [UID]: only root or that user can change the file and every folder above it.
 # Sets $real to the resolved path. Run that one: a link can be changed after the check.
-trusted() { real=$(readlink -f -- "$1") && [ -f "$real" ] && closed_to_others "$real" "${2:-$FC_UID}"; }
+trusted() { real_file "$1" && [ -f "$real" ] && closed_to_others "$real" "${2:-$FC_UID}"; }
 
 trusted_folder() { real_folder "$1" && closed_to_others "$real" "${2:-$FC_UID}"; }
 
@@ -82,7 +98,7 @@ owner_above() {
 # account NAME_OR_UID: sets $user, $uid, $gid, $home and $shell.
 # shellcheck disable=SC2034
 account() {
-    _entry=$(getent passwd "$1" 2>/dev/null || awk -F: -v who="$1" '$1 == who || $3 == who' /etc/passwd)
+    _entry=$(exec getent passwd "$1" 2>/dev/null) || _entry=$(awk -F: -v who="$1" '$1 == who || $3 == who' /etc/passwd)
     _entry=${_entry%%"$NL"*}
     [ -n "$_entry" ] || return 1
     user=${_entry%%:*} _entry=${_entry#*:*:}
@@ -172,9 +188,20 @@ read_variables() {
     printf '%s\n' "$_output" | allowed_variables "$_scope" "$_owner"
 }
 
-# release_in FILE: the release string inside one of NVIDIA's programs, which lies near its end.
-release_in() {
-    _pattern='Cuda compilation tools, release [0-9][0-9., V]*'
-    _release=$(tail -c 16000000 "$1" | grep -a -o -m 1 "$_pattern" || grep -a -o -m 1 "$_pattern" "$1")
-    printf '%s' "${_release%%"$NL"*}"
+# text_in FILE PATTERN: sets $text to the first match in a large program, whose strings lie near its end.
+text_in() {
+    text=$(tail -c 16000000 "$1" | grep -a -o -E -m 1 "$2") || text=$(grep -a -o -E -m 1 "$2" "$1")
+    text=${text%%"$NL"*}
+}
+
+# release_in FILE: sets $text to the release string inside one of NVIDIA's programs.
+release_in() { text_in "$1" 'Cuda compilation tools, release [0-9][0-9., V]*'; }
+
+# release_of PTXAS: the same, but asked of the program where it may be run, which is quicker.
+release_of() {
+    if trusted "$1" && text=$("$real" --version 2>/dev/null); then
+        text="release${text#*release}" text=${text%%"$NL"*}
+    else
+        release_in "$1"
+    fi
 }

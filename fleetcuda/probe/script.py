@@ -23,9 +23,7 @@ class ProbeScript:
                 f"fc_helpers={shell.quote(source('probe/helpers.sh'))}",
                 source("probe/setup.sh"),
                 source("probe/runner.sh"),
-                # The first goes alone: it tells a target that answered from one that did not.
-                *map(self._section, probes[:1]),
-                self._scheduled(probes[1:]),
+                self._scheduled(probes),
                 'echo "$fc_marker end"',
             ]
         )
@@ -52,15 +50,18 @@ class ProbeScript:
         return " | ".join([f"{{\n{last}}}", *(f"{{\n{lane}exec cat\n}}" for lane in reversed(earlier))]) + "\n"
 
     def _section(self, probe: Probe) -> str:
-        """Kept whole before it is printed, so that waiting for its lane's turn cannot cost it its deadline."""
         kept = {each.name: f"fc_output_{index}" for index, each in enumerate(self.probes)}
         earlier = "\n".join(f"${kept[name]}" for name in probe.needs)
-        call = f'fc_section {probe.name} {probe.timeout} {shell.quote(probe.script)} "{earlier}"'
-        return f"{kept[probe.name]}=$({call})\nprintf '%s\\n' \"${kept[probe.name]}\"\n"
+        script = probe.script if probe.built_in else shell.call("fc_capped", probe.script)
+        call = f'fc_section {probe.name} {probe.timeout} {shell.quote(script)} "{earlier}"'
+        return f"{call}\n{kept[probe.name]}=$fc_output\n"
 
 
 def _lanes(probes: Sequence[Probe]) -> list[list[Probe]]:
-    """Probes that are joined by `needs` share a lane, and so do all of the user's own."""
+    """Probes that are joined by `needs` share a lane, and so do all of the user's own.
+
+    The first probe prints first: it tells a target that answered from one that did not.
+    """
     lanes: list[list[Probe]] = []
     for probe in probes:
         joined = [
@@ -70,4 +71,4 @@ def _lanes(probes: Sequence[Probe]) -> list[list[Probe]]:
         ]
         members = [each for lane in joined for each in lane]
         lanes = [*(lane for lane in lanes if lane not in joined), sorted([*members, probe], key=probes.index)]
-    return lanes
+    return sorted(lanes, key=lambda lane: probes.index(lane[0]))

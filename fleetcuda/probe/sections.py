@@ -8,6 +8,7 @@ from functools import cached_property
 from fleetcuda.text import last_line
 
 _BEGIN = re.compile(r"^(fleetcuda-[0-9a-f]+) begin ", re.MULTILINE)
+_OUT_OF_MEMORY = re.compile("out of (space|memory)|cannot allocate", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,18 @@ def split_sections(output: str) -> dict[str, Section]:
 
 
 def _section(chunk: str, marker: str) -> Section:
-    if f"{marker} flood" in chunk:
-        return Section(failure="printed too much")
-    text, ended, ending = f"\n{chunk}".partition(f"\n{marker} ending\n")
+    chunk = f"\n{chunk}".partition(f"\n{marker} done")[0]
+    text, ended, ending = chunk.partition(f"\n{marker} ending\n")
     if not ended:
-        return Section(failure="timed out" if f"{marker} done" in chunk else "hung, or printed too much")
-    said, _, status = ending.partition(f"\n{marker} done")[0].strip().rpartition("\n")
+        return Section(failure=_why_unended(chunk.strip(), marker))
+    said, _, status = ending.strip().rpartition("\n")
     if status == "0":
         return Section(text.strip("\n"))
     return Section(failure=": ".join(filter(None, [f"failed with exit status {status[:8]}", last_line(said)])))
+
+
+def _why_unended(words: str, marker: str) -> str:
+    """The words are those of the shell that gathered the output, which says nothing when it is killed."""
+    if words.endswith(f"{marker} flood") or _OUT_OF_MEMORY.search(words):
+        return "printed too much"
+    return f"could not be run: {last_line(words)}" if words else "timed out"

@@ -72,7 +72,7 @@ describe_build_folder() {
         $1 == "service" { add_user($6) }
         $1 == "var" && $5 ~ /^\// && $4 ~ /^(FLASHINFER_WORKSPACE_BASE|TORCH_EXTENSIONS_DIR|XDG_CACHE_HOME)$/ { print $4 "\t" $5 }
         END { for (i = 1; i <= count; i++) print "user\t" users[i] }'
-    printf '%s\n' "${FC_BUILD_FOLDERS:-}" | sed -n "s|/*\$||; s/^./build$TAB&/p"
+    [ -z "${FC_BUILD_FOLDERS:-}" ] || printf '%s\n' "$FC_BUILD_FOLDERS" | sed -n "s|/*\$||; s/^./build$TAB&/p"
 } | while IFS=$TAB read -r what value; do
     user='' setting=$what=$value flashinfer='' torch=''
     case $what in

@@ -1,15 +1,18 @@
 # shellcheck shell=sh disable=SC2154
 # The C and C++ compilers that nvcc, torch or Triton could run, and what each toolkit's headers say about them.
 
-earlier=$(grep -E "^(var|python|toolkit)$TAB|${TAB}crt/host_config.h")
+earlier=$(grep -E "^(var|python|toolkit|version)$TAB|${TAB}crt/host_config.h")
 
 identify() {
     first_time "real $real" || return 0
     case ${real##*/} in *gcc* | *clang* | *++* | cc | *-cc) ;; *) return ;; esac
+    case $earlier in
+    *"${NL}version$TAB$real$TAB"*) banner=${earlier#*"${NL}version$TAB$real$TAB"} ;; # programs.sh has asked it
     # Behind a script, the real compiler is chosen only when it runs.
-    [ "$(head -c 2 "$real")" != '#!' ] && trusted "$real" && banner=$("$real" --version) || return 0
+    *) [ "$(head -c 2 "$real")" != '#!' ] && trusted "$real" && banner=$("$real" --version) || return 0 ;;
+    esac
     emit banner "$real" "${banner%%"$NL"*}"
-    case ${real##*/} in *clang* | *++*) ;; *) emit cc1plus "$real" "$("$real" -print-prog-name=cc1plus)" ;; esac
+    case ${real##*/} in *clang* | *++*) ;; *) trusted "$real" && emit cc1plus "$real" "$("$real" -print-prog-name=cc1plus)" ;; esac
 }
 
 examine() {
@@ -17,8 +20,7 @@ examine() {
         emit compiler-folder "$1"
         [ ! -f "$1/gcc" ] || examine "$1/gcc"
     elif [ -f "$1" ] && [ -x "$1" ]; then
-        # shellcheck disable=SC3013 # every sh has -ef
-        [ "$1" -ef "${real:-}" ] || real=$(readlink -f -- "$1")
+        real_file "$1"
         emit compiler "$1" "$real"
         identify
     elif hidden "$1"; then

@@ -55,7 +55,7 @@ if command -v ldconfig >/dev/null; then
         /usr/lib/*64*-linux-gnu/libcuda.so.1 /usr/lib64/libcuda.so.1 \
         /usr/lib/*64*-linux-gnu/libnvidia-ml.so.1 /usr/lib64/libnvidia-ml.so.1; do
         { [ -e "$path" ] && real_folder "${path%/*}" && first_time "$real/${path##*/}"; } || continue
-        real=$(readlink -f -- "$path")
+        real_file "$path"
         emit library "$path" "$real"
         case $real in *".so.$loaded") ;; *) unsound=yes ;; esac
     done

@@ -19,7 +19,7 @@ examine() {
         if [ -L "$name" ]; then
             state=dangling
             [ ! -e "$name" ] || state="link"
-            target=$(readlink -f -- "$name" || readlink -- "$name")
+            if real_file "$folder/$name"; then target=$real; else target=$(readlink -- "$name"); fi
             emit "$state" "$folder" "$name" "$target"
             case $name in *.h) lenders=$lenders${target%/"$name"}$NL ;; esac
         elif [ -e "$name" ]; then

@@ -4,7 +4,8 @@
 # A container sees its node's bus, whether or not it was given a GPU.
 if [ -e /dev/nvidiactl ] || ! { [ -e /run/systemd/container ] || [ -e /.dockerenv ] ||
     grep -qas container= /proc/1/environ; }; then
-    grep -ls 0x10de /sys/bus/pci/devices/*/vendor | while read -r file; do
+    # shellcheck disable=SC2013 # an address holds no blanks
+    for file in $(grep -ls 0x10de /sys/bus/pci/devices/*/vendor); do
         device=${file%/*}
         read -r class <"$device/class"
         read -r id <"$device/device"
@@ -24,7 +25,8 @@ fi
 
 # One that is stuck in the driver cannot be killed, and each further one would stick too.
 # One that merely watches the GPUs waits there as well, but wakes up.
-waiting=$(grep -hs '(nvidia-smi) D ' /proc/[0-9]*/stat | awk -v patience="$FC_SECONDS" '
+waiting=$(grep -hs '(nvidia-smi) D ' /proc/[0-9]*/stat)
+[ -z "$waiting" ] || waiting=$(printf '%s\n' "$waiting" | awk -v patience="$FC_SECONDS" '
     BEGIN { getline uptime <"/proc/uptime" }
     uptime - $22 / 100 >= patience { print $1; exit }')
 wakings() { grep -s ctxt_switches "/proc/$waiting/status"; }

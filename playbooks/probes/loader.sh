@@ -12,7 +12,7 @@ examine() {
         "$real"/libnvJitLink.so.* "$real"/libcudnn.so.* "$real"/libcudnn_graph.so.* "$real"/libcublas.so.* \
         "$real"/libcublasLt.so.* "$real"/libcusparse.so.* "$real"/libnccl.so.*; do
         case ${file##*/} in *.so.*.*.*) continue ;; esac
-        if [ -e "$file" ]; then emit library "$real" "${file##*/}" "$(readlink -f -- "$file")"; fi
+        if [ -e "$file" ] && real_file "$file"; then emit library "${file%/*}" "${file##*/}" "$real"; fi
     done
 }
 

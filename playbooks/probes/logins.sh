@@ -7,17 +7,20 @@ awk=$(command -v awk)
 inherited=$(
     {
         [ ! -e /.dockerenv ] || tr '\0' '\n' </proc/1/environ
-        sed -n -E '/[$@][{]/d; s/^([A-Za-z_]+)[[:space:]].*(DEFAULT|OVERRIDE)=("[^"]*"|[^[:space:]]+).*/\1=\3/p' \
-            /etc/security/pam_env.conf
-        sed 's/^ *export  *//' /etc/environment
-    } 2>/dev/null | allowed_variables - - | awk -F '\t' '{ print $4 "=" $5 }'
+        exec sed -E -e 's/^ *export +//' -e '/^[A-Za-z_]+[[:space:]].*[$@][{]/d' \
+            -e 's/^([A-Za-z_]+)[[:space:]].*(DEFAULT|OVERRIDE)=("[^"]*"|[^[:space:]]+).*/\1=\3/' \
+            /etc/security/pam_env.conf /etc/environment
+    } 2>/dev/null | allowed_variables - -
 )
 
 examine() {
     set -- PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
     IFS=$NL
     set -f
-    for assignment in $inherited; do set -- "$@" "$assignment"; done
+    for record in $inherited; do
+        record=${record#var"$TAB-$TAB-$TAB"}
+        set -- "$@" "${record%%"$TAB"*}=${record#*"$TAB"}"
+    done
     set +f
     unset IFS
 

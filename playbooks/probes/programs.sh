@@ -1,12 +1,13 @@
 # shellcheck shell=sh disable=SC2154
 # Every nvcc, host compiler, CMake and ninja that a workload could pick, and what its paths lead to.
+# They are asked for their versions side by side.
 
 # look PATH: records what is there. True for a file.
 look() {
     if [ -d "$1" ]; then
         if real_folder "$1"; then emit path "$1" folder "$real"; else emit path "$1" hidden ""; fi
     elif [ -f "$1" ]; then
-        real=$(readlink -f -- "$1")
+        real_file "$1"
         if [ -x "$1" ]; then emit path "$1" program "$real"; else emit path "$1" file "$real"; fi
         return 0
     elif hidden "$1"; then
@@ -17,7 +18,10 @@ look() {
     return 1
 }
 
-is_script() { [ "$(head -c 2 "$1")" = '#!' ]; }
+is_script() {
+    [ "$1" != "${binary:-}" ] || return 1 # the same nvcc is met under several names
+    [ "$(head -c 2 "$1")" = '#!' ] || ! binary=$1
+}
 
 # What nvcc runs and cannot, beyond the parts that toolkits.sh looks for. The distribution keeps its programs in /usr/bin.
 describe_lost_parts() {
@@ -25,6 +29,24 @@ describe_lost_parts() {
         [ -x "$1/bin/$part" ] || [ -x "/usr/bin/$part" ] || emit lost "$1" "$part"
     done
     [ ! -f "$1/nvvm/bin/cicc" ] || [ -x "$1/nvvm/bin/cicc" ] || emit lost "$1" cicc
+}
+
+ask_nvcc() {
+    if [ ! -x "$program" ] || ! trusted "$program"; then
+        release_in "$program"
+        emit version "$program" "$text"
+    elif answer=$("$real" --version 2>&1); then
+        answer="release${answer#*release}"
+        emit version "$program" "${answer%%"$NL"*}"
+        # shellcheck disable=SC2046
+        set -- $("$real" --list-gpu-code 2>/dev/null)
+        emit architectures "$program" "$*"
+    else
+        answer=${answer:-exit status $?}
+        release_in "$program"
+        emit version "$program" "$text"
+        emit fails "$program" "${answer%%"$NL"*}"
+    fi
 }
 
 describe_nvcc() {
@@ -40,25 +62,13 @@ describe_nvcc() {
     if [ -f "${1%/*}/nvcc.profile" ] && real_folder "${1%/*}"; then
         emit nvcc-home "$1" "${real%/*}"
         if first_time "parts $real"; then describe_lost_parts "${real%/*}"; fi
-    elif [ -z "$(release_in "$program")" ]; then
+    elif release_in "$program" && [ -z "$text" ]; then
         emit wrapper "$1" "" # a compiled launcher, such as ccache or the HPC SDK's
         return
     fi
-    first_time "real $program" || return 0
-    if [ ! -x "$program" ] || ! trusted "$program"; then
-        emit version "$program" "$(release_in "$program")"
-    elif answer=$("$real" --version 2>&1); then
-        answer="release${answer#*release}"
-        emit version "$program" "${answer%%"$NL"*}"
-        emit architectures "$program" "$("$real" --list-gpu-code 2>/dev/null | tr '\n' ' ')"
-    else
-        answer=${answer:-exit status $?}
-        emit version "$program" "$(release_in "$program")"
-        emit fails "$program" "${answer%%"$NL"*}"
-    fi
+    if first_time "real $program"; then ask_nvcc & fi
 }
 
-# In the background, since CMake alone takes as long to answer as all the rest.
 describe_other() {
     first_time "real $real" || return 0
     if ! is_script "$real" && trusted "$real" && answer=$("$real" --version 2>&1); then
@@ -73,7 +83,7 @@ examine() {
 
 for link in /usr/local/cuda* /opt/cuda*; do
     if [ -L "$link" ]; then emit link "$link" "$(readlink -- "$link")"; fi
-done
+done &
 
 {
     for home in /usr/local/cuda /usr/local/cuda?* /opt/cuda* /opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*; do
@@ -111,4 +121,4 @@ done
     done
     wait
 }
-exit 0
+wait

@@ -2,12 +2,13 @@
 # Python environments in the usual places. The search is bounded in depth and time, stays on each
 # file system, and enters a network one only for the homes of examined users.
 
-homes=$(awk -F '\t' '$1 == "login" && $3 != "/" { print $3 }')
+homes=
+while IFS=$TAB read -r kind _ home _; do
+    if [ "$kind" = login ] && [ "$home" != / ]; then homes=$homes$home$NL; fi
+done
 IFS=$NL
 
-on_network() {
-    case $(stat -f -c %T "$1") in nfs* | cifs | smb* | lustre | gpfs | ceph | autofs | fuse*) ;; *) false ;; esac
-}
+usual=$(stat -f -c '%n %T' /opt /srv /root /home /usr/local /app /workspace /venv /data 2>/dev/null)
 
 # Tools keep their environments in hidden folders, which the search below skips.
 look_in_home() {
@@ -23,8 +24,10 @@ for home in $homes; do
     look_in_home "$home"
     if [ -d "$home" ] && first_time "$home"; then set -- "$@" "$home"; fi
 done
-for folder in /opt /srv /root /home /usr/local /app /workspace /venv /data; do
-    if [ ! -d "$folder" ] || ! first_time "$folder" || on_network "$folder"; then continue; fi
+for folder in $usual; do
+    case ${folder#* } in nfs* | cifs | smb* | lustre | gpfs | ceph | autofs | fuse*) continue ;; esac
+    folder=${folder%% *}
+    if [ ! -d "$folder" ] || ! first_time "$folder"; then continue; fi
     set -- "$@" "$folder"
     if [ "$folder" = /home ]; then for home in /home/*; do look_in_home "$home"; done; fi
 done

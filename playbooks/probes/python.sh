@@ -2,8 +2,11 @@
 # What each Python environment holds, read from file names and never by importing or running it.
 
 awk=$(command -v awk)
-earlier=$(cat)
-examined=$(printf '%s\n' "$earlier" | awk -F '\t' '$1 == "examined" { print $2 }')
+earlier='' examined=''
+while IFS= read -r record; do
+    earlier=$earlier$record$NL
+    case $record in examined"$TAB"*) record=${record#*"$TAB"} && examined=$examined${record%%"$TAB"*}$NL ;; esac
+done
 
 # Sets $sites to the package folders of an installation, in the order Python searches them.
 add_sites() {
@@ -28,9 +31,9 @@ list_packages() {
 describe_torch() {
     for site in $sites; do
         [ -f "$site/torch/version.py" ] || continue
-        grep -E '^(__version__|cuda|hip)[ :=]' "$site/torch/version.py" | while read -r line; do
-            emit torch "$prefix" "$line"
-        done
+        while IFS= read -r line || [ -n "$line" ]; do
+            case $line in __version__[\ :=]* | cuda[\ :=]* | hip[\ :=]*) emit torch "$prefix" "$line" ;; esac
+        done <"$site/torch/version.py"
         for metadata in "$site"/torch-*.dist-info/METADATA; do
             [ -f "$metadata" ] || continue
             grep -E '^Requires-Dist: (cuda-toolkit|nvidia-cuda-runtime)' "$metadata" | while IFS=' ' read -r _ line; do

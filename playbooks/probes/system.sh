@@ -7,7 +7,8 @@ for file in /etc/os-release /usr/lib/os-release; do
     break
 done
 if account "$FC_UID"; then emit user "$user"; fi
-emit kernel "$(uname -r)" "$(uname -m)"
+kernel=$(uname -rm)
+emit kernel "${kernel% *}" "${kernel##* }"
 if glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null); then emit glibc "${glibc#glibc }"; fi
 
 # In a container, or under a limit, less is there than the kernel reports.

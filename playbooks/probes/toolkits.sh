@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # Each tree with an nvcc or CUDA's headers, and the release of each part of its compiler.
 
-machine=$(uname -m)
+read -r machine 2>/dev/null </proc/sys/kernel/arch || machine=$(uname -m)
 
 # part NAME FILE...: the first of the files that exists. ptxas has --version, cicc has not.
 part() {
@@ -9,14 +9,18 @@ part() {
     shift
     for file; do
         [ -f "$file" ] || continue
-        if [ "$name" = ptxas ] && trusted "$file" && answer=$("$real" --version 2>/dev/null); then
-            answer="release${answer#*release}"
-            emit part "$root" "$name" "${answer%%"$NL"*}"
-        else
-            emit part "$root" "$name" "$(release_in "$file")"
-        fi
+        if [ "$name" = ptxas ]; then release_of "$file"; else release_in "$file"; fi
+        emit part "$root" "$name" "$text"
         return
     done
+}
+
+describe_profile() {
+    while IFS= read -r line || [ -n "$line" ]; do
+        case $line in TOP[[:space:]+=]* | INCLUDES[[:space:]+=]* | LIBRARIES[[:space:]+=]*) ;; *) continue ;; esac
+        while [ "${line#*"$TAB"}" != "$line" ]; do line="${line%%"$TAB"*} ${line#*"$TAB"}"; done
+        emit profile "$root" "$line"
+    done <"$root/bin/nvcc.profile"
 }
 
 describe() {
@@ -25,9 +29,7 @@ describe() {
         if [ -z "$target" ] && [ -d "$root/$folder" ]; then target=$folder; fi
     done
     if [ -f "$root/bin/nvcc.profile" ] && [ -f "$root/bin/nvcc" ]; then
-        grep -E '^(TOP|INCLUDES|LIBRARIES)[[:space:]+=]' "$root/bin/nvcc.profile" | tr '\t' ' ' | while read -r line; do
-            emit profile "$root" "$line"
-        done
+        describe_profile
         ptxas=$root/bin/ptxas
         [ "${root##*/}" != nvidia-cuda-toolkit ] || ptxas=/usr/bin/ptxas
         part ptxas "$ptxas"

@@ -43,18 +43,14 @@ describe_torch() {
     grep -hsoF -e '_preload_cuda_deps(required=False)' -e 'with FileLock(' torch/__init__.py torch/utils/cpp_extension.py |
         while read -r trait; do emit torch-has "$prefix" "$trait"; done
     [ -f torch/lib/libtorch_python.so ] || return 0
-    architectures=$(grep -aoE -m 1 'sm_[0-9]+[af]?( (sm|compute)_[0-9]+[af]?)+' torch/lib/libtorch_python.so)
-    emit torch-code "$prefix" "${architectures%%"$NL"*}"
+    text_in torch/lib/libtorch_python.so 'sm_[0-9]+[af]?( (sm|compute)_[0-9]+[af]?)+'
+    emit torch-code "$prefix" "$text"
 }
 
 describe_ptxas() {
     [ -f "$1" ] && first_time "$1" || return 0
-    if trusted "$1" && answer=$("$real" --version 2>/dev/null); then
-        answer="release${answer#*release}"
-    else
-        answer=$(release_in "$1")
-    fi
-    emit ptxas "$1" "${answer%%"$NL"*}"
+    release_of "$1"
+    emit ptxas "$1" "$text"
 }
 
 # Where Triton has a second ptxas for Blackwell, that one is the newer, and serves the newest GPUs.

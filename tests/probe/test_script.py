@@ -8,7 +8,7 @@ import pytest
 import tomli_w
 
 from fleetcuda.errors import InputError
-from fleetcuda.probe import ProbeScript, load_probes, parse_facts
+from fleetcuda.probe import Probe, ProbeScript, load_probes, parse_facts
 from fleetcuda.remote.shell import for_standard_input
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="targets run Linux")
@@ -37,13 +37,15 @@ def collect(probes, shell="sh"):
         ("sleep 20", "timed out"),
         ("trap '' TERM; setsid sleep 5 & sleep 20", "timed out"),
         ("yes", "printed too much"),
+        ("yes | tr -d '\\n'", "printed too much"),
+        ("yes >&2", "timed out"),
         ("echo no such file >&2; exit 3", "failed with exit status 3: no such file"),
         ("if then", "failed with exit status 2"),
     ],
 )
 def test_a_bad_probe_costs_only_its_own_section(load, shell, run, reason):
     probes = load(
-        {"name": "bad", "run": run, "timeout": 2 if run == "yes" else 1}, {"name": "after", "run": "echo fine"}
+        {"name": "bad", "run": run, "timeout": 5 if "much" in reason else 1}, {"name": "after", "run": "echo fine"}
     )
 
     facts = collect(probes, shell)
@@ -91,3 +93,31 @@ def test_a_bad_playbook(load, probe, message):
     with pytest.raises(InputError) as raised:
         load(probe)
     assert message in str(raised.value)
+
+
+@pytest.mark.parametrize("run", ["yes", "yes >&2"])
+def test_a_built_in_probe_that_floods_costs_only_its_own_section(run):
+    probes = [Probe("bad", run, built_in=True), Probe("after", "echo fine")]
+
+    facts = collect(probes)
+
+    assert facts.custom == {"after": "fine"}
+    assert [(gap.section, gap.reason) for gap in facts.gaps] == [("bad", "printed too much")]
+
+
+def test_a_probe_keeps_the_memory_limit_of_its_login(load):
+    own = subprocess.run(["sh", "-c", "ulimit -S -v"], capture_output=True, text=True, check=True).stdout.strip()
+    assert collect(load({"name": "limit", "run": "ulimit -S -v"})).custom == {"limit": own}
+
+
+def test_a_link_is_not_taken_for_a_hard_link_in_another_folder(load, tmp_path):
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "gcc").symlink_to("real")
+    (tmp_path / "a/real").touch()
+    (tmp_path / "b/real").hardlink_to(tmp_path / "a/real")
+    run = f'cd {tmp_path}; for name in a b a; do real_file "$PWD/$name/gcc"; echo "$real"; done'
+
+    assert collect(load({"name": "real", "run": run})).custom["real"].split() == [
+        str(tmp_path / name / "real") for name in "aba"
+    ]

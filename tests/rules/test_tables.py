@@ -107,7 +107,7 @@ def test_an_architecture_that_nothing_vouches_for_is_unknown(changes, note):
 
 
 def test_nvcc_itself_is_believed_about_a_newer_gpu_and_no_release_is_guessed():
-    knows_it = edits(NEXT_GPU, ("sm_121 ", "sm_121 sm_140 "))
+    knows_it = edits(NEXT_GPU, ("sm_121$", "sm_121 sm_140"))
     assert errors(replay("toolkit-selected", edit=knows_it)) == []
 
     (finding,) = replay("v100-with-cuda-13", target(gpu_arch=("14.0",))).findings
