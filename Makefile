@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: survey test test-slow lint docs recordings picture lab-tools lab lab-down agreement incidents benchmark benchmark-history clean
+.PHONY: survey test test-slow lint docs recordings picture lab-tools lab lab-down agreement incidents bench bench-history clean
 
 # The survey's own exit code (1: errors found, 3: incomplete) is its answer, not a failure of make.
 survey: $(READY)
@@ -44,10 +44,10 @@ agreement: $(READY)
 incidents: $(READY)
 	$(BIN)/python -m pytest -m slow tests/rack/test_incidents_end_to_end.py
 
-benchmark: $(READY)
-	$(BIN)/python -m tests.benchmarks.survey
+bench: $(READY) .venv/pyinfra/ready
+	$(BIN)/python -m tests.benchmarks $(BENCH)
 
-benchmark-history: $(READY)
+bench-history: $(READY)
 	$(BIN)/python -m tests.benchmarks.history
 
 clean:
@@ -57,4 +57,9 @@ $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fleetcuda needs Python 3.11 or newer; try make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+.venv/pyinfra/ready: $(READY)
+	$(PYTHON) -m venv .venv/pyinfra
+	.venv/pyinfra/bin/python -m pip install --quiet --disable-pip-version-check pyinfra
 	@touch $@

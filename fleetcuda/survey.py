@@ -4,10 +4,11 @@ import asyncio
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from fleetcuda.facts import Facts, Gap
+from fleetcuda.facts.pool import FactPool
 from fleetcuda.inventory import Host, Inventory, Selection, Target
 from fleetcuda.inventory.targets import by_host
 from fleetcuda.probe import ProbeScript, parse_facts
@@ -34,6 +35,7 @@ class Prober:
     seconds: float | None = None
     #: Further work on a target that answered, over the same connection.
     then: FollowUp | None = None
+    _pool: FactPool = field(default_factory=FactPool, init=False, compare=False, repr=False)
 
     async def probe(self, node: Node, target: Target, node_facts: Facts | None = None) -> TargetResult:
         """A container is judged with its node's driver, which is looked at afresh unless `node_facts` has it."""
@@ -48,12 +50,14 @@ class Prober:
             return TargetResult(target, reason=reply.cut_short)
         if target.container is not None and facts.driver_state:
             facts = with_node(facts, target.container, node_facts or await self.driver_of(node))
-        result = replace(TargetResult.judged(target, facts), cut_short=bool(reply.cut_short))
+        result = replace(TargetResult.judged(target, self._pool.shared(facts)), cut_short=bool(reply.cut_short))
         return await self.then(node, result) if self.then else result
 
     async def driver_of(self, node: Node) -> Facts:
         """The driver probe alone, which asks no GPU and starts no login."""
         script = ProbeScript([probe for probe in self.script.probes if probe.built_in and probe.name == "driver"])
+        if not script.probes:
+            return Facts()
         try:
             reply = await node.run(script.body(), script.limits(self.seconds))
         except UnreachableError as error:

@@ -27,7 +27,7 @@ def show(
     fleet = load_inventory(inventory)
     results = apply_policy(fleet, run_survey(fleet, Selection.exactly(target), probes, reach))
     if output_format is TextFormat.JSON:
-        sys.stdout.write(survey_json(results, probes))
+        sys.stdout.writelines(survey_json(results))
     else:
         print_target(make_console(), results[0], inventory)
     raise typer.Exit(survey_exit(results, FailOn.ERROR))

@@ -32,12 +32,6 @@ class Format(StrEnum):
     PROMETHEUS = "prometheus"
 
 
-_WRITERS = {
-    Format.JSON: formats.survey_json,
-    Format.CSV: formats.survey_csv,
-}
-
-
 @with_reach
 def survey(
     reach: Reach,
@@ -75,8 +69,10 @@ def survey(
             print(f"Give `fleetcuda fix` {' '.join(options)} too.")
     elif output_format is Format.MARKDOWN:
         sys.stdout.write(formats.survey_markdown(results, probes, inventory))
-    elif output_format in _WRITERS:
-        sys.stdout.write(_WRITERS[output_format](results, probes))
+    elif output_format is Format.JSON:
+        sys.stdout.writelines(formats.survey_json(results))
+    elif output_format is Format.CSV:
+        sys.stdout.write(formats.survey_csv(results, probes))
     else:
         sys.stdout.write(html_page(report) if output_format is Format.HTML else prometheus_text(report))
     files.write(report)

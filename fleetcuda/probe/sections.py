@@ -18,10 +18,11 @@ class Section:
 
     def records(self, kind: str, *key: str, fields: int) -> list[list[str]]:
         """What follows the key in the records of one kind. Output is untrusted: another shape is skipped."""
+        wanted, start = list(key), len(key)
         return [
-            record[len(key) :]
+            record[start:]
             for record in self._by_kind.get(kind, ())
-            if len(record) == len(key) + fields and record[: len(key)] == list(key)
+            if len(record) == start + fields and record[:start] == wanted
         ]
 
     def values(self, kind: str, *key: str) -> list[str]:

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +22,14 @@ def json_document(**content: Any) -> str:
     return json.dumps({"schema": SCHEMA, **content}, indent=2) + "\n"
 
 
-def survey_json(results: Sequence[TargetResult], _probes: Sequence[Probe]) -> str:
-    return json_document(targets=[target_json(result) for result in results])
+def survey_json(results: Sequence[TargetResult]) -> Iterator[str]:
+    """A target at a time: whole, the text of 10,000 would take more memory than all else."""
+    head, _, tail = json_document(targets=[]).partition("[]")
+    yield f"{head}["
+    for number, result in enumerate(results):
+        text = f"\n{json.dumps(target_json(result), indent=2)}"
+        yield "," * bool(number) + text.replace("\n", "\n    ")
+    yield "\n  " * bool(results) + f"]{tail}"
 
 
 def target_json(result: TargetResult) -> dict[str, Any]:

@@ -38,6 +38,7 @@ class Sandbox:
         scratch = scratch or cache / "memory"
         scratch.mkdir(exist_ok=True)
         cgroup = str(machine.own_cgroup() / f"fleetcuda-lab-{secrets.token_hex(4)}")
+        self.cgroup = cgroup
         in_cgroup = ["sh", "-c", JOIN_CGROUP, cgroup]
         boot = ["sh", BOOT, scratch.name, overlay_options(folders, scratch.name), cache_mount]
         self._supervisor = subprocess.Popen(

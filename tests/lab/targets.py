@@ -73,7 +73,7 @@ class Host(Target):
     def __init__(self, name, layers, gpu):
         self.name = name
         self._sandbox = Sandbox(_folders([*self.own_layers, *layers], gpu), cache_mount=self.cache_mount)
-        self.enter = self._sandbox.enter
+        self.enter, self.cgroup = self._sandbox.enter, self._sandbox.cgroup
         self.port = _free_port()
         self._gpu = gpu
 

@@ -105,7 +105,7 @@ def test_host_text_is_no_markup(hostile):
 
 
 def test_json_keeps_host_text_whole(hostile):
-    assert json.loads(formats.survey_json(hostile, PROBES))["targets"][0]["facts"]["driver"] == HOSTILE
+    assert json.loads("".join(formats.survey_json(hostile)))["targets"][0]["facts"]["driver"] == HOSTILE
 
 
 def test_progress_names_slow_targets(monkeypatch):

@@ -1,0 +1,116 @@
+"""The same work for fleetcuda and for each of its peers, which are tuned as their users would tune them."""
+
+import json
+import re
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import tomli_w
+
+from fleetcuda.remote import Settings
+from tests.benchmarks.measuring import Job
+from tests.lab.targets import ADDRESS
+from tests.support.cli import fleetcuda
+
+AT_ONCE = Settings.concurrency
+PEERS = Path(__file__).with_name("peers")
+PROGRAMS = Path(sys.executable).parent
+# pyinfra pins its own Paramiko, so `make bench` gives it an environment of its own.
+PYINFRA_PYTHON = PROGRAMS.parent / "pyinfra/bin/python"
+
+
+def inventory(rack, name, hosts, **defaults):
+    """`hosts` are tables of the inventory."""
+    files = {"identity_file": str(rack.identity_file), "known_hosts": str(rack.known_hosts)}
+    path = rack.inventory.with_name(f"{name}.toml")
+    path.write_text(
+        tomli_w.dumps({"defaults": {"user": "root", "address": ADDRESS} | files | defaults, "hosts": hosts})
+    )
+    return path
+
+
+def survey(name, path, exit_status=0, **statuses):
+    """With the report in the terminal, whose last line must count these statuses."""
+
+    def check(status, output):
+        totals = output.read_text().splitlines()[-1]
+        counted = {word: int(number.replace(",", "")) for number, word in re.findall(r"[:,] ([\d,]+) (\w+)", totals)}
+        assert (status, counted) == (exit_status, statuses), output.read_text()
+
+    return Job(name, [PROGRAMS / "fleetcuda", "survey", path], check)
+
+
+def survey_as_json(name, path, targets, open_files):
+    """JSON is the largest of the reports."""
+
+    def check(status, output):
+        # Read by another process: a child's peak memory counts from that of its parent.
+        count = "import json, sys; print(json.dumps([each['status'] for each in json.load(sys.stdin)['targets']]))"
+        with output.open() as document:
+            statuses = Counter(json.loads(subprocess.check_output([sys.executable, "-c", count], stdin=document)))
+        assert (status, statuses) == (0, {"ok": targets}), statuses
+
+    limited = ["prlimit", f"--nofile={open_files}", PROGRAMS / "fleetcuda"]
+    return Job(name, [*limited, "survey", path, "--format", "json"], check)
+
+
+def peers(rack, hosts):
+    """Each runs `fleetcuda script`, and nothing more."""
+    script = rack.inventory.with_name("script.sh")
+    script.write_text(fleetcuda("script").stdout)
+    arguments = [script, rack.identity_file, rack.known_hosts, AT_ONCE, *(host.port for host in hosts)]
+    clush = [PROGRAMS / "clush", "-f", AT_ONCE, "-S", "-o", f"-F {_ssh_config(rack, hosts)}"]
+    check = _counts(rb"fleetcuda-[0-9a-f]+ end$", len(hosts))
+    return [
+        Job("asyncssh", [sys.executable, PEERS / "with_asyncssh.py", *arguments], check),
+        Job("Fabric", [sys.executable, PEERS / "with_fabric.py", *arguments], check),
+        Job("pyinfra", [PYINFRA_PYTHON, PEERS / "with_pyinfra.py", *arguments], check),
+        Job("clush", [*clush, "-w", ",".join(host.name for host in hosts), "sh -s"], check, stdin=script),
+    ]
+
+
+def ansible_facts(rack, hosts):
+    """With pipelining and a named interpreter, a host takes one connection and one command."""
+    settings = {
+        "ANSIBLE_PIPELINING": "1",
+        "ANSIBLE_PYTHON_INTERPRETER": "/usr/bin/python3",
+        "ANSIBLE_SSH_ARGS": f"-F {_ssh_config(rack, hosts)}",
+        "ANSIBLE_TIMEOUT": "120",
+        "ANSIBLE_HOME": rack.inventory.with_name("ansible"),
+        "LC_ALL": "C.UTF-8",
+    }
+    command = [PROGRAMS / "ansible", "all", "-i", "".join(f"{host.name}," for host in hosts), "-f", AT_ONCE]
+    return Job(
+        "Ansible, minimal facts",
+        [
+            "env",
+            *(f"{name}={value}" for name, value in settings.items()),
+            *command,
+            "-m",
+            "setup",
+            "-a",
+            "gather_subset=min",
+        ],
+        _counts(rb"\| SUCCESS => \{$", len(hosts)),
+    )
+
+
+def _counts(pattern, expected):
+    def check(status, output):
+        printed = output.read_bytes()
+        assert (status, len(re.findall(pattern, printed, re.MULTILINE))) == (0, expected), printed[-2000:]
+
+    return check
+
+
+def _ssh_config(rack, hosts):
+    """With the key exchange that the Python clients agree on. OpenSSH's own first choice takes far longer."""
+    path = rack.inventory.with_name("ssh_config")
+    path.write_text(
+        "".join(f"Host {host.name}\n  Port {host.port}\n" for host in hosts)
+        + f"Host *\n  HostName {ADDRESS}\n  User root\n  IdentityFile {rack.identity_file}\n  IdentitiesOnly yes\n"
+        + f"  UserKnownHostsFile {rack.known_hosts}\n  StrictHostKeyChecking yes\n  KexAlgorithms curve25519-sha256\n"
+    )
+    return path

@@ -1,0 +1,112 @@
+"""The measurements. Each prints its figures, and returns whether each of its goals is met."""
+
+import ipaddress
+import json
+
+from fleetcuda.probe import ProbeScript, load_probes
+from tests.benchmarks import jobs
+from tests.benchmarks.measuring import medians, print_costs, verdict
+from tests.lab import layers, practice
+from tests.lab.targets import ADDRESS
+from tests.support.cli import fleetcuda
+
+*_, HEALTHY_LAYERS, HEALTHY_SETUP = practice.HEALTHY
+OPEN_FILES = 1024
+HUNG_SHARE = 20
+BEHIND_BASTION = 100
+CONTAINERS = 30
+
+
+def probe(rack, hosts, sizes):
+    host = hosts[0]
+    host.write("/tmp/probe.sh", fleetcuda("script").stdout)
+    commands = {
+        "fleetcuda script": "sh -s </tmp/probe.sh | grep -q ' end$'",
+        "torch's collect_env": f"PATH={layers.VENV}/bin:/usr/local/cuda/bin:$PATH python -m torch.utils.collect_env",
+    }
+
+    host.write("/tmp/time.py", (jobs.PEERS / "on_the_host.py").read_text())
+    costs = json.loads(host.check("python3 /tmp/time.py", stdin=json.dumps([commands, 7 * sizes.rounds])))
+    print(f"\n{'one host':44}{'seconds':>9}{'CPU':>9}{'forks':>7}")
+    for name, (seconds, cpu, forks) in costs.items():
+        print(f"  {name:42}{seconds:9.3f}{cpu:9.3f}{forks:7.0f}")
+    ours, theirs = (seconds for seconds, _, _ in costs.values())
+    return [verdict("times faster than collect_env", theirs / ours, at_least=20)]
+
+
+def peers(rack, hosts, sizes):
+    ours = jobs.survey("fleetcuda survey", jobs.inventory(rack, "peers", _tables(hosts)), ok=len(hosts))
+    bare, *others = jobs.peers(rack, hosts)
+    ansible = jobs.ansible_facts(rack, hosts)
+    costs = medians([ours, bare, *others, ansible], hosts, sizes.rounds)
+    print_costs(f"{len(hosts)} hosts", costs)
+
+    def ratio(one, other):
+        return costs[one.name].seconds / costs[other.name].seconds
+
+    return [
+        verdict(f"time against {bare.name}", ratio(ours, bare), at_most=1.15),
+        *(verdict(f"time against {other.name}", ratio(ours, other), at_most=1) for other in others),
+        verdict("times faster than Ansible", ratio(ansible, ours), at_least=3),
+    ]
+
+
+def hung(rack, hosts, sizes):
+    """They take the login and then say nothing, which costs the longest wait. The very last host is one of them."""
+    stuck = rack.add_host("stuck", setup="echo 'ForceCommand exec sleep 120' >/etc/ssh/sshd_config.d/stuck.conf")
+    tables = _tables(hosts)
+    chosen = tables[::-HUNG_SHARE]
+    none = jobs.survey("none hung", jobs.inventory(rack, "none-hung", tables), ok=len(hosts))
+    for table in chosen:
+        table["port"] = stuck.port
+    statuses = {"unreachable": len(chosen), "ok": len(hosts) - len(chosen)}
+    some = jobs.survey(f"{len(chosen)} hung", jobs.inventory(rack, "hung", tables), exit_status=3, **statuses)
+    costs = medians([none, some], [*hosts, stuck], sizes.rounds)
+    print_costs(f"{len(hosts)} hosts", costs)
+    longer = costs[some.name].seconds - costs[none.name].seconds
+    deadline = ProbeScript(load_probes()).limits().silent_seconds
+    return [verdict(f"deadlines of {deadline} s longer", longer / deadline, at_most=1)]
+
+
+def limits(rack, hosts, sizes):
+    """Every sshd has Debian's default limits. A failure fails the job's check."""
+    bastion, behind = rack.add_host("bastion", gpu=False), hosts[:BEHIND_BASTION]
+    through = jobs.inventory(rack, "bastion", _tables(behind), jump=f"root@{ADDRESS}:{bastion.port}")
+    node, containers = rack.add_node("pve1"), min(CONTAINERS, len(hosts))
+    for vmid in range(200, 200 + containers):
+        rack.add_container(node, vmid, HEALTHY_LAYERS, HEALTHY_SETUP)
+    inside = jobs.inventory(rack, "node", _tables([node]), containers="all")
+    surveys = [
+        jobs.survey(f"{len(behind)} hosts behind one bastion", through, ok=len(behind)),
+        jobs.survey(f"a node with {containers} containers", inside, ok=1 + containers),
+    ]
+    print_costs("sshd's limits, with no failure", medians(surveys, [*behind, bastion, node], sizes.rounds))
+    return []
+
+
+def scale(rack, hosts, sizes):
+    """Each sshd answers for many addresses, and each address has its own line in the known hosts."""
+    addresses = map(str, ipaddress.ip_network("127.1.0.0/16").hosts())
+    places = [(next(addresses), hosts[number % len(hosts)]) for number in range(sizes.targets)]
+    known_hosts = rack.known_hosts.with_name("many_known_hosts")
+    known_hosts.write_text("".join(f"[{address}]:{host.port} {host.host_key}\n" for address, host in places))
+    tables = [{"name": f"gpu{n:05}", "address": address, "port": host.port} for n, (address, host) in enumerate(places)]
+
+    def survey(targets):
+        path = jobs.inventory(rack, f"scale-{targets}", tables[:targets], known_hosts=str(known_hosts))
+        return jobs.survey_as_json(f"{targets:,} targets", path, targets, OPEN_FILES)
+
+    costs = medians([survey(sizes.targets // 10), survey(sizes.targets)], hosts, rounds=1)
+    print_costs(f"with {OPEN_FILES:,} open files, once each", costs)
+    few, many = costs.values()
+    return [
+        verdict("MB", many.megabytes, at_most=1000),
+        verdict("time per target against a tenth as many", many.seconds / few.seconds / 10, at_most=1.2),
+        verdict(
+            "the controller's CPU per target, likewise", many.controller_cpu / few.controller_cpu / 10, at_most=1.2
+        ),
+    ]
+
+
+def _tables(hosts):
+    return [{"name": host.name, "port": host.port} for host in hosts]
