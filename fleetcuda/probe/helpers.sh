@@ -119,9 +119,27 @@ as_user() {
     fi
 }
 
-# as_account SECONDS ARGV...: the same, away from any terminal, and killed on time.
-as_account() {
-    if command -v timeout >/dev/null; then set -- timeout -s KILL "$@"; else shift; fi
+# within RUNNER SECONDS ARGV...: RUNNER, such as `exec` or `command`, starts ARGV, which is killed on time with its children.
+within() {
+    _runner=$1
+    shift
+    # shellcheck disable=SC2016,SC3013
+    if [ /usr/bin/timeout -ef /bin/busybox ] || [ /bin/timeout -ef /bin/busybox ]; then
+        # That timeout kills one process, and not its group.
+        set -- sh -c 'exec 3<&0; setsid timeout -s KILL "$@" <&3 3<&- &
+            trap : ALRM; wait $! 2>/dev/null; status=$?; [ $status -lt 128 ] || kill -KILL -$! 2>/dev/null; exit $status' sh "$@"
+    elif command -v timeout >/dev/null; then
+        set -- timeout -s KILL "$@"
+    else
+        shift
+    fi
+    "$_runner" "$@"
+}
+
+# as_account SECONDS ARGV...: as `as_user`, but away from any terminal, and killed on time.
+as_account() { within as_user_alone "$@"; }
+
+as_user_alone() {
     if command -v setsid >/dev/null; then set -- setsid "$@"; fi
     as_user "$@"
 }
@@ -173,20 +191,36 @@ read_variables() {
     _scope=$1 _owner=$2 _seconds=$3 _command=$4
     shift 4
     _dump='BEGIN { print ""; n = split("'$FC_VARIABLES'", v, " "); for (i = 1; i <= n; i++) if (v[i] in ENVIRON) { s = ENVIRON[v[i]]; gsub(/[\t\n]/, " ", s); print "fc-var " v[i] "=" s }; print "fc-var-end" }'
+    # shellcheck disable=SC2016,SC3045 # going home can hang, and a line can be endless
     _output=$(
         (
             {
-                cd "$home" || cd /
                 printf '\n\n\n\n\n\n\n\n%s\n' "$_command" |
-                    as_account "$_seconds" env -i FC_DUMP="$_dump" HOME="$home" USER="$user" \
-                        LOGNAME="$user" SHELL="$shell" TERM=dumb "$@"
+                    as_account "$_seconds" sh -c 'cd "$0" || cd /; exec env -i "$@"' "$home" FC_DUMP="$_dump" \
+                        HOME="$home" USER="$user" LOGNAME="$user" SHELL="$shell" TERM=dumb "$@"
                 printf '\nfc-var-none\n'
             } 2>/dev/null &
-        ) | sed -n -e '/^fc-var-end/{p;q;}' -e '/^fc-var-none/q' -e 's/^fc-var //p'
+        ) | {
+            ulimit -S -v 65536
+            exec sed -n -e '/^fc-var-end/{p;q;}' -e '/^fc-var-none/q' -e 's/^fc-var //p'
+        }
     )
     case $_output in *fc-var-end) ;; *) return 1 ;; esac
     printf '%s\n' "$_output" | allowed_variables "$_scope" "$_owner"
 }
+
+# answer_of RUNNER ARGV...: sets $text to what a discovered program prints. RUNNER is `exec` or `with_errors`.
+# An answer without end costs this shell its life, and not the host its memory.
+# shellcheck disable=SC3045
+answer_of() {
+    [ -z "${FC_MEMORY:-}" ] || ulimit -S -v 65536
+    text=$([ -z "${FC_MEMORY:-}" ] || ulimit -S -v "$FC_MEMORY"; "$@" 2>/dev/null)
+    set -- $?
+    [ -z "${FC_MEMORY:-}" ] || ulimit -S -v "$FC_MEMORY"
+    return "$1"
+}
+
+with_errors() { exec "$@" 2>&1; }
 
 # text_in FILE PATTERN: sets $text to the first match in a large program, whose strings lie near its end.
 text_in() {
@@ -199,7 +233,7 @@ release_in() { text_in "$1" 'Cuda compilation tools, release [0-9][0-9., V]*'; }
 
 # release_of PTXAS: the same, but asked of the program where it may be run, which is quicker.
 release_of() {
-    if trusted "$1" && text=$("$real" --version 2>/dev/null); then
+    if trusted "$1" && answer_of exec "$real" --version; then
         text="release${text#*release}" text=${text%%"$NL"*}
     else
         release_in "$1"

@@ -2,11 +2,27 @@
 # Runs each probe under its own deadline. Its output is gathered by a shell that does nothing else and can always be
 # killed, so a probe that hangs, or leaves a child behind, never holds the SSH session's pipes.
 
+eval "$fc_helpers"
+
+# To `timeout`, an alarm means that time is up. Whatever a user's rc files have started lacks the variable, and stays.
+fc_hurry() {
+    fc_mark=FC_SURVEY=$FC_SURVEY
+    unset FC_SURVEY
+    for _ in 1 2 3 4 5; do
+        fc_files=$(within exec 5 grep -ls "$fc_mark" /proc/[0-9]*/environ)
+        [ -n "$fc_files" ] || break
+        for fc_file in $fc_files; do fc_file=${fc_file%/*} && kill -ALRM "${fc_file##*/}"; done
+        sleep 1
+    done
+}
+export FC_SURVEY="$fc_marker-$$-"
+if command -v fleetcuda_tether >/dev/null; then fleetcuda_tether fc_hurry; fi # a script run by hand has none
+
 exec 2>/dev/null
 # shellcheck disable=SC3045 # without it, only the deadline ends a flood
-fc_memory=$(ulimit -S -v)
+FC_MEMORY=$(ulimit -S -v) && export FC_MEMORY
 
-# Arguments: the marker, the probe and its memory limit. Its last words on standard error and its status follow its output.
+# Arguments: the marker and the probe. Its last words on standard error and its status follow its output.
 # fc_capped is for users' probes, which may print anything. It costs processes that the built-in ones are spared.
 # shellcheck disable=SC2016
 fc_gather='
@@ -18,7 +34,7 @@ fc_capped() {
 ulimit -S -v 65536 2>/dev/null
 fc_output=$(
     exec 3>&1 2>/dev/null
-    fc_said=$(ulimit -S -v "$3"; exec 2>&1 >&3 3>&-; fc_probe=$2; set --; eval "$fc_probe")
+    fc_said=$(ulimit -S -v "$FC_MEMORY"; exec 2>&1 >&3 3>&-; fc_probe=$2; set --; eval "$fc_probe")
     fc_status=$?
     printf "\n%s ending\n" "$1"
     [ "$fc_status" = 0 ] || printf %s "$fc_said" | tail -c 400
@@ -26,17 +42,10 @@ fc_output=$(
 ) && [ ${#fc_output} -le 4000000 ] || fc_output="$1 flood"
 printf "%s\n" "$fc_output"'
 
-# Replaces the shell that calls it, which saves a process.
-if command -v timeout >/dev/null; then
-    fc_within() { exec timeout -s KILL "$@"; }
-else
-    fc_within() { shift && exec "$@"; }
-fi
-
 fc_run() {
     export FC_SECONDS="$1"
     exec 2>&1
-    fc_within "$1" sh -c "$fc_helpers$fc_gather" sh "$fc_marker" "$2" "$fc_memory"
+    within exec "$1" sh -c "$fc_helpers$fc_gather" sh "$fc_marker" "$2"
 }
 
 # fc_section NAME SECONDS PROBE INPUT: prints the section, and keeps it in $fc_output.

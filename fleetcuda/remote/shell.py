@@ -80,14 +80,17 @@ def for_standard_input(body: str) -> str:
 
 
 def framed(body: str, marker: str) -> str:
-    """Marks where the body's output starts and ends, past anything that a login script prints."""
+    """Marks where the body's output starts and ends, past anything that a login script prints. It may take a tether."""
+    body = source("remote/tether.sh") + body
     return f"printf '\\n%s\\n' {marker}-begin\n(\n{body}\n)\nprintf '\\n%s %s\\n' {marker}-end \"$?\""
 
 
 def tethered(command: Sequence[str], seconds: int) -> str:
     """Runs a command, with standard error joined to its output, for no longer than its channel is open."""
-    tether = call("set", "--", "sh", "-c", source("remote/tether.sh"), "fleetcuda", str(seconds), *command)
-    return f'{tether}if command -v setsid >/dev/null; then set -- setsid "$@"; fi\nexec "$@"'
+    runner = ("sh", "-c", source("remote/tether.sh", "remote/command.sh"), "fleetcuda", str(seconds))
+    return (
+        f'{call("set", "--", *runner, *command)}if command -v setsid >/dev/null; then set -- setsid "$@"; fi\nexec "$@"'
+    )
 
 
 def in_container(body: str, container: int) -> str:

@@ -1,29 +1,26 @@
 # shellcheck shell=sh
-# tether.sh SECONDS ARGV...: runs ARGV, and ends it when time is up or nobody listens any more.
-# It must lead a process group. sshd signals nothing when a channel closes: only a write finds that out,
-# and a write does so through sudo and pct too.
+# sshd signals nothing when a channel closes. Only a write finds that out, and it does so through sudo and pct too.
 
-beat() {
-    sleep 1 >/dev/null 2>&1 &
-    wait $! || exit
-    # shellcheck disable=SC3013 # a login may have joined the two streams
-    [ /dev/fd/1 -ef /dev/fd/2 ] || printf '\0' >&2
+# fleetcuda_tether FUNCTION [SECONDS]: unless this shell exits first, calls FUNCTION once nobody listens or time is up.
+fleetcuda_tether() {
+    fleetcuda_watch "$@" &
+    # shellcheck disable=SC2064
+    trap "kill -USR1 $!" EXIT
 }
 
-watch() {
+fleetcuda_watch() {
     trap '' HUP PIPE TERM
     trap 'kill -KILL $!; exit' USR1
-    left=$1
-    while [ $((left -= 1)) -ge 0 ] && beat; do :; done
-    exec >/dev/null 2>&1
-    kill -TERM -$$
-    sleep 5
-    kill -KILL -$$
+    # shellcheck disable=SC3013 # where a login has joined the streams, a beat would pass for output
+    [ ! /dev/fd/1 -ef /dev/fd/2 ] || exec 2>/dev/null
+    exec >/dev/null
+    _beats=0
+    while [ "$_beats" != "$2" ] && kill -0 $$; do
+        sleep 1 2>/dev/null &
+        wait $! || exit
+        printf '\0' >&2 || break
+        _beats=$((_beats + 1))
+    done
+    trap '' USR1
+    "$1" 2>/dev/null
 }
-
-watch "$1" &
-shift
-(exec "$@" 2>&1)
-status=$?
-kill -USR1 $!
-exit $status

@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
+_BEAT = b"\0"  # from tether.sh, and no sign that the script is getting on
 _CHUNK = 1 << 16
 _MARKER_REACH = 128
 _LAST_WORDS_SECONDS = 1
@@ -95,6 +96,8 @@ async def collect(transport: Transport, script: bytes, limits: Limits, end: re.P
 
     async def read(reader: Reader, buffer: bytearray) -> None:
         while chunk := await reader.read(_CHUNK):
+            if buffer is output.stderr and not chunk.strip(_BEAT):
+                continue
             buffer += chunk
             if not silence.expired():
                 silence.reschedule(asyncio.get_running_loop().time() + limits.silent_seconds)

@@ -9,10 +9,13 @@ identify() {
     case $earlier in
     *"${NL}version$TAB$real$TAB"*) banner=${earlier#*"${NL}version$TAB$real$TAB"} ;; # programs.sh has asked it
     # Behind a script, the real compiler is chosen only when it runs.
-    *) [ "$(head -c 2 "$real")" != '#!' ] && trusted "$real" && banner=$("$real" --version) || return 0 ;;
+    *) [ "$(head -c 2 "$real")" != '#!' ] && trusted "$real" && answer_of exec "$real" --version && banner=$text || return 0 ;;
     esac
     emit banner "$real" "${banner%%"$NL"*}"
-    case ${real##*/} in *clang* | *++*) ;; *) trusted "$real" && emit cc1plus "$real" "$("$real" -print-prog-name=cc1plus)" ;; esac
+    case ${real##*/} in *clang* | *++*) return ;; esac
+    trusted "$real" || return
+    answer_of exec "$real" -print-prog-name=cc1plus
+    emit cc1plus "$real" "$text"
 }
 
 examine() {

@@ -97,7 +97,7 @@ if [ $# -gt 0 ]; then
 fi
 
 if manager=$(command -v nv-fabricmanager); then
-    if trusted "$manager"; then said=$("$real" --version 2>&1 | tr '\n\t' '  '); else said=; fi
+    if trusted "$manager"; then said=$("$real" --version 2>&1 | head -c 1000 | tr '\n\t' '  '); else said=; fi
     emit fabric version "$said"
 fi
 [ -n "$manager$bridged" ] || exit 0

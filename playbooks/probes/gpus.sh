@@ -37,17 +37,17 @@ if [ -n "$waiting" ] && before=$(wakings) && sleep 1 && [ "$(wakings)" = "$befor
 fi
 
 # It gets less time than this probe, so that a hang is a fact and not the loss of all facts. It may be
-# past killing, so it holds no pipe but the one to a reader that gives up.
+# past killing, so it holds no pipe but the one to a reader that gives up, on time or on a flood.
 patience=$((FC_SECONDS * 3 / 4))
-within() { if command -v timeout >/dev/null; then timeout -s KILL "$patience" "$@"; else "$@"; fi; }
 query() {
     answer=$( (
         {
-            within "$real" --query-gpu="index,driver_version,memory.total,pci.device_id,$1,utilization.gpu" \
+            within command "$patience" "$real" --query-gpu="index,driver_version,memory.total,pci.device_id,$1,utilization.gpu" \
                 --format=csv,noheader,nounits
             echo "${NL}status $?"
         } 2>&1 &
-    ) | within cat)
+    ) | within exec "$patience" dd bs=1024 count=1000 2>/dev/null)
+    if [ ${#answer} -gt 100000 ]; then echo "nvidia-smi printed too much" >&2 && exit 1; fi
     case $answer in *"${NL}status "*) status=${answer##*status } ;; *) status=137 ;; esac
     answer=${answer%"${NL}status "*}
 }

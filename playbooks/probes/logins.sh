@@ -57,6 +57,8 @@ printf '%s\n' "${SUDO_USER:-}" "$FC_UID" "${FC_USERS:-}" | {
             continue
         elif [ "$uid" != "$FC_UID" ] && [ "$FC_UID" != 0 ]; then
             emit gap "the login of $user can only be examined as root: set sudo = true"
+        elif [ "$uid" != "$FC_UID" ] && ! command -v su >/dev/null && ! setpriv --help 2>&1 | grep -q -e --init-groups; then
+            emit gap "the login of $user cannot be examined: there is neither su nor util-linux's setpriv"
         else
             case ${shell:=/bin/sh} in */nologin | */false) emit note "$user cannot log in" && continue ;; esac
             # Side by side, so that slow logins do not add up. This record keeps their order.

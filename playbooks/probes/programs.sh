@@ -35,14 +35,15 @@ ask_nvcc() {
     if [ ! -x "$program" ] || ! trusted "$program"; then
         release_in "$program"
         emit version "$program" "$text"
-    elif answer=$("$real" --version 2>&1); then
-        answer="release${answer#*release}"
+    elif answer_of with_errors "$real" --version; then
+        answer="release${text#*release}"
         emit version "$program" "${answer%%"$NL"*}"
-        # shellcheck disable=SC2046
-        set -- $("$real" --list-gpu-code 2>/dev/null)
+        answer_of exec "$real" --list-gpu-code
+        # shellcheck disable=SC2086
+        set -- $text
         emit architectures "$program" "$*"
     else
-        answer=${answer:-exit status $?}
+        answer=${text:-exit status $?}
         release_in "$program"
         emit version "$program" "$text"
         emit fails "$program" "${answer%%"$NL"*}"
@@ -71,8 +72,8 @@ describe_nvcc() {
 
 describe_other() {
     first_time "real $real" || return 0
-    if ! is_script "$real" && trusted "$real" && answer=$("$real" --version 2>&1); then
-        emit version "$real" "${answer%%"$NL"*}"
+    if ! is_script "$real" && trusted "$real" && answer_of with_errors "$real" --version; then
+        emit version "$real" "${text%%"$NL"*}"
     fi &
 }
 

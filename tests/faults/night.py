@@ -22,6 +22,15 @@ FOREVER = "sleep 3600"
 HANG = f"touch /tmp/hanging; {FOREVER}"
 ANN = "useradd -m -s /bin/bash ann\n"
 SUDOER = f"{ANN}echo 'ann ALL=NOPASSWD: ALL' >>/etc/sudoers\n"
+ONLY_BUSYBOX = """
+mkdir /bin.new /sbin.new
+cp /usr/bin/busybox /usr/bin/nvidia-smi /bin.new
+cp /usr/sbin/sshd /sbin.new
+for applet in $(busybox --list); do [ -e /bin.new/$applet ] || ln -s busybox /bin.new/$applet; done
+sed -i 's|/bin/bash$|/bin/sh|' /etc/passwd
+/bin.new/mount --bind /bin.new /usr/bin
+/bin.new/mount --bind /sbin.new /usr/sbin
+"""
 
 _PATIENCE_SECONDS = int(os.environ.get("PAT", 120))
 _MAX_MIB = 400
@@ -29,7 +38,7 @@ _MAX_HOST_MIB = 100
 # Only builtins, so that it starts nothing that it would list, and needs nothing of the host.
 _PROCESSES = """
 for file in /proc/[0-9]*/stat; do
-    read -r line <"$file" && [ "${line%% *}" != $$ ] && echo "${line%%) *})"
+    read -r line <"$file" && case $line in "$$ "* | *") Z "*) ;; *) echo "${line%%) *})" ;; esac
 done 2>/dev/null; :
 """
 
@@ -43,6 +52,10 @@ def eventually(look, expected=True):
 
 def exists(target, path):
     return target.run(f"test -e {path}").returncode == 0
+
+
+def sshd_setting(line):
+    return f"echo '{line}' >>/etc/ssh/sshd_config.d/night.conf\n"
 
 
 def wait_for_hang(*targets):

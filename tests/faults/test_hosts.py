@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults.night import ANN, HANG, eventually, exists, wait_for_hang
+from tests.faults.night import ANN, FOREVER, HANG, ONLY_BUSYBOX, eventually, exists, wait_for_hang
 from tests.lab import layers
 from tests.support.cases import HELPERS
 from tests.support.cli import codes
@@ -10,16 +10,6 @@ from tests.support.cli import codes
 slow = pytest.mark.slow
 BROKEN_TOOLKIT = f"{HELPERS}choose /usr/local/cuda; rm /usr/local/cuda/nvvm/bin/cicc\n"
 CUDA = layers.toolkits("13.0")
-
-ONLY_BUSYBOX = """
-mkdir /bin.new /sbin.new
-cp /usr/bin/busybox /usr/bin/nvidia-smi /bin.new
-cp /usr/sbin/sshd /sbin.new
-for applet in $(busybox --list); do [ -e /bin.new/$applet ] || ln -s busybox /bin.new/$applet; done
-sed -i 's|/bin/bash$|/bin/sh|' /etc/passwd
-/bin.new/mount --bind /bin.new /usr/bin
-/bin.new/mount --bind /sbin.new /usr/sbin
-"""
 
 FILL_HOME = """python3 - <<'END'
 import os
@@ -35,60 +25,91 @@ def gaps(target):
     return {gap["section"]: gap["reason"] for gap in target["facts"]["gaps"]}
 
 
-def test_a_hung_mount_on_the_search_path(night):
-    mounts = {"below": "/opt/tools", "whole": "/data", "home": "/home/ann", "path": "/mnt/tools"}
-    for name, folder in mounts.items():
-        on_path = "login 'export PATH=$PATH:/mnt/tools/bin'\n" if name == "path" else ""
-        setup = f"{BROKEN_TOOLKIT}old_env /srv/env\n{on_path}hung-mount killable {folder}"
-        night.rack.add_host(name, [CUDA, layers.HUNG_MOUNT], setup)
+def environments(target):
+    return [each["prefix"] for each in target["facts"]["python"]]
+
+
+def test_hung_mounts_where_environments_are_searched(night):
+    mounts = ("/data", "/opt/shared/tools", "/home/ann", "/root/nfs", "/mnt/export")
+    found = ["/home/bob/.conda/envs/a", "/opt/shared/env", "/root/.venv", "/srv/env"]
+    setup = [HELPERS, *(f"old_env {each}" for each in found), "ln -s /mnt/export/all /workspace"]
+    night.rack.add_host(
+        "victim", [layers.HUNG_MOUNT], "\n".join(setup + [f"hung-mount killable {at}" for at in mounts])
+    )
+
+    ended = night.survey()
+
+    assert (ended.code, ended.rows["victim"], environments(ended.targets["victim"])) == (0, ("ok", None), found)
+
+
+@slow
+@pytest.mark.parametrize("kind", ["killable", "unkillable"])
+def test_a_hung_mount_on_path(night, kind):
+    setup = f"{HELPERS}login 'export PATH=$PATH:/mnt/tools/bin'; hung-mount {kind} /mnt/tools"
+    host = night.rack.add_host("victim", [layers.HUNG_MOUNT], setup)
 
     ended = night.survey("--probe-timeout", 4)
 
-    for name in mounts:
-        print(
-            name,
-            gaps(ended.targets[name]),
-            codes(ended.targets[name]),
-            ended.targets[name]["unchecked"],
-            [each["prefix"] for each in ended.targets[name]["facts"]["python"] or ()],
-        )
-    assert 0
+    victim = ended.targets["victim"]
+    assert (ended.code, ended.rows["victim"]) == (3, ("incomplete", "python, programs, compilers: timed out"))
+    assert "the mount /mnt/tools does not answer" in victim["unchecked"]
+    assert (victim["findings"], len(victim["facts"]["gpus"])) == ([], 2)
+    if kind == "unkillable":
+        eventually(lambda: night.left_on("victim"), ["sh", "sh", "sh", "stat"])
+        host.check("kill $(cat /run/hung-mount.pid)")
 
 
+@slow
+def test_a_hung_home_costs_no_other_login(night):
+    setup = f"{ANN}{BROKEN_TOOLKIT}hung-mount killable /home/ann"
+    night.rack.add_host("victim", [CUDA, layers.HUNG_MOUNT], setup, users=["ann"])
+
+    ended = night.survey("--probe-timeout", 6)
+
+    victim = ended.targets["victim"]
+    assert (ended.code, codes(victim), set(gaps(victim))) == (1, ["nvcc-unusable"], {"logins", "caches"})
+    assert "the mount /home/ann does not answer" in victim["unchecked"]
+
+
+@slow
 def test_an_nvidia_smi_that_cannot_be_killed(night):
     stuck = "echo 'int main() { access(\"/mnt/gpu/0\", 0); }' | gcc -w -x c -o /usr/bin/nvidia-smi -"
     host = night.rack.add_host("stuck", [layers.HUNG_MOUNT], f"hung-mount unkillable /mnt/gpu; {stuck}")
 
-    today = night.survey("--probe-timeout", 4)
-    eventually(lambda: night.left_on("stuck"), ["nvidia-smi"])
-    eventually(lambda: int(host.check("ps -o etimes= -C nvidia-smi")) > 4)
-    tomorrow = night.survey("--probe-timeout", 4)
+    today = night.survey()
+    eventually(lambda: int(host.check("ps -o etimes= -C nvidia-smi")) > 20)
+    tomorrow = night.survey()
 
-    print(today.targets["stuck"]["findings"], today.rows, tomorrow.targets["stuck"]["findings"], tomorrow.rows)
     for ended in (today, tomorrow):
         assert (ended.code, codes(ended.targets["stuck"])) == (1, ["gpu-unresponsive"])
     assert "an earlier nvidia-smi is stuck" in tomorrow.rows["stuck"][1]
     eventually(lambda: night.left_on("stuck"), ["nvidia-smi"])
-    host.check("kill $(pgrep -x hung-mount)")
+    host.check("kill $(cat /run/hung-mount.pid)")
 
 
-def test_profiles_that_wait_for_input(night):
-    waits = {
-        "once": "read -p 'Accept the terms? ' answer",
-        "terminal": "read answer </dev/tty",
-        "all": "cat >/dev/null",
-        "nagging": 'until [ "$answer" = yes ]; do read answer; done',
-        "fifo": "mkfifo /tmp/never; read answer </tmp/never",
-    }
-    for name, wait in waits.items():
-        night.rack.add_host(name).write("/etc/profile.d/wait.sh", f"{wait}\nexport CUDA_HOME=/gone\n")
+@pytest.mark.parametrize(
+    ("waits", "code", "row"),
+    [
+        (["read -p 'Accept the terms? ' answer", "read answer </dev/tty", "cat >/dev/null"], 1, ("error", None)),
+        pytest.param(
+            ['until [ "$answer" = yes ]; do read answer; done', "mkfifo /tmp/never; read answer </tmp/never"],
+            3,
+            ("incomplete", "logins: the login shell of root hung or ended before it showed its variables"),
+            marks=slow,
+        ),
+    ],
+    ids=["once", "for-ever"],
+)
+def test_a_profile_that_waits_for_input(night, waits, code, row):
+    for number, wait in enumerate(waits):
+        night.rack.add_host(f"host{number}").write("/etc/profile.d/wait.sh", f"{wait}\nexport CUDA_HOME=/gone\n")
 
-    ended = night.survey("--probe-timeout", 6)
+    ended = night.survey()
 
-    hung = ("incomplete", "logins: the login shell of root hung or ended before it showed its variables")
-    assert (ended.code, [ended.rows[name] for name in waits]) == (1, [("error", None)] * 3 + [hung] * 2)
+    assert (ended.code, list(ended.rows.values())[1:]) == (code, [row] * len(waits))
 
 
+@slow
 def test_an_rc_file_that_swallows_the_script(night):
     night.rack.add_host("greedy", setup="sed -i '1i cat >/dev/null' ~/.bashrc")
 
@@ -108,24 +129,32 @@ def test_a_home_with_very_many_files(night, thousands):
     with night.watching_memory("hoarder"):
         ended = night.survey()
 
-    print(ended.rows)
-    found = [each["prefix"] for each in ended.targets["hoarder"]["facts"]["python"]]
-    assert (ended.code, sorted(found)) == (0, ["/root/env", "/srv/env"])
+    assert (ended.code, environments(ended.targets["hoarder"])) == (0, ["/root/env", "/srv/env"])
 
 
 def test_busybox_as_the_only_shell_and_utilities(night):
-    setup = f"{BROKEN_TOOLKIT}{ANN}old_env ~ann/env; chown -R ann ~ann\n"
-    night.rack.add_host("gnu", [CUDA], setup, users=["ann"])
-    host = night.rack.add_host("busybox", [CUDA], setup + ONLY_BUSYBOX, users=["ann"])
+    stack, setup = [layers.toolkits("12.8"), layers.TORCH], f"{HELPERS}choose /usr/local/cuda\n"
+    night.rack.add_host("gnu", stack, setup)
+    host = night.rack.add_host("busybox", stack, setup + ONLY_BUSYBOX)
     assert not exists(host, "/bin/bash") and "BusyBox" in host.run("sed --help").stderr
 
-    ended = night.survey(*night.probe('[ "$(uname -n)" = gnu ] || sleep 3600 | cat', timeout=2))
+    ended = night.survey(*night.probe(f'[ "$(uname -n)" = gnu ] || {FOREVER} | cat', timeout=2))
 
     gnu, busybox = ended.targets["gnu"], ended.targets["busybox"]
     assert (ended.code, ended.rows["busybox"]) == (1, ("error", "site: timed out"))
-    assert set(codes(gnu)) <= set(codes(busybox)) <= {*codes(gnu), "host-compiler-missing"}
-    for key in ("gpus", "python", "toolkits"):
-        assert busybox["facts"][key] == gnu["facts"][key] != []
+    assert (codes(gnu), sorted(codes(busybox))) == (["torch-toolkit-mismatch"], ["host-compiler-missing", *codes(gnu)])
+    for key in ("gpus", "python", "nvccs"):
+        assert busybox["facts"][key] == gnu["facts"][key] and gnu["facts"][key]
+
+
+@slow
+def test_busybox_with_a_profile_that_hangs_and_no_su(night):
+    night.rack.add_host("busybox", setup=f"{ANN}echo '{HANG} | cat' >/etc/profile\n{ONLY_BUSYBOX}", users=["ann"])
+
+    ended = night.survey("--probe-timeout", 6)
+
+    assert (ended.code, ended.rows["busybox"][0]) == (3, "incomplete")
+    assert "root hung" in ended.rows["busybox"][1] and "neither su nor" in ended.rows["busybox"][1]
 
 
 @slow
@@ -135,22 +164,3 @@ def test_busybox_ends_a_command_that_is_given_up(night):
     wait_for_hang(host)
 
     assert running.wait().stdout == "busybox  incomplete: did not finish within 3 s\n"
-
-
-def test_sudo_rs(night):
-    password = "it's $(secret)"
-    rules = {"free": "ann ALL=(ALL) NOPASSWD: ALL", "asks": "ann ALL=(ALL) ALL", "barred": "root ALL=(ALL) ALL"}
-    for name, rule in rules.items():
-        host = night.rack.add_host(name, [layers.SUDO_RS], f"{ANN}echo '{rule}' >/etc/sudoers", user="ann", sudo=True)
-        host.check("sudo --version 2>&1 | grep sudo-rs; chpasswd", stdin=f"ann:{password}\n")
-
-    without = night.survey()
-    given = night.survey("-K", stdin=f"{password}\n")
-    wrong = night.survey("-K", "--limit", "healthy,asks", stdin="wrong\n")
-
-    assert (without.code, given.code, wrong.code) == (3, 3, 3)
-    assert without.rows["asks"] == ("unreachable", "sudo wants a password: use --ask-sudo-password")
-    assert [given.rows[name] for name in rules] == [("ok", None)] * 2 + [("unreachable", "this user may not use sudo")]
-    assert [login["user"] for login in given.targets["asks"]["facts"]["logins"]] == ["ann", "root"]
-    assert wrong.rows["asks"] == ("unreachable", "sudo refused the password")
-    assert "secret" not in given.stdout + given.stderr

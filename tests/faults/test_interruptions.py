@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.faults.night import FOREVER, HANG, SUDOER, eventually, exists, wait_for_hang
+from tests.faults.night import FOREVER, HANG, ONLY_BUSYBOX, SUDOER, eventually, exists, wait_for_hang
 
 slow = pytest.mark.slow
 LOGS_OUTPUT = "echo 'Defaults use_pty,log_output' >>/etc/sudoers\n"
@@ -52,6 +52,7 @@ def test_ctrl_c_ends_a_command_on_the_controller_itself(night):
     assert running.wait().code == 130
 
 
+@slow
 def test_a_command_that_ends_keeps_its_daemon_and_its_output(night):
     night.rack.add_host("joined", setup="sed -i '1i exec 2>&1' ~/.bashrc")
 
@@ -73,7 +74,9 @@ def test_sshd_killed_in_mid_probe(night, transport):
         wait_for_hang(victim)
         victim.check(KILL_SSHD)
 
-    ended = night.survey("--transport", transport, *night.probe(HANG, timeout=5), meanwhile=kill_sshd)
+    ended = night.survey(
+        "--transport", transport, *night.probe(HANG, timeout=3600, needs="system"), meanwhile=kill_sshd
+    )
 
     status, reason = ended.rows["victim"]
     assert (ended.code, status, reason.rpartition(": ")[2]) == (3, "incomplete", "the connection was lost")
@@ -96,7 +99,7 @@ def test_sshd_killed_under_a_command(night):
 @pytest.mark.parametrize("transport", ["ssh", pytest.param("openssh", marks=slow)])
 def test_ctrl_c_in_a_survey_records_nothing(night, transport):
     victims = every_way_in(night.rack)
-    running = night.start("drift", "--transport", transport, *night.probe(HANG, timeout=5))
+    running = night.start("drift", "--transport", transport, *night.probe(HANG, timeout=3600))
     wait_for_hang(*victims)
 
     running.signal(signal.SIGINT)
@@ -104,3 +107,19 @@ def test_ctrl_c_in_a_survey_records_nothing(night, transport):
     ended = running.wait()
     assert (ended.code, ended.stdout, ended.stderr.strip()) == (130, "", "")
     assert "first run" in night.run("drift", "--limit", "healthy").stdout.lower()
+
+
+@slow
+@pytest.mark.parametrize("tools", ["", ONLY_BUSYBOX], ids=["gnu", "busybox"])
+def test_ctrl_c_ends_a_hung_login_and_nvidia_smi_but_no_daemon(night, tools):
+    profile = f"setsid {FOREVER} >/dev/null 2>&1 & echo $! >/tmp/pid; {HANG}"
+    setup = f"echo '{profile}' >/etc/profile; sed -i '2i {FOREVER}' /usr/bin/nvidia-smi\n"
+    victim = night.rack.add_host("victim", setup=setup + tools)
+    running = night.start("survey", "--probe-timeout", 3600)
+    wait_for_hang(victim)
+
+    running.signal(signal.SIGINT)
+
+    assert running.wait().code == 130
+    eventually(lambda: len(night.left_on("victim")), 1)
+    victim.check("kill $(cat /tmp/pid)")

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.faults.night import sshd_setting
 from tests.support.cli import exit_status, on_a_terminal
 
 slow = pytest.mark.slow
@@ -45,21 +46,28 @@ def test_programs_that_never_stop_printing_cost_the_host_no_memory(night, flood)
     night.rack.add_host("probe")
     night.rack.add_host("smi", setup=program("/usr/bin/nvidia-smi", flood))
     night.rack.add_host("profile", setup=interactively(flood))
+    endless = f'int main() {{ execlp("sh", "sh", "-c", "{flood}", 0); }}'
+    night.rack.add_host("cmake").check("gcc -w -x c -o /usr/local/bin/cmake -", stdin=endless.replace("\\", "\\\\"))
 
-    with night.watching_memory("probe", "smi", "profile"):
+    with night.watching_memory("probe", "smi", "profile", "cmake"):
         ended = night.survey(*night.probe(f'[ "$(uname -n)" != probe ] || {flood}'))
 
     assert ended.code == 3
     assert {name: [gap["section"] for gap in each["facts"]["gaps"]] for name, each in ended.targets.items()} == {
-        **{"healthy": [], "probe": ["site"], "smi": ["gpus"], "profile": ["logins"]}
+        "healthy": [],
+        "probe": ["site"],
+        "smi": ["gpus"],
+        "profile": ["logins"],
+        "cmake": [],
     }
 
 
+@slow
 def test_output_that_is_cut_on_the_way(night):
     lengths = (0, 20, 60, 400, 1500)
     for length in lengths:
         cut = f"ForceCommand $SSH_ORIGINAL_COMMAND | head -c {length}"
-        night.rack.add_host(f"cut{length}", setup=f"echo '{cut}' >/etc/ssh/sshd_config.d/cut.conf")
+        night.rack.add_host(f"cut{length}", setup=sshd_setting(cut))
 
     ended = night.survey()
 

@@ -44,7 +44,7 @@ def test_in_mid_probe(night, transport, settings, why):
         wait_for_hang(night.rack["victim"])
         cable.cut()
 
-    ended = night.survey("--transport", transport, *night.probe(HANG, timeout=5), meanwhile=cut)
+    ended = night.survey("--transport", transport, *night.probe(HANG, timeout=5, needs="system"), meanwhile=cut)
 
     status, reason = ended.rows["victim"]
     assert (ended.code, status, reason.rpartition(f": {why}")[1:]) == (3, "incomplete", (f": {why}", ""))

@@ -39,17 +39,6 @@ def test_login_shells(new_rack, shell, file, lines):
     assert host.check("wc -l <~ann/.bash_history") == "50\n"
 
 
-def test_busybox_alone_is_enough(new_rack):
-    tools = "sh awk sed grep find timeout readlink stat tail head tr sort env setsid ls id uname"
-    setup = f"{HELPERS}choose /usr/local/cuda; rm /usr/bin/python3"
-    setup += f"\nfor tool in {tools}; do ln -sf /usr/bin/busybox /usr/bin/$tool; done"
-    new_rack.add_host("busybox", [layers.toolkits("12.8"), layers.TORCH], setup)
-
-    target = surveyed(new_rack.inventory)["busybox"]
-
-    assert (target["reason"], codes(target)) == (None, ["torch-toolkit-mismatch"])
-
-
 def test_a_survey_leaves_nothing_behind(new_rack):
     container = new_rack.add_container(new_rack.add_node("n"), 200, [CUDA, layers.TORCH], "touch /marker")
 
