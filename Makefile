@@ -9,6 +9,7 @@ survey: $(READY)
 	@$(BIN)/fleetcuda survey inventories/local.toml || case $$? in 1 | 3) ;; *) exit 2 ;; esac
 
 test: $(READY)
+	@$(BIN)/python -m compileall -q fleetcuda
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 test-slow: $(READY)

@@ -1,11 +1,12 @@
 """What a survey found, target by target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 
 from fleetcuda.cuda.builds import Scene, find_scenes
 from fleetcuda.facts import Facts
+from fleetcuda.facts.pool import FactPool
 from fleetcuda.inventory import Target
 from fleetcuda.rules import AcceptedFinding, Finding, Severity, diagnose
 
@@ -57,3 +58,18 @@ class TargetResult:
     @cached_property
     def scenes(self) -> list[Scene]:
         return find_scenes(self.facts, self.target.gpu_arch) if self.facts else []
+
+
+class Judge:
+    """For many targets: those that are alike share their facts, and are diagnosed once."""
+
+    def __init__(self) -> None:
+        self._pool = FactPool()
+        self._results: dict[object, TargetResult] = {}
+
+    def judged(self, target: Target, facts: Facts) -> TargetResult:
+        facts = self._pool.shared(facts)
+        key = (id(facts), target.gpu_arch, target.gpus)
+        if key not in self._results:
+            self._results[key] = TargetResult.judged(target, facts)
+        return replace(self._results[key], target=target)

@@ -8,13 +8,12 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from fleetcuda.facts import Facts, Gap
-from fleetcuda.facts.pool import FactPool
 from fleetcuda.inventory import Host, Inventory, Selection, Target
 from fleetcuda.inventory.targets import by_host
 from fleetcuda.probe import ProbeScript, parse_facts
 from fleetcuda.probe.parsers.driver import with_node
 from fleetcuda.remote import ContainerStoppedError, Fleet, Node, UnreachableError
-from fleetcuda.results import TargetResult
+from fleetcuda.results import Judge, TargetResult
 
 FollowUp = Callable[[Node, TargetResult], Awaitable[TargetResult]]
 
@@ -35,7 +34,7 @@ class Prober:
     seconds: float | None = None
     #: Further work on a target that answered, over the same connection.
     then: FollowUp | None = None
-    _pool: FactPool = field(default_factory=FactPool, init=False, compare=False, repr=False)
+    _judge: Judge = field(default_factory=Judge, init=False, compare=False, repr=False)
 
     async def probe(self, node: Node, target: Target, node_facts: Facts | None = None) -> TargetResult:
         """A container is judged with its node's driver, which is looked at afresh unless `node_facts` has it."""
@@ -50,7 +49,7 @@ class Prober:
             return TargetResult(target, reason=reply.cut_short)
         if target.container is not None and facts.driver_state:
             facts = with_node(facts, target.container, node_facts or await self.driver_of(node))
-        result = replace(TargetResult.judged(target, self._pool.shared(facts)), cut_short=bool(reply.cut_short))
+        result = replace(self._judge.judged(target, facts), cut_short=bool(reply.cut_short))
         return await self.then(node, result) if self.then else result
 
     async def driver_of(self, node: Node) -> Facts:

@@ -23,7 +23,9 @@ Model = TypeVar("Model", bound=BaseModel)
 class Table(BaseModel):
     """A TOML table in which an unknown key is a typo."""
 
-    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True, extra="forbid")
+    model_config = ConfigDict(
+        frozen=True, defer_build=True, coerce_numbers_to_str=True, str_strip_whitespace=True, extra="forbid"
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -8,7 +8,7 @@ class CannotTellError(Exception):
 
 
 class Fact(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Gap(Fact):

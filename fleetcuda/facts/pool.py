@@ -1,23 +1,38 @@
 """Keeps one copy of the facts that targets have in common, which on a real fleet is most of them."""
 
 import hashlib
-from typing import Any
+import sys
+from typing import Any, TypeVar, cast
 
 from pydantic_core import to_json
 
-from fleetcuda.facts import Facts
+from fleetcuda.facts.base import Fact
+
+F = TypeVar("F", bound=Fact)
 
 
 class FactPool:
     def __init__(self) -> None:
-        self._known: dict[tuple[str, bytes], Any] = {}
+        self._known: dict[bytes, Any] = {}
 
-    def shared(self, facts: Facts) -> Facts:
-        """Equal to `facts`, but made of parts that earlier targets brought, where there are such."""
-        return facts.model_copy(
-            update={name: self._known.setdefault((name, _digest(part)), part) for name, part in facts}
-        )
+    def shared(self, fact: F) -> F:
+        """Equal to `fact`, but made of the parts that earlier ones brought. Equal facts become one object."""
+        return cast(F, self._shared(fact, type(fact).__name__))
 
+    def _shared(self, value: object, place: str) -> object:
+        """The place stands for the type, which JSON does not show."""
+        if isinstance(value, str):
+            return sys.intern(value)
+        if not isinstance(value, Fact | tuple | dict):
+            return value
+        digest = hashlib.sha256(place.encode() + b" " + to_json(value)).digest()
+        if digest not in self._known:
+            self._known[digest] = self._of_shared_parts(value, place)
+        return self._known[digest]
 
-def _digest(part: object) -> bytes:
-    return hashlib.blake2b(to_json(part), digest_size=20).digest()
+    def _of_shared_parts(self, value: Fact | tuple[Any, ...] | dict[str, Any], place: str) -> object:
+        if isinstance(value, Fact):
+            return value.model_copy(update={name: self._shared(part, f"{place}.{name}") for name, part in value})
+        if isinstance(value, dict):
+            return {sys.intern(key): self._shared(part, f"{place}[]") for key, part in value.items()}
+        return tuple(self._shared(part, f"{place}[]") for part in value)

@@ -21,6 +21,9 @@ from fleetcuda.remote.ssh import SshTransport
 from fleetcuda.remote.transport import Transport, UnreachableError
 from fleetcuda.text import listing
 
+# Ahead of the usual ones: asyncssh's first choice, ChaCha20, is no stronger and costs it far more for each packet.
+_CIPHERS = "^aes256-gcm@openssh.com"
+
 
 class _Client(asyncssh.SSHClient):
     """Judges host keys itself, and keeps its reason.
@@ -114,6 +117,7 @@ class Dialer(Dialing[Route, SSHClientConnection]):
                     client_keys=credentials.keys or None,
                     known_hosts=([], [], known.revoked),
                     server_host_key_algs=() if way.setting("HostKeyAlgorithms") else known.algorithms(),
+                    encryption_algs=() if way.setting("Ciphers") else _CIPHERS,
                     keepalive_interval=way.setting("ServerAliveInterval") or KEEPALIVE_SECONDS,
                 )
         except TimeoutError:

@@ -1,12 +1,14 @@
 """fleetcuda beside its peers on the rack, in one run: python -m tests.benchmarks. Exits with 1 if a goal is missed."""
 
 import argparse
+import compileall
 import os
 import socket
 import sys
 import tempfile
 from pathlib import Path
 
+from fleetcuda.resources import PACKAGE
 from tests.benchmarks import trials
 from tests.lab import cache, layers, machine
 from tests.lab.rack import Rack
@@ -30,6 +32,7 @@ def main():
         cache.stack([layers.BASE, layers.DRIVER, layers.PROXMOX, *trials.HEALTHY_LAYERS])  # while there is a network
         os.execvp("unshare", ["unshare", "--net", sys.executable, "-m", "tests.benchmarks", *sys.argv[1:]])
     check("ip", "link", "set", "lo", "up")
+    compileall.compile_dir(PACKAGE, quiet=1)  # as pip has done for the peers
 
     print(f"{os.cpu_count()} cores, shared by the controller and all hosts; medians of {sizes.rounds} rounds")
     with tempfile.TemporaryDirectory() as folder, Rack(Path(folder)) as rack:

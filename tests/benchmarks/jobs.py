@@ -71,30 +71,28 @@ def peers(rack, hosts):
     ]
 
 
-def ansible_facts(rack, hosts):
-    """With pipelining and a named interpreter, a host takes one connection and one command."""
-    settings = {
-        "ANSIBLE_PIPELINING": "1",
-        "ANSIBLE_PYTHON_INTERPRETER": "/usr/bin/python3",
-        "ANSIBLE_SSH_ARGS": f"-F {_ssh_config(rack, hosts)}",
-        "ANSIBLE_TIMEOUT": "120",
+def ansible(rack, hosts):
+    """Minimal fact gathering, as Ansible comes and tuned. Tuned, a host takes one connection and one command."""
+    as_it_comes = {
+        "ANSIBLE_SSH_COMMON_ARGS": f"-F {_ssh_config(rack, hosts, tuned=False)}",
+        "ANSIBLE_PYTHON_INTERPRETER": "auto_silent",
+        "ANSIBLE_TIMEOUT": 120,
         "ANSIBLE_HOME": rack.inventory.with_name("ansible"),
         "LC_ALL": "C.UTF-8",
     }
-    command = [PROGRAMS / "ansible", "all", "-i", "".join(f"{host.name}," for host in hosts), "-f", AT_ONCE]
-    return Job(
-        "Ansible, minimal facts",
-        [
-            "env",
-            *(f"{name}={value}" for name, value in settings.items()),
-            *command,
-            "-m",
-            "setup",
-            "-a",
-            "gather_subset=min",
-        ],
-        _counts(rb"\| SUCCESS => \{$", len(hosts)),
-    )
+    tuned = as_it_comes | {
+        "ANSIBLE_SSH_COMMON_ARGS": f"-F {_ssh_config(rack, hosts)}",
+        "ANSIBLE_SSH_ARGS": "-o ControlMaster=no",
+        "ANSIBLE_PIPELINING": 1,
+        "ANSIBLE_PYTHON_INTERPRETER": "/usr/bin/python3",
+    }
+    names = "".join(f"{host.name}," for host in hosts)
+    command = [PROGRAMS / "ansible", "all", "-i", names, "-f", AT_ONCE, "-m", "setup", "-a", "gather_subset=min"]
+    check = _counts(rb"\| SUCCESS => \{$", len(hosts))
+    return [
+        Job(name, ["env", *(f"{key}={value}" for key, value in settings.items()), *command], check)
+        for name, settings in (("Ansible", as_it_comes), ("Ansible, tuned", tuned))
+    ]
 
 
 def _counts(pattern, expected):
@@ -105,12 +103,13 @@ def _counts(pattern, expected):
     return check
 
 
-def _ssh_config(rack, hosts):
-    """With the key exchange that the Python clients agree on. OpenSSH's own first choice takes far longer."""
-    path = rack.inventory.with_name("ssh_config")
+def _ssh_config(rack, hosts, tuned=True):
+    """Tuned, it has the key exchange that the Python clients agree on. OpenSSH's own first choice takes far longer."""
+    path = rack.inventory.with_name("tuned_ssh_config" if tuned else "ssh_config")
     path.write_text(
         "".join(f"Host {host.name}\n  Port {host.port}\n" for host in hosts)
         + f"Host *\n  HostName {ADDRESS}\n  User root\n  IdentityFile {rack.identity_file}\n  IdentitiesOnly yes\n"
-        + f"  UserKnownHostsFile {rack.known_hosts}\n  StrictHostKeyChecking yes\n  KexAlgorithms curve25519-sha256\n"
+        + f"  UserKnownHostsFile {rack.known_hosts}\n  StrictHostKeyChecking yes\n"
+        + "  KexAlgorithms curve25519-sha256\n" * tuned
     )
     return path

@@ -1,12 +1,14 @@
 """Runs commands in turn, and says what each cost the controller and the hosts."""
 
 import os
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -56,7 +58,17 @@ def measure(job, hosts):
             job.check(process.returncode, Path(output.name))
         return Cost(seconds, cpu_seconds(controller), on_hosts, usage.ru_maxrss * 1024 / 1e6)
     finally:
-        controller.rmdir()
+        _end(controller)
+
+
+def _end(cgroup):
+    """Ansible leaves its connections open, and its next round must not find them."""
+    while pids := (cgroup / "cgroup.procs").read_text().split():
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                os.kill(int(pid), signal.SIGTERM)
+        time.sleep(0.5)
+    cgroup.rmdir()
 
 
 def medians(jobs, hosts, rounds):
@@ -71,9 +83,9 @@ def medians(jobs, hosts, rounds):
 
 
 def print_costs(title, costs):
-    print(f"\n{title:44}{'seconds':>9}{'controller CPU':>16}{'hosts CPU':>11}{'MB':>6}")
+    print(f"\n{title:44}{'seconds':>9}{'controller CPU':>16}{'hosts CPU':>11}")
     for name, cost in costs.items():
-        print(f"  {name:42}{cost.seconds:9.2f}{cost.controller_cpu:16.2f}{cost.hosts_cpu:11.2f}{cost.megabytes:6.0f}")
+        print(f"  {name:42}{cost.seconds:9.2f}{cost.controller_cpu:16.2f}{cost.hosts_cpu:11.2f}")
 
 
 def verdict(what, value, *, at_most=None, at_least=None):

@@ -37,8 +37,8 @@ def probe(rack, hosts, sizes):
 def peers(rack, hosts, sizes):
     ours = jobs.survey("fleetcuda survey", jobs.inventory(rack, "peers", _tables(hosts)), ok=len(hosts))
     bare, *others = jobs.peers(rack, hosts)
-    ansible = jobs.ansible_facts(rack, hosts)
-    costs = medians([ours, bare, *others, ansible], hosts, sizes.rounds)
+    ansible, tuned = jobs.ansible(rack, hosts)
+    costs = medians([ours, bare, *others, ansible, tuned], hosts, sizes.rounds)
     print_costs(f"{len(hosts)} hosts", costs)
 
     def ratio(one, other):
@@ -48,6 +48,7 @@ def peers(rack, hosts, sizes):
         verdict(f"time against {bare.name}", ratio(ours, bare), at_most=1.15),
         *(verdict(f"time against {other.name}", ratio(ours, other), at_most=1) for other in others),
         verdict("times faster than Ansible", ratio(ansible, ours), at_least=3),
+        verdict("times faster than Ansible, tuned", ratio(tuned, ours), at_least=1),
     ]
 
 
@@ -100,7 +101,7 @@ def scale(rack, hosts, sizes):
     print_costs(f"with {OPEN_FILES:,} open files, once each", costs)
     few, many = costs.values()
     return [
-        verdict("MB", many.megabytes, at_most=1000),
+        verdict("peak memory in MB", many.megabytes, at_most=1000),
         verdict("time per target against a tenth as many", many.seconds / few.seconds / 10, at_most=1.2),
         verdict(
             "the controller's CPU per target, likewise", many.controller_cpu / few.controller_cpu / 10, at_most=1.2

@@ -114,3 +114,10 @@ def test_progress_names_slow_targets(monkeypatch):
     with watcher.waiting_for("gpu01"), watcher.waiting_for("gpu02"):
         assert watcher.render(None).plain.endswith("gpu[01-02]")
     assert watcher.render(None).plain == ""
+
+
+@pytest.mark.parametrize("names", [(), ("gpu01",), ("gpu01", "gpu04", "pve1-200")])
+def test_json_written_in_pieces_is_the_whole_document(names):
+    results = [replay(name) for name in names]
+    whole = formats.json_document(targets=[formats.target_json(result) for result in results])
+    assert "".join(formats.survey_json(results)) == whole

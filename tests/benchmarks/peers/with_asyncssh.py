@@ -17,6 +17,7 @@ async def main(script_file, key, known_hosts, at_once, *ports):
         agent_path=None,
         x509_trusted_certs=None,
         gss_host=None,
+        encryption_algs=["aes256-gcm@openssh.com"],
     )
 
     async def visit(port):
