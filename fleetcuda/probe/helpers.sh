@@ -239,3 +239,25 @@ release_of() {
         release_in "$1"
     fi
 }
+
+# smi_is_stuck SECONDS: sets $waiting to an nvidia-smi of that age that is stuck in the driver. It cannot be killed, and
+# each further one would stick too. One that merely watches the GPUs waits there as well, but wakes up.
+smi_is_stuck() {
+    waiting=$(grep -hs '(nvidia-smi) D ' /proc/[0-9]*/stat)
+    [ -z "$waiting" ] || waiting=$(printf '%s\n' "$waiting" | awk -v patience="$1" '
+        BEGIN { getline uptime <"/proc/uptime" }
+        uptime - $22 / 100 >= patience { print $1; exit }')
+    [ -n "$waiting" ] && _wakings=$(grep -s ctxt_switches "/proc/$waiting/status") && sleep 1 &&
+        [ "$(grep -s ctxt_switches "/proc/$waiting/status")" = "$_wakings" ]
+}
+
+# ask_smi SECONDS NVIDIA_SMI QUERY: sets $answer, and $status, which is 137 for a hang. It may be past killing,
+# so it holds no pipe but the one to a reader that gives up, on time or on a flood.
+# shellcheck disable=SC2034
+ask_smi() {
+    answer=$( (
+        { within command "$@" --format=csv,noheader,nounits; echo "${NL}status $?"; } 2>&1 &
+    ) | within exec "$1" dd bs=1024 count=1000 2>/dev/null)
+    case $answer in *"${NL}status "*) status=${answer##*status } ;; *) status=137 ;; esac
+    answer=${answer%"${NL}status "*}
+}

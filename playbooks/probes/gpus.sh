@@ -23,33 +23,17 @@ if ! trusted "$smi"; then
     exit 0
 fi
 
-# One that is stuck in the driver cannot be killed, and each further one would stick too.
-# One that merely watches the GPUs waits there as well, but wakes up.
-waiting=$(grep -hs '(nvidia-smi) D ' /proc/[0-9]*/stat)
-[ -z "$waiting" ] || waiting=$(printf '%s\n' "$waiting" | awk -v patience="$FC_SECONDS" '
-    BEGIN { getline uptime <"/proc/uptime" }
-    uptime - $22 / 100 >= patience { print $1; exit }')
-wakings() { grep -s ctxt_switches "/proc/$waiting/status"; }
-if [ -n "$waiting" ] && before=$(wakings) && sleep 1 && [ "$(wakings)" = "$before" ]; then
+if smi_is_stuck "$FC_SECONDS"; then
     emit smi-stuck "$waiting"
     emit gap "an earlier nvidia-smi is stuck in the driver, so no other was started"
     exit 0
 fi
 
-# It gets less time than this probe, so that a hang is a fact and not the loss of all facts. It may be
-# past killing, so it holds no pipe but the one to a reader that gives up, on time or on a flood.
+# It gets less time than this probe, so that a hang is a fact and not the loss of all facts.
 patience=$((FC_SECONDS * 3 / 4))
 query() {
-    answer=$( (
-        {
-            within command "$patience" "$real" --query-gpu="index,driver_version,memory.total,pci.device_id,$1,utilization.gpu" \
-                --format=csv,noheader,nounits
-            echo "${NL}status $?"
-        } 2>&1 &
-    ) | within exec "$patience" dd bs=1024 count=1000 2>/dev/null)
+    ask_smi "$patience" "$real" --query-gpu="index,driver_version,memory.total,pci.device_id,$1,utilization.gpu"
     if [ ${#answer} -gt 100000 ]; then echo "nvidia-smi printed too much" >&2 && exit 1; fi
-    case $answer in *"${NL}status "*) status=${answer##*status } ;; *) status=137 ;; esac
-    answer=${answer%"${NL}status "*}
 }
 kind=gpu
 query compute_cap,name

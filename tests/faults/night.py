@@ -32,7 +32,7 @@ sed -i 's|/bin/bash$|/bin/sh|' /etc/passwd
 /bin.new/mount --bind /sbin.new /usr/sbin
 """
 
-_PATIENCE_SECONDS = int(os.environ.get("PAT", 120))
+_PATIENCE_SECONDS = 120
 _MAX_MIB = 400
 _MAX_HOST_MIB = 100
 # Only builtins, so that it starts nothing that it would list, and needs nothing of the host.

@@ -39,12 +39,12 @@ def test_more_than_ten_handshakes_to_one_sshd_and_one_bastion(night, transport):
 
 @slow
 @pytest.mark.parametrize("transport", ["ssh", "openssh"])
-def test_more_than_ten_channels_on_one_connection(night, transport):
-    node = night.rack.add_node("node")
+def test_more_channels_than_sshd_allows_on_one_connection(night, transport):
+    node = night.rack.add_node("node", setup=sshd_setting("MaxSessions 5"))
     for vmid in range(200, 212):
         night.rack.add_container(node, vmid, gpu=False)
 
-    ended = night.run("exec", "--transport", transport, "--per-node", 13, "--", "sleep", 2)
+    ended = night.run("exec", "--transport", transport, "--per-node", 8, "--", "sleep", 2)
 
     assert (ended.code, ended.stdout) == (0, "healthy,node,node/[200-211]  exit 0\n")
     assert "no more sessions" in node.check("cat /var/log/sshd.log")
