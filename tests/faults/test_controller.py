@@ -11,18 +11,12 @@ import pytest
 
 from tests.faults.night import exists
 from tests.lab.shell import check
+from tests.support.fixing import MARK, playbook
 
 slow = pytest.mark.slow
 NO_SPACE = os.strerror(errno.ENOSPC)
+PIPED_TO_HEAD = ["bash", "-o", "pipefail", "-c", '"$@" 2>&1 | head -1', "bash"]
 BREAK = "echo 'export CUDA_HOME=/gone' >/etc/profile.d/cuda.sh"
-MARK = """name = "mark"
-[[steps]]
-name = "mark the host"
-action = "run"
-run = "touch /etc/marked"
-undo = "rm -f /etc/marked"
-verify = "test -e /etc/marked"
-"""
 
 
 class Disk:
@@ -57,8 +51,7 @@ def disk(night):
 
 @pytest.fixture
 def mark(night):
-    (night.folder / "mark.toml").write_text(MARK)
-    return "--playbook", night.folder / "mark.toml"
+    return "--playbook", playbook(night.rack, MARK)
 
 
 @pytest.fixture
@@ -158,7 +151,7 @@ def test_a_closed_pipe_changes_neither_the_answer_nor_the_files(night, closed_pi
 
 
 def test_head(night):
-    night.enter = ["bash", "-o", "pipefail", "-c", '"$@" 2>&1 | head -1', "bash"]
+    night.enter = PIPED_TO_HEAD
 
     ended = night.run("exec", "--", "sh", "-c", "seq 100000; exit 7")
 
@@ -168,7 +161,7 @@ def test_head(night):
 @slow
 def test_a_closed_pipe_does_not_break_off_a_rollout(night, mark):
     night.rack.add_host("second")
-    night.enter = ["bash", "-o", "pipefail", "-c", '"$@" 2>&1 | head -1', "bash"]
+    night.enter = PIPED_TO_HEAD
 
     assert night.run("fix", *mark, "--yes").code == 0
     assert [exists(host, "/etc/marked") for host in night.rack.targets.values()] == [True, True]

@@ -11,6 +11,10 @@ slow = pytest.mark.slow
 BROKEN_TOOLKIT = f"{HELPERS}choose /usr/local/cuda; rm /usr/local/cuda/nvvm/bin/cicc\n"
 CUDA = layers.toolkits("13.0")
 
+STUCK_SMI = """
+hung-mount unkillable /mnt/gpu
+echo 'int main() { access("/mnt/gpu/0", 0); }' | gcc -w -x c -o /usr/bin/nvidia-smi -
+"""
 FILL_HOME = """python3 - <<'END'
 import os
 for folder in range({folders}):
@@ -73,8 +77,7 @@ def test_a_hung_home_costs_no_other_login(night):
 
 @slow
 def test_an_nvidia_smi_that_cannot_be_killed(night):
-    stuck = "echo 'int main() { access(\"/mnt/gpu/0\", 0); }' | gcc -w -x c -o /usr/bin/nvidia-smi -"
-    host = night.rack.add_host("stuck", [layers.HUNG_MOUNT], f"hung-mount unkillable /mnt/gpu; {stuck}")
+    host = night.rack.add_host("stuck", [layers.HUNG_MOUNT], STUCK_SMI)
 
     today = night.survey()
     eventually(lambda: int(host.check("ps -o etimes= -C nvidia-smi")) > 20)
