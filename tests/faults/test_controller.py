@@ -83,6 +83,7 @@ def test_a_full_disk_keeps_the_old_file(night, disk, command, option):
     assert command == "plan" or "ok" in ended.stdout
 
 
+@slow
 def test_a_full_disk_leaves_no_empty_inventory(night, disk):
     night.rack.inventory = night.folder / "hosts.txt"
     night.rack.inventory.write_text("gpu01.example.com\n")
@@ -167,6 +168,7 @@ def test_a_closed_pipe_does_not_break_off_a_rollout(night, mark):
     assert [exists(host, "/etc/marked") for host in night.rack.targets.values()] == [True, True]
 
 
+@slow
 def test_a_selection_that_matches_nothing_is_not_success(night):
     node = night.rack.add_node("node")
 
