@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fleetcuda.cuda.builds import Build
-from fleetcuda.cuda.headers import CCCL, FAMILIES, Family
+from fleetcuda.cuda.headers import CCCL, FAMILIES, RUNTIME, Family
 from fleetcuda.cuda.picks import Tool
 from fleetcuda.cuda.releases import Release, bundles_cccl, release
 from fleetcuda.cuda.search import CCCL_HEADER, find_cccl, first_with, include_order, library_order, uses_cccl_subfolder
@@ -24,34 +24,43 @@ class Shortfall:
 
 def header_shortfalls(build: Build) -> list[Shortfall]:
     """Raises CannotTellError."""
-    facts, order = build.facts, include_order(build)
+    facts = build.facts
+    folders = [(place, facts.folder(place.folder)) for place in include_order(build)]
+    first = {name: (place, folder) for place, folder in reversed(folders) for name in folder.files}
+    own = facts.real_folder(build.toolkit.include)
+    # A folder that a variable puts first has a rule of its own.
+    foreign = {place for place, _ in folders if place.variable is None and facts.real_folder(place.folder) != own}
+
+    def lender(name: str) -> str | None:
+        place, folder = first[name]
+        if link := folder.links.get(name):
+            return link.removesuffix(f"/{name}")
+        return place.folder if place in foreign else None
+
     shortfalls = []
-    for family in FAMILIES:
-        if family.since and build.release < family.since:
-            continue
-        if family is CCCL and build.pick.tool is Tool.FLASHINFER and bundles_cccl(build.workload.flashinfer):
-            continue
-        missing, lenders = [], {}
-        for name in family.headers:
-            if name == CCCL_HEADER:
-                missing += [] if find_cccl(build) else [name]
-                continue
-            if not (place := first_with(facts, order, name)):
-                missing.append(name)
-                continue
-            link = facts.folder(place.folder).links.get(name)
-            source = link.removesuffix(f"/{name}") if link else place.folder
-            lent = release(facts.folder(source).cudart) if source in (facts.folder_paths or ()) else None
-            own = facts.real_folder(build.toolkit.include)
-            # A wrong runtime, and a folder that a variable puts first, have rules of their own.
-            foreign = link or (place.variable is None and facts.real_folder(place.folder) != own)
-            if foreign and lent and lent != build.release and "cuda_runtime.h" not in family.headers:
-                lenders[source] = lent
+    for family in _families(build):
+        missing = [name for name in family.headers if not (find_cccl(build) if name == CCCL_HEADER else name in first)]
+        # A wrong runtime has a rule of its own too.
+        found = [name for name in family.headers if name in first and name != CCCL_HEADER and family is not RUNTIME]
+        lenders = {
+            source: lent
+            for source in filter(None, map(lender, found))
+            if source in (facts.folder_paths or ())
+            and (lent := release(facts.folder(source).cudart))
+            and lent != build.release
+        }
         if missing or lenders:
             # include/cccl has an nv/target too, which only a plain C++ compiler does not see.
             spared = missing == ["nv/target"] and uses_cccl_subfolder(build)
             shortfalls.append(Shortfall(family, tuple(missing), lenders, spared))
     return shortfalls
+
+
+def _families(build: Build) -> list[Family]:
+    """Those that the build takes from a toolkit."""
+    brings_cccl = build.pick.tool is Tool.FLASHINFER and bundles_cccl(build.workload.flashinfer)
+    families = [each for each in FAMILIES if not each.since or build.release >= each.since]
+    return [each for each in families if not (each is CCCL and brings_cccl)]
 
 
 def missing_libraries(build: Build) -> list[str]:

@@ -9,6 +9,8 @@ from packaging.version import Version
 from fleetcuda.facts import CannotTellError
 from fleetcuda.resources import source
 
+_MAJOR_MINOR = re.compile(r"(\d{1,4})\.(\d{1,4})")
+
 
 class Release(NamedTuple):
     """A major and a minor: of CUDA, or of a compute capability. Patch levels never decide anything."""
@@ -21,7 +23,7 @@ class Release(NamedTuple):
 
 
 def release(version: str | None) -> Release | None:
-    match = re.match(r"(\d{1,4})\.(\d{1,4})", version or "")
+    match = _MAJOR_MINOR.match(version or "")
     return Release(int(match[1]), int(match[2])) if match else None
 
 
@@ -55,6 +57,7 @@ GPU_BY_PCI_ID: dict[str, tuple[str, str]] = {
     device: (name, row["capability"]) for name, row in table("gpus").items() for device in row["devices"]
 }
 FLASHINFER_OLDEST_ARCHITECTURE = _exact(_FLASHINFER["oldest_architecture"])
+_BUNDLES_CCCL_SINCE = Version(_FLASHINFER["bundles_cccl_since"]).release
 NEWER_THAN_TABLES = "is newer than fleetcuda's tables, so it is unknown"
 
 
@@ -99,4 +102,4 @@ def flashinfer_floor(flashinfer: str | None, capability: str) -> Release | None:
 
 def bundles_cccl(flashinfer: str | None) -> bool:
     """Does this FlashInfer put its own CCCL ahead of the toolkit's?"""
-    return (package_version(flashinfer) or ()) >= Version(_FLASHINFER["bundles_cccl_since"]).release
+    return (package_version(flashinfer) or ()) >= _BUNDLES_CCCL_SINCE

@@ -62,10 +62,10 @@ def include_order(build: Build) -> list[Place]:
         Place(build.toolkit.include),
         *_from_list(build, "CPATH"),
     ]
-    real = build.facts.real_folder
-    demoted = {real(place.folder) for place in system}
-    ordered = [place for place in user if real(place.folder) not in demoted] + system
-    return [place for place in ordered if real(place.folder)]
+    real = {place.folder: build.facts.real_folder(place.folder) for place in system + user}
+    demoted = {real[place.folder] for place in system}
+    ordered = [place for place in user if real[place.folder] not in demoted] + system
+    return [place for place in ordered if real[place.folder]]
 
 
 def uses_cccl_subfolder(build: Build) -> bool:
@@ -115,7 +115,8 @@ def system_libraries(facts: Facts) -> list[str]:
 
 def first_with(facts: Facts, order: list[Place], *names: str) -> Place | None:
     """The first place that holds one of the files. Raises CannotTellError."""
-    return next((place for place in order if set(names) & set(facts.folder(place.folder).files)), None)
+    wanted = set(names)
+    return next((place for place in order if not wanted.isdisjoint(facts.folder(place.folder).files)), None)
 
 
 def _from_list(build: Build, variable: str) -> list[Place]:
@@ -125,7 +126,7 @@ def _from_list(build: Build, variable: str) -> list[Place]:
 def _from_flags(build: Build, options: tuple[str, str], *variables: str) -> list[Place]:
     return [
         Place(folder, variable)
-        for variable in variables
+        for variable in filter(build.workload.get, variables)
         for value in _option_values(build.workload.get(variable), options)
         for folder in value.split(",")
         if folder.startswith("/")
