@@ -11,7 +11,7 @@ from fleetcuda.cuda.exports import Exports, exports_for
 from fleetcuda.cuda.needs import header_shortfalls
 from fleetcuda.cuda.releases import release
 from fleetcuda.errors import InputError
-from fleetcuda.facts import CannotTellError, Facts, Toolkit, Variable
+from fleetcuda.facts import CannotTellError, Facts, Toolkit
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding, Severity, advice, diagnose_scene
 from fleetcuda.text import listing, printable
@@ -78,8 +78,8 @@ def _login_scene(result: TargetResult, facts: Facts, python: str | None) -> Scen
 
 def _without_jit(scene: Scene) -> Scene:
     """What FlashInfer would compile at run time is no part of a source build."""
-    variables = scene.workload.variables | {"FLASHINFER_DISABLE_JIT": Variable(value="1")}
-    return make_scene(scene.facts, replace(scene.workload, variables=variables, definite=True), scene.capabilities)
+    definite = replace(scene, workload=replace(scene.workload, definite=True))
+    return definite.with_variables({"FLASHINFER_DISABLE_JIT": "1"})
 
 
 def _fitting_toolkits(scene: Scene) -> list[Toolkit]:

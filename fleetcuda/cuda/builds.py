@@ -1,12 +1,13 @@
 """Every way in which a target would build: the shared ground for rules and for `show`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fleetcuda.cuda.picks import Pick, Picker, Tool
 from fleetcuda.cuda.releases import Release, release
 from fleetcuda.cuda.workloads import Workload, find_workloads
-from fleetcuda.facts import CannotTellError, Facts, Toolkit
+from fleetcuda.facts import CannotTellError, Facts, Toolkit, Variable
 
 _RUN_TIME_BUILDERS = {Tool.FLASHINFER, Tool.TORCH}
 
@@ -22,7 +23,7 @@ class Build:
     release: Release
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scene:
     """One workload on one target, and what each tool picks there."""
 
@@ -35,6 +36,11 @@ class Scene:
     @property
     def picker(self) -> Picker:
         return Picker(self.facts, self.workload)
+
+    def with_variables(self, values: Mapping[str, str]) -> "Scene":
+        """The same workload with these set, and what each tool would pick then."""
+        variables = self.workload.variables | {name: Variable(value=value) for name, value in values.items()}
+        return make_scene(self.facts, replace(self.workload, variables=variables), self.capabilities)
 
     def uses(self, tool: Tool) -> bool:
         """A person may run anything. A service that has torch or FlashInfer builds through those alone."""

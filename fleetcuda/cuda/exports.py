@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from fleetcuda.cuda import host_compilers as hosts
-from fleetcuda.cuda.builds import Scene, make_scene
+from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.choice import home_of
 from fleetcuda.cuda.jobs import safe_jobs
 from fleetcuda.cuda.releases import release
-from fleetcuda.facts import CannotTellError, PythonEnv, Toolkit, Variable
+from fleetcuda.facts import CannotTellError, PythonEnv, Toolkit
 
 _HEADER_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "CUDA_INC_PATH")
 
@@ -26,9 +26,7 @@ class Exports:
         return self.variables | {"PATH": ":".join(folders)}
 
     def applied_to(self, scene: Scene) -> Scene:
-        variables = {name: Variable(value=value) for name, value in self.in_full(scene).items()}
-        workload = replace(scene.workload, variables=scene.workload.variables | variables)
-        return make_scene(scene.facts, workload, scene.capabilities)
+        return scene.with_variables(self.in_full(scene))
 
 
 def exports_for(scene: Scene, toolkit: Toolkit) -> Exports:

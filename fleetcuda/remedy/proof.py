@@ -17,12 +17,7 @@ from fleetcuda.rules.diagnosis import TOOLKIT_CODES, diagnose_machine
 
 # What each finding says will fail. For the others, fresh facts are the proof.
 _PROVEN_BY = {
-    Check.COMPILE: {
-        *TOOLKIT_CODES,
-        *(rule.code for rule in host_compiler.RULES),
-        "ninja-missing",
-        "baseline-departure",
-    },
+    Check.COMPILE: {*TOOLKIT_CODES, *host_compiler.FAMILY.codes, "ninja-missing", "baseline-departure"},
     Check.CMAKE: {*CMAKE_FAULTS, "host-compiler-unsupported"},
     Check.IMPORT: {"wheel-damaged", "flashinfer-companion-mismatch", "library-shadowed", "extension-mismatch"},
     Check.TRITON: {"python-headers-missing", "triton-ptxas-too-old", "host-compiler-missing"},

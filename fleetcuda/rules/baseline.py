@@ -1,5 +1,6 @@
 """The rule for departures from a baseline. fleetcuda.history.departures finds them."""
 
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Rule
 
 BASELINE_DEPARTURE = Rule(
@@ -10,4 +11,4 @@ BASELINE_DEPARTURE = Rule(
     "Bring the target into the range, or widen the range in the baseline if the new version is wanted.",
 )
 
-RULES = (BASELINE_DEPARTURE,)
+FAMILY = Family(rules=(BASELINE_DEPARTURE,))

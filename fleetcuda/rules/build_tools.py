@@ -13,6 +13,7 @@ from fleetcuda.cuda.releases import Release, builds_for, release, releases_for
 from fleetcuda.facts import Facts
 from fleetcuda.facts.wheels import PythonHeader
 from fleetcuda.rules import advice
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 
 PYTHON_HEADERS_MISSING = Rule(
@@ -161,5 +162,7 @@ def memory(scene: Scene) -> Iterator[Finding]:
         )
 
 
-RULES = (PYTHON_HEADERS_MISSING, NINJA_MISSING, TRITON_PTXAS_TOO_OLD, BUILD_MEMORY_RISK)
-SCENE_CHECKS = (python_headers, ninja, triton_assembler, memory)
+FAMILY = Family(
+    rules=(PYTHON_HEADERS_MISSING, NINJA_MISSING, TRITON_PTXAS_TOO_OLD, BUILD_MEMORY_RISK),
+    scene_checks=(python_headers, ninja, triton_assembler, memory),
+)

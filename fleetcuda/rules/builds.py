@@ -1,5 +1,6 @@
 """The rule for a real build that fails. `survey --deep` runs the builds."""
 
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Rule
 
 BUILD_CHECK_FAILED = Rule(
@@ -10,4 +11,4 @@ BUILD_CHECK_FAILED = Rule(
     "Read those words, and run the command again in `fleetcuda shell`.",
 )
 
-RULES = (BUILD_CHECK_FAILED,)
+FAMILY = Family(rules=(BUILD_CHECK_FAILED,))

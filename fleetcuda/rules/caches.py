@@ -9,6 +9,7 @@ from fleetcuda.cuda.caches import caches_in, opens, stale_modules, users_of_cach
 from fleetcuda.cuda.environments import contents_of
 from fleetcuda.cuda.picks import Tool
 from fleetcuda.facts.caches import BuildFolder
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity
 from fleetcuda.text import count, listing
 
@@ -107,5 +108,6 @@ def _spoiled(folder: BuildFolder, picked: set[str]) -> tuple[Severity, str] | No
     return None
 
 
-RULES = (JIT_CACHE_STALE, JIT_LOCK_STALE, CMAKE_CACHE_STALE)
-MACHINE_CHECKS = (jit_modules, jit_locks, cmake_folders)
+FAMILY = Family(
+    rules=(JIT_CACHE_STALE, JIT_LOCK_STALE, CMAKE_CACHE_STALE), machine_checks=(jit_modules, jit_locks, cmake_folders)
+)

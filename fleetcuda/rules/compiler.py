@@ -9,6 +9,7 @@ from fleetcuda.cuda.picks import DEFAULT_HOME, EMPTY_CUDA_PATH, IN_A_SYSTEM_FOLD
 from fleetcuda.cuda.variables import TOOLKIT_VARIABLES
 from fleetcuda.facts import clean_path
 from fleetcuda.rules import advice
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.rules.unusable import NVCC_UNUSABLE, nvcc_unusable, ptxas_from_path
 from fleetcuda.text import listing
@@ -234,14 +235,16 @@ def _broken_link_behind(scene: Scene, pick: Pick) -> str | None:
     return next(filter(None, (_broken_link_in(scene, path) for path in paths)), None)
 
 
-RULES = (NVCC_NOT_FOUND, CUDA_HOME_INVALID, NVCC_CONFLICT, NVCC_UNUSABLE, CUDA_LINK_BROKEN)
-SCENE_CHECKS = (
-    nvcc_not_found,
-    nvcc_found_only_by_some_projects,
-    cuda_home_invalid,
-    usr_by_another_name,
-    cuda_link_broken,
-    nvcc_unusable,
-    ptxas_from_path,
-    nvcc_conflict,
+FAMILY = Family(
+    rules=(NVCC_NOT_FOUND, CUDA_HOME_INVALID, NVCC_CONFLICT, NVCC_UNUSABLE, CUDA_LINK_BROKEN),
+    scene_checks=(
+        nvcc_not_found,
+        nvcc_found_only_by_some_projects,
+        cuda_home_invalid,
+        usr_by_another_name,
+        cuda_link_broken,
+        nvcc_unusable,
+        ptxas_from_path,
+        nvcc_conflict,
+    ),
 )

@@ -10,6 +10,7 @@ from fleetcuda.cuda.needs import Shortfall, header_shortfalls, missing_libraries
 from fleetcuda.cuda.picks import Tool
 from fleetcuda.cuda.releases import require_known
 from fleetcuda.rules import advice
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.text import listing
 
@@ -154,6 +155,8 @@ def link_libraries(build: Build) -> Iterator[Finding]:
     )
 
 
-RULES = (HEADERS_MISSING, HEADERS_BORROWED, LINK_LIBRARIES_MISSING)
-SCENE_CHECKS = (headers,)
-BUILD_CHECKS = (link_libraries,)
+FAMILY = Family(
+    rules=(HEADERS_MISSING, HEADERS_BORROWED, LINK_LIBRARIES_MISSING),
+    scene_checks=(headers,),
+    build_checks=(link_libraries,),
+)

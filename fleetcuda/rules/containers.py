@@ -20,6 +20,7 @@ from fleetcuda.rules.driver.owner import (
     owner_of,
     passed_devices,
 )
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.text import listing
 
@@ -200,5 +201,7 @@ def container_cgroup_stale(machine: Machine) -> Iterator[Finding]:
     )
 
 
-RULES = (CONTAINER_DRIVER_MISMATCH, CONTAINER_DEVICE_MISSING, CONTAINER_CGROUP_STALE)
-MACHINE_CHECKS = (container_driver_mismatch, container_device_missing, container_cgroup_stale)
+FAMILY = Family(
+    rules=(CONTAINER_DRIVER_MISMATCH, CONTAINER_DEVICE_MISSING, CONTAINER_CGROUP_STALE),
+    machine_checks=(container_driver_mismatch, container_device_missing, container_cgroup_stale),
+)

@@ -1,8 +1,9 @@
 """Runs every rule over a target's facts, and merges what they find by cause."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import product
+from functools import partial
+from weakref import WeakKeyDictionary
 
 from fleetcuda.cuda.builds import Machine, Scene, find_scenes
 from fleetcuda.facts import CannotTellError, Facts
@@ -23,18 +24,22 @@ from fleetcuda.rules import (
     torch,
     wheels,
 )
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding
 
-# A family has RULES, and any of MACHINE_CHECKS, SCENE_CHECKS and BUILD_CHECKS.
-_TOOLKIT_FAMILIES = (compiler, fit, releases, completeness)
+_Check = tuple[Family, Callable[[], Iterable[Finding]]]
+
+_TOOLKIT_FAMILIES = (compiler.FAMILY, fit.FAMILY, releases.FAMILY, completeness.FAMILY)
 # In the order in which a workload meets the faults: one hides the next.
 _FAMILIES = (
-    *(driver, containers, *_TOOLKIT_FAMILIES, host_compiler, build_tools),
-    *(wheels, torch, loader, caches, services, builds, baseline),
+    *(driver.FAMILY, containers.FAMILY, *_TOOLKIT_FAMILIES, host_compiler.FAMILY, build_tools.FAMILY),
+    *(wheels.FAMILY, torch.FAMILY, loader.FAMILY, caches.FAMILY, services.FAMILY, builds.FAMILY, baseline.FAMILY),
 )
-RULES = {rule.code: rule for family in _FAMILIES for rule in family.RULES}
+RULES = {rule.code: rule for family in _FAMILIES for rule in family.rules}
 #: The codes whose being absent rests on knowing which nvcc each tool picks.
-TOOLKIT_CODES = frozenset(rule.code for family in _TOOLKIT_FAMILIES for rule in family.RULES)
+TOOLKIT_CODES = frozenset(code for family in _TOOLKIT_FAMILIES for code in family.codes)
+# Planning, proving and --deep each ask about the same scenes.
+_BY_SCENE: "WeakKeyDictionary[Scene, Diagnosis]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -68,29 +73,35 @@ def diagnose(facts: Facts, gpu_arch: tuple[str, ...] = (), gpu_count: int | None
 
 def diagnose_machine(machine: Machine) -> Diagnosis:
     """The findings that belong to no one workload."""
-    return _run({"MACHINE_CHECKS": [machine]})
+    return _run((family, partial(check, machine)) for family in _FAMILIES for check in family.machine_checks)
 
 
 def diagnose_scene(scene: Scene) -> Diagnosis:
     """One workload's findings."""
-    found = _run({"SCENE_CHECKS": [scene], "BUILD_CHECKS": scene.builds})
-    if not scene.unknown:
-        return found
-    undecided = found.undecided | TOOLKIT_CODES | {rule.code for rule in host_compiler.RULES}
-    return Diagnosis(found.findings, (*scene.unknown.values(), *found.unchecked), undecided)
+    if scene not in _BY_SCENE:
+        found = _run(_checks_of(scene))
+        undecided = TOOLKIT_CODES | host_compiler.FAMILY.codes if scene.unknown else frozenset()
+        unchecked = (*scene.unknown.values(), *found.unchecked)
+        _BY_SCENE[scene] = Diagnosis(found.findings, unchecked, found.undecided | undecided)
+    return _BY_SCENE[scene]
 
 
-def _run(subjects: Mapping[str, Sequence[object]]) -> Diagnosis:
+def _checks_of(scene: Scene) -> Iterator[_Check]:
+    for family in _FAMILIES:
+        yield from ((family, partial(check, scene)) for check in family.scene_checks)
+        yield from ((family, partial(check, build)) for build in scene.builds for check in family.build_checks)
+
+
+def _run(checks: Iterable[_Check]) -> Diagnosis:
     findings: list[Finding] = []
     unchecked: list[str] = []
     undecided: set[str] = set()
-    for family, (kind, of_kind) in product(_FAMILIES, subjects.items()):
-        for subject, check in product(of_kind, getattr(family, kind, ())):
-            try:
-                findings += check(subject)
-            except CannotTellError as error:
-                unchecked.append(str(error))
-                undecided |= TOOLKIT_CODES if family in _TOOLKIT_FAMILIES else {rule.code for rule in family.RULES}
+    for family, check in checks:
+        try:
+            findings += check()
+        except CannotTellError as error:
+            unchecked.append(str(error))
+            undecided |= TOOLKIT_CODES if family in _TOOLKIT_FAMILIES else family.codes
     return Diagnosis(merged(findings), tuple(unchecked), frozenset(undecided))
 
 

@@ -8,6 +8,7 @@ from fleetcuda.cuda.picks import Tool
 from fleetcuda.cuda.releases import release
 from fleetcuda.rules import advice, architectures
 from fleetcuda.rules.architectures import ARCH_UNSUPPORTED
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity
 
 TORCH_TOOLKIT_MISMATCH = Rule(
@@ -65,5 +66,6 @@ def torch_toolkit_mismatch(scene: Scene) -> Iterator[Finding]:
     )
 
 
-RULES = (TORCH_TOOLKIT_MISMATCH, ARCH_UNSUPPORTED)
-SCENE_CHECKS = (torch_toolkit_mismatch, *architectures.SCENE_CHECKS)
+FAMILY = Family(
+    rules=(TORCH_TOOLKIT_MISMATCH, ARCH_UNSUPPORTED), scene_checks=(torch_toolkit_mismatch, *architectures.SCENE_CHECKS)
+)

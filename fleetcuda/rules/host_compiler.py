@@ -13,6 +13,7 @@ from fleetcuda.cuda.picks import Tool
 from fleetcuda.cuda.workloads import Workload
 from fleetcuda.facts import CannotTellError, Facts
 from fleetcuda.rules import advice
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.text import listing
 
@@ -148,6 +149,8 @@ def glibc(build: Build) -> Iterator[Finding]:
         )
 
 
-RULES = (HOST_COMPILER_MISSING, HOST_COMPILER_UNSUPPORTED, GLIBC_INCOMPATIBLE)
-SCENE_CHECKS = (missing_for_triton,)
-BUILD_CHECKS = (missing_for_nvcc, unsupported, glibc)
+FAMILY = Family(
+    rules=(HOST_COMPILER_MISSING, HOST_COMPILER_UNSUPPORTED, GLIBC_INCOMPATIBLE),
+    scene_checks=(missing_for_triton,),
+    build_checks=(missing_for_nvcc, unsupported, glibc),
+)

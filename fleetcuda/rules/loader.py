@@ -9,6 +9,7 @@ from fleetcuda.cuda.loader import DRIVER_LIBRARY, Loaded, loaded, loader_of, on_
 from fleetcuda.cuda.releases import package_version, release
 from fleetcuda.facts import Facts
 from fleetcuda.facts.loader import LoaderSetting
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.text import listing
 
@@ -160,5 +161,6 @@ def _is_geforce(name: str) -> bool:
     return "GeForce" in name or (name.startswith("RTX ") and name[4:8].isdecimal() and name[6:8] != "00")
 
 
-RULES = (STUB_LIBRARY_LOADED, COMPAT_LIBRARY_CONFLICT, LIBRARY_SHADOWED)
-SCENE_CHECKS = (stubs, compat, shadowed)
+FAMILY = Family(
+    rules=(STUB_LIBRARY_LOADED, COMPAT_LIBRARY_CONFLICT, LIBRARY_SHADOWED), scene_checks=(stubs, compat, shadowed)
+)

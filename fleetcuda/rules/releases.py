@@ -10,6 +10,7 @@ from fleetcuda.cuda.search import Place, find_cccl, first_with, include_order
 from fleetcuda.cuda.workloads import Workload
 from fleetcuda.facts import Facts, Toolkit
 from fleetcuda.rules import advice
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.text import listing
 
@@ -165,5 +166,7 @@ def _evidence(facts: Facts, toolkit: Toolkit) -> list[str]:
     ]
 
 
-RULES = (HEADER_VERSION_MISMATCH, COMPILER_PARTS_MISMATCH, HEADER_SHADOWED)
-BUILD_CHECKS = (runtime_headers, compiler_parts)
+FAMILY = Family(
+    rules=(HEADER_VERSION_MISMATCH, COMPILER_PARTS_MISMATCH, HEADER_SHADOWED),
+    build_checks=(runtime_headers, compiler_parts),
+)

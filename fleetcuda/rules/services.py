@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from shlex import quote
 
 from fleetcuda.cuda.builds import Scene
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity
 from fleetcuda.text import listing
 
@@ -34,5 +35,4 @@ def restart_pending(scene: Scene) -> Iterator[Finding]:
             )
 
 
-RULES = (RESTART_PENDING,)
-SCENE_CHECKS = (restart_pending,)
+FAMILY = Family(rules=(RESTART_PENDING,), scene_checks=(restart_pending,))

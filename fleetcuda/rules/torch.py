@@ -11,6 +11,7 @@ from fleetcuda.cuda.releases import NEWEST_KNOWN, Release, builds_for, release
 from fleetcuda.facts import CannotTellError, PythonEnv, Torch
 from fleetcuda.facts.wheels import Binary
 from fleetcuda.rules.advice import pip
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.text import listing
 
@@ -143,5 +144,6 @@ def _misfit(scene: Scene, binary: Binary, torch: Torch) -> tuple[Severity, str, 
     return None
 
 
-RULES = (TORCH_CPU_ONLY, TORCH_ARCH_MISSING, EXTENSION_MISMATCH)
-SCENE_CHECKS = (cpu_only, architectures, extensions)
+FAMILY = Family(
+    rules=(TORCH_CPU_ONLY, TORCH_ARCH_MISSING, EXTENSION_MISMATCH), scene_checks=(cpu_only, architectures, extensions)
+)

@@ -11,6 +11,7 @@ from fleetcuda.cuda.releases import package_version, release
 from fleetcuda.facts import PythonEnv
 from fleetcuda.facts.wheels import Clash, Wheel
 from fleetcuda.rules.advice import pip
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.text import count, listing
 
@@ -130,5 +131,6 @@ def _installing(env: PythonEnv, requirement: str) -> dict[str, str]:
     return {} if env.kind in ("system", "user") else {"python": env.prefix, "requirements": quote(requirement)}
 
 
-RULES = (WHEEL_DAMAGED, WHEELS_CONFLICT, FLASHINFER_COMPANION_MISMATCH)
-SCENE_CHECKS = (damaged, conflicts, companions)
+FAMILY = Family(
+    rules=(WHEEL_DAMAGED, WHEELS_CONFLICT, FLASHINFER_COMPANION_MISMATCH), scene_checks=(damaged, conflicts, companions)
+)

@@ -1,13 +1,13 @@
 """Proposes which toolkit each workload should pick. It comes first: everything else is planned against that one."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from fleetcuda.cuda.builds import Scene, make_scene
+from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.choice import best_toolkit, home_of, suits, wanted_release
 from fleetcuda.cuda.picks import DEFAULT_HOME
 from fleetcuda.cuda.releases import Release, release
-from fleetcuda.facts import Toolkit, Variable
+from fleetcuda.facts import Toolkit
 from fleetcuda.remedy.actions.environment import prepended
 from fleetcuda.remedy.plan import Goal
 from fleetcuda.remedy.playbook import built_in_playbooks
@@ -161,14 +161,9 @@ def _through_link(scene: Scene, link: str, home: str) -> Scene:
     }
     if any(pick.home == link and pick.variable is None for pick in scene.picks.values()):
         variables["CUDA_HOME"] = home
-    return _with(scene, variables)
+    return scene.with_variables(variables)
 
 
 def _selecting(scene: Scene, home: str) -> Scene:
     path = prepended("PATH", f"{home}/bin", scene.workload.get("PATH"))
-    return _with(scene, {"CUDA_HOME": home, "CUDACXX": f"{home}/bin/nvcc", "PATH": path})
-
-
-def _with(scene: Scene, values: dict[str, str]) -> Scene:
-    variables = scene.workload.variables | {name: Variable(value=value) for name, value in values.items()}
-    return make_scene(scene.facts, replace(scene.workload, variables=variables), scene.capabilities)
+    return scene.with_variables({"CUDA_HOME": home, "CUDACXX": f"{home}/bin/nvcc", "PATH": path})

@@ -16,6 +16,7 @@ from fleetcuda.cuda.releases import Release, release
 from fleetcuda.facts import CannotTellError
 from fleetcuda.rules.driver import steps
 from fleetcuda.rules.driver.owner import Owner, owner_of
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 
 DRIVER_TOO_OLD = Rule(
@@ -77,5 +78,4 @@ def _remedy(owner: Owner, cuda: Release) -> list[str]:
     return [*owner.steps(upgrade, *steps.REBOOT), f"or {older}"]
 
 
-RULES = (DRIVER_TOO_OLD,)
-MACHINE_CHECKS = (driver_too_old,)
+FAMILY = Family(rules=(DRIVER_TOO_OLD,), machine_checks=(driver_too_old,))

@@ -7,6 +7,7 @@ from fleetcuda.cuda.drivers import branch, for_guests, is_nvswitch, may_hide_nvs
 from fleetcuda.facts import CannotTellError
 from fleetcuda.rules.driver import steps
 from fleetcuda.rules.driver.owner import Owner, owner_of
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, error_if
 
 FABRIC_MANAGER_MISMATCH = Rule(
@@ -68,5 +69,4 @@ def _install(owner: Owner, driver: str) -> str:
     return steps.install(owner, f"nvidia-fabricmanager{suffix}={driver}-*")
 
 
-RULES = (FABRIC_MANAGER_MISMATCH,)
-MACHINE_CHECKS = (fabric_manager_mismatch,)
+FAMILY = Family(rules=(FABRIC_MANAGER_MISMATCH,), machine_checks=(fabric_manager_mismatch,))

@@ -9,6 +9,7 @@ from fleetcuda.facts import CannotTellError
 from fleetcuda.facts.driver import DriverState
 from fleetcuda.rules.driver import steps
 from fleetcuda.rules.driver.owner import Owner, driver_of, owner_of, was_given_gpu
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.text import count
 
@@ -141,5 +142,4 @@ def _missing_from_container(state: DriverState, expected: int) -> Iterator[Findi
         )
 
 
-RULES = (GPU_UNRESPONSIVE, GPU_MISSING)
-MACHINE_CHECKS = (gpu_unresponsive, gpu_missing)
+FAMILY = Family(rules=(GPU_UNRESPONSIVE, GPU_MISSING), machine_checks=(gpu_unresponsive, gpu_missing))

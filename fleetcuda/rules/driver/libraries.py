@@ -7,6 +7,7 @@ from fleetcuda.facts import CannotTellError
 from fleetcuda.facts.driver import DriverState
 from fleetcuda.rules.driver import steps
 from fleetcuda.rules.driver.owner import Owner, driver_of, mismatched_libraries, own_libraries, owner_of
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity
 from fleetcuda.text import listing
 
@@ -68,5 +69,4 @@ def _remedy(owner: Owner, on_disk: str | None) -> list[str]:
     ]
 
 
-RULES = (DRIVER_LIBRARY_MISMATCH,)
-MACHINE_CHECKS = (driver_library_mismatch,)
+FAMILY = Family(rules=(DRIVER_LIBRARY_MISMATCH,), machine_checks=(driver_library_mismatch,))

@@ -9,6 +9,7 @@ from fleetcuda.facts import CannotTellError
 from fleetcuda.facts.driver import Flavour, Kernels, PciDevice
 from fleetcuda.rules.driver import steps
 from fleetcuda.rules.driver.owner import Owner, owner_of
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.text import listing
 
@@ -145,5 +146,7 @@ def _names(gpus: list[PciDevice]) -> str:
     return listing(map(name_of, gpus))
 
 
-RULES = (DRIVER_NOT_LOADED, KERNEL_MODULE_FLAVOUR, DRIVER_MISSING_FOR_NEXT_KERNEL)
-MACHINE_CHECKS = (driver_not_loaded, kernel_module_flavour, driver_missing_for_next_kernel)
+FAMILY = Family(
+    rules=(DRIVER_NOT_LOADED, KERNEL_MODULE_FLAVOUR, DRIVER_MISSING_FOR_NEXT_KERNEL),
+    machine_checks=(driver_not_loaded, kernel_module_flavour, driver_missing_for_next_kernel),
+)
