@@ -21,7 +21,7 @@ from fleetcuda.probe import ProbeScript, load_probes
 from fleetcuda.remedy.deep import deep_checks
 from fleetcuda.remedy.outcomes import Ending, Outcome
 from fleetcuda.remedy.plan import Plan, load_plan
-from fleetcuda.remedy.rollout import Pace, Rollout
+from fleetcuda.remedy.rollout import Pace
 from fleetcuda.remote import Fleet, Settings
 from fleetcuda.results import Status, TargetResult
 from fleetcuda.rules import Finding, Severity
@@ -114,15 +114,11 @@ async def apply(
     """Carries out a plan without asking, as `fleetcuda apply --yes` does. `fleetcuda rollback` can undo it."""
     if not plan.targets:
         return Applied(None, ())
-    steps = [step for each in plan.targets for step in each.steps]
-    permit(steps, allow_irreversible=allow_irreversible, restart_services=restart_services)
+    permit(plan.targets, allow_irreversible=allow_irreversible, restart_services=restart_services)
     job = new_job(inventory, plan, None if state_dir is None else Path(state_dir))
     prober = Prober(ProbeScript(load_probes()))
     orders = orders_for(job, prober, Unwatched(), force=force, restart_services=restart_services)
-    async with Fleet(job.settings(settings or Settings())) as fleet:
-        await fleet.unlock_keys(target.host for target in job.targets)
-        outcomes = await carry_out(job, fleet, Rollout(fleet, orders, pace or Pace(), job.work))
-    return Applied(job.run, tuple(outcomes))
+    return Applied(job.run, tuple(await carry_out(job, orders, pace or Pace(), settings or Settings())))
 
 
 def _selection(limit: Limit) -> Selection:

@@ -1,6 +1,7 @@
 """A nightly command as systemd units or a cron line. Each has its own way to keep an argument as text."""
 
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import time
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from fleetcuda.errors import InputError
 from fleetcuda.files import check_writable, write_atomically
+from fleetcuda.inventory.hostlist import PREFIX
 from fleetcuda.text import printable
 from fleetcuda.tomlfile import read_text
 
@@ -64,6 +66,15 @@ class Job:
 
     def cron_line(self) -> str:
         return f"{self.at.minute} {self.at.hour} * * * {' '.join(map(_for_cron, self.command))}\n"
+
+
+def drift_command(inventory: Path) -> list[str]:
+    """With this Python, and from any folder. Raises InputError."""
+    is_list = str(inventory).startswith(PREFIX)
+    if not is_list and (str(inventory) == "-" or inventory.is_fifo()):
+        raise InputError("a pipe will not be there at night; `fleetcuda import` makes a file of it")
+    source = inventory if is_list else inventory.absolute()
+    return [sys.executable, "-P", "-m", "fleetcuda", "drift", str(source), "--quiet"]
 
 
 def write_units(job: Job, folder: Path, force: bool) -> list[Path]:

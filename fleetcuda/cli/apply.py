@@ -7,8 +7,8 @@ from fleetcuda.cli.applying import start_run
 from fleetcuda.cli.options import Limit, Reach, with_reach
 from fleetcuda.cli.rolling import Rolling, with_rolling
 from fleetcuda.history.baseline import load_baseline
-from fleetcuda.inventory import Selection, load_inventory
-from fleetcuda.operations.applying import targets_of
+from fleetcuda.inventory import load_inventory
+from fleetcuda.operations.applying import narrowed
 from fleetcuda.remedy.plan import load_plan
 from fleetcuda.report.plan import print_plans
 
@@ -24,15 +24,9 @@ def apply(
 ) -> None:
     """Carry out a saved plan. A target whose facts have moved since is skipped."""
     plan = load_plan(file)
-    fleet, selection = load_inventory(inventory or Path(plan.inventory)), Selection(limit or ())
-    load_baseline(fleet)  # refuses a bad one before anything changes
-    targets = {each.name: fleet.find(each.name) for each in plan.targets}
-    if limit:
-        selection.check(list(targets.values()))
-    plan = plan.model_copy(
-        update={"targets": tuple(each for each in plan.targets if selection.selects(targets[each.name]))}
-    )
-    targets_of(fleet, plan)  # refuses another machine before the question
+    fleet = load_inventory(inventory or Path(plan.inventory))
+    load_baseline(fleet)  # refuses a bad one before the question
+    plan = narrowed(fleet, plan, limit or ())
     print_plans(rolling.console(), plan.targets)
     run, outcomes = start_run(fleet, plan, rolling, reach)
     raise rolling.conclude(run, outcomes, some_left_out=False)

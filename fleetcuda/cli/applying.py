@@ -14,7 +14,7 @@ def start_run(inventory: Inventory, plan: Plan, rolling: Rolling, reach: Reach) 
     rolling.console().print(f"{plan_summary(plan.targets)}.")
     if not plan.targets:
         return None, []
-    rolling.permit(step for each in plan.targets for step in each.steps)
+    rolling.permit(plan.targets)
     confirm("Apply this plan?", yes=rolling.yes)
     job = new_job(inventory, plan, rolling.state_dir)
     return job.run, roll_out(job, rolling, reach)

@@ -1,13 +1,13 @@
 import sys
 from dataclasses import replace
-from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fleetcuda.alerts import URLS_VARIABLE, deliver, load_destinations
+from fleetcuda.alerts import deliver, load_destinations
+from fleetcuda.cli.alerting import AlertsFile, AlertWhen
 from fleetcuda.cli.exits import Exit, FailOn, survey_exit
 from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, Reach, StateDir, with_reach
 from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles, now, recent_nights
@@ -16,7 +16,7 @@ from fleetcuda.history.baseline import load_baseline
 from fleetcuda.history.drift import Drift
 from fleetcuda.history.location import locked, state_folder
 from fleetcuda.history.moments import shown
-from fleetcuda.history.outbox import Outbox
+from fleetcuda.history.outbox import AlertOn, Outbox
 from fleetcuda.history.policy import apply_policy
 from fleetcuda.history.recording import compare, record
 from fleetcuda.history.store import History
@@ -40,19 +40,6 @@ class Format(StrEnum):
     MARKDOWN = "markdown"
     HTML = "html"
     PROMETHEUS = "prometheus"
-
-
-class AlertOn(StrEnum):
-    CHANGE = "change"
-    ALWAYS = "always"
-    NEVER = "never"
-
-
-AlertsFile = Annotated[
-    Path | None,
-    typer.Option("--alerts-file", metavar="FILE", help=f"Apprise URLs, one a line; adds to {URLS_VARIABLE}."),
-]
-AlertWhen = Annotated[AlertOn, typer.Option("--alert-on", help="change: also when a target is lost or returns.")]
 
 
 @with_reach
@@ -87,14 +74,13 @@ def drift(
         results = apply_policy(fleet, run_survey(fleet, selection, probes, reach))
         comparison = compare(history, fleet, selection, results, now())
         found, outbox = comparison.drift, Outbox(history)
-        if found.time - comparison.clock > timedelta(days=1):
+        if comparison.clock_was_wrong:
             print(f"warning: the history's last run is dated {shown(found.time)}; a clock was wrong", file=sys.stderr)
         report = Report(fleet, found.time, found.results, probes, found)
         if not dry_run:
             with history.transaction():
                 record(history, comparison, fleet.drift.keep_days)
-                heard = alert_on is not AlertOn.NEVER and (destinations or outbox.listening(found.time))
-                if heard and (found.moved or alert_on is AlertOn.ALWAYS):
+                if outbox.is_due(found, alert_on, has_destinations=bool(destinations)):
                     outbox.add(alert_for(report), found.time)
             files = replace(files, html=html or folder / "report.html")
         for failure in deliver(outbox, destinations, found.time):

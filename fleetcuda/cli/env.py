@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from fleetcuda.cli.exits import Exit
-from fleetcuda.cli.one_target import survey_one
+from fleetcuda.cli.one_target import TargetName, survey_one
 from fleetcuda.cli.options import InventoryPath, Reach, TextFormat, TextOrJson, with_reach
 from fleetcuda.facts import CannotTellError
 from fleetcuda.report import source_build as report
@@ -17,7 +17,7 @@ from fleetcuda.source_build import environment_at, plan_source_build
 def env(
     reach: Reach,
     inventory: InventoryPath,
-    target: Annotated[str, typer.Argument(help="A host such as gpu01, or a container such as pve1/200.")],
+    target: TargetName,
     python: Annotated[
         str | None, typer.Option(metavar="ENV", help="The environment on the target to build for, if it has several.")
     ] = None,

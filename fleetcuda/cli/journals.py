@@ -1,104 +1,21 @@
 """Reads the journals of a fleet, for `runs`, `resume`, `rollback` and `prune`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
-from fleetcuda import hostsets
 from fleetcuda.cli.options import Reach
 from fleetcuda.cli.surveying import run_survey
-from fleetcuda.errors import InputError
-from fleetcuda.inventory import Host, Inventory, Selection, Target
+from fleetcuda.inventory import Inventory, Selection
+from fleetcuda.operations.journals import JournalReader, Journals
 from fleetcuda.probe import load_probes
-from fleetcuda.remedy.journal import Record
-from fleetcuda.remedy.plan import load_plan
-from fleetcuda.remedy.runs import Run, gather_runs, pick_run
-from fleetcuda.remedy.site import LostError, Site
-from fleetcuda.remote import Node
-from fleetcuda.report.plan import folded
-from fleetcuda.report.terminal import print_list
-from fleetcuda.results import TargetResult
 
 RunId = Annotated[
     str | None, typer.Argument(metavar="[RUN]", help="As `fleetcuda runs` lists it. Default: the latest with a change.")
 ]
 
 
-@dataclass
-class Journals:
-    runs: list[Run] = field(default_factory=list)
-    answered: dict[str, Target] = field(default_factory=dict)
-    unread: dict[str, str] = field(default_factory=dict)
-    stopped: set[str] = field(default_factory=set)
-    drained_by: dict[Host, str] = field(default_factory=dict)
-
-    def choose(self, wanted: str | None, kept_plans: Path) -> Run | None:
-        """The named run, or the latest unless a later one could hide on a target that was not read.
-
-        Raises InputError.
-        """
-        chosen = pick_run(self.runs, wanted)
-        if wanted or chosen is None:
-            return chosen
-        seen, ours = {run.id for run in self.runs}, sorted(kept_plans.glob("*.toml"))
-        out_of_sight = {name.partition("/")[0] for name in self.unread} | self.stopped
-        for path in (each for each in ours if each.stem >= chosen.id[:15] and each.stem not in seen):
-            names = {target.name for target in load_plan(path).targets}
-            if hidden := {name for name in names if out_of_sight & {name, name.partition("/")[0]}}:
-                raise InputError(f"the latest run, {path.stem}, is on {hostsets.fold(hidden)}, which cannot be read")
-        strangers = self.unread.keys() - self.missed(chosen).keys()
-        if strangers and chosen.id not in {path.stem for path in ours}:
-            raise InputError(
-                f"{hostsets.fold(strangers)} cannot be read, and may hold a later run than {chosen.id}; name the run"
-            )
-        return chosen
-
-    def missed(self, run: Run | None = None) -> dict[str, str]:
-        """The targets whose journals matter here and were not read, and why."""
-        if run is None:
-            return self.unread
-        members = run.members
-        hosts = {name.partition("/")[0] for name in members}
-        stopped = dict.fromkeys(self.stopped & members, "the container is stopped")
-        return stopped | {name: why for name, why in self.unread.items() if name in members | hosts}
-
-    def holds_drain(self, run: Run, target: Target) -> bool:
-        return self.drained_by.get(target.host) == run.id
-
-
 def read_journals(inventory: Inventory, limit: Sequence[str], reach: Reach) -> Journals:
-    journals = Journals()
-    found: dict[str, list[Record]] = {}
-
-    async def read(node: Node, result: TargetResult) -> TargetResult:
-        target = result.target
-        try:
-            records = await Site(node, target).records()
-            if target.hooks.drain:
-                reply = await Site(node, inventory.find(target.host.name)).call('cat "$STATE/drained-by"')
-                journals.drained_by[target.host] = reply.text.strip()
-        except LostError as error:
-            return TargetResult(target, reason=str(error))
-        found[target.name] = [each for each in records if isinstance(each, Record)]
-        if unreadable := [each for each in records if isinstance(each, str)]:
-            journals.unread[target.name] = f"run {unreadable[-1]} is damaged, or from a newer fleetcuda"
-        return result
-
-    results = run_survey(inventory, Selection(limit), load_probes((), reach.probe_timeout)[:1], reach, read)
-    for result in results:
-        if result.target.name in found:
-            journals.answered[result.target.name] = result.target
-        if result.reason:
-            journals.unread[result.target.name] = result.reason
-        elif result.facts is None:
-            journals.stopped.add(result.target.name)
-    journals.runs = gather_runs((target, each) for name, target in journals.answered.items() for each in found[name])
-    return journals
-
-
-def print_missed(console: Console, missed: dict[str, str]) -> None:
-    print_list(console, "not read", folded(missed.items()))
+    reader, first_probe = JournalReader(inventory), load_probes((), reach.probe_timeout)[:1]
+    return reader.conclude(run_survey(inventory, Selection(limit), first_probe, reach, reader.read))

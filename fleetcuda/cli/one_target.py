@@ -1,13 +1,18 @@
-"""Surveys one target, for a command that answers a question about it."""
+"""For the commands that are about one target."""
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from fleetcuda.cli.options import Reach
 from fleetcuda.cli.surveying import run_survey
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.probe import load_probes
 from fleetcuda.results import TargetResult
+
+TargetName = Annotated[str, typer.Argument(help="A host such as gpu01, or a container such as pve1/200.")]
 
 
 def survey_one(inventory: Path, name: str, reach: Reach, python: str | None = None) -> TargetResult:

@@ -6,7 +6,7 @@ import typer
 from fleetcuda.cli.completion import playbook_names
 from fleetcuda.remedy.playbook import built_in_playbooks, find_playbook
 from fleetcuda.report.console import make_console
-from fleetcuda.report.runs import print_playbooks
+from fleetcuda.report.playbooks import print_playbooks
 
 
 def playbooks(

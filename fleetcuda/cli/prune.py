@@ -1,20 +1,19 @@
-import asyncio
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Annotated
 
 import typer
 
 from fleetcuda.cli.exits import Exit
-from fleetcuda.cli.journals import print_missed, read_journals
+from fleetcuda.cli.journals import read_journals
 from fleetcuda.cli.options import InventoryPath, Limit, Reach, StateDir, Yes, with_reach
 from fleetcuda.cli.rolling import confirm
+from fleetcuda.cli.surveying import run_connected
 from fleetcuda.inventory import load_inventory
-from fleetcuda.remedy.journal import UNFINISHED
-from fleetcuda.remedy.runs import Run, pick_run, prune_runs
-from fleetcuda.remote import Fleet
+from fleetcuda.operations.revisiting import to_prune
+from fleetcuda.remedy.runs import prune_runs
 from fleetcuda.report.console import make_console
 from fleetcuda.report.plan import folded
-from fleetcuda.report.runs import print_run
+from fleetcuda.report.runs import print_missed, print_run
 from fleetcuda.report.terminal import print_list
 
 
@@ -31,25 +30,13 @@ def prune(
     """Delete old runs' backups from the targets. Those runs stay listed, but can no longer be rolled back."""
     console = make_console()
     journals = read_journals(load_inventory(inventory), limit or (), reach)
-    named = pick_run(journals.runs, run) if run else None
-    old = (
-        [named] if named else [each for each in journals.runs if each.time <= datetime.now(UTC) - timedelta(older_than)]
-    )
-    doomed = []
-    for each in old:
-        records = {t: r for t, r in each.records.items() if not r.pruned and (named or r.state not in UNFINISHED)}
-        if records:
-            doomed.append(Run(each.first, records))
-            print_run(console, doomed[-1])
+    doomed = to_prune(journals.runs, run, timedelta(older_than))
+    for each in doomed:
+        print_run(console, each)
     print_missed(console, journals.unread)
-
-    async def delete() -> tuple[int, dict[str, Exception]]:
-        async with Fleet(reach.settings) as fleet:
-            return await prune_runs(fleet, doomed)
-
     if doomed:
         confirm("Delete the backups of these runs?", yes=yes)
-    kilobytes, errors = asyncio.run(delete())
+    kilobytes, errors = run_connected(reach, lambda fleet: prune_runs(fleet, doomed))
     print_list(console, "not pruned", folded((name, str(error)) for name, error in errors.items()))
     console.print(f"Freed {kilobytes / 1024:,.1f} MiB of backups." if doomed else "Nothing to prune.")
     raise typer.Exit(Exit.NOT_ALL_SEEN if errors or journals.unread else Exit.OK)

@@ -2,15 +2,14 @@ from typing import Annotated
 
 import typer
 
-from fleetcuda.cli.journals import RunId, print_missed, read_journals
+from fleetcuda.cli.journals import RunId, read_journals
 from fleetcuda.cli.options import InventoryPath, Limit, Reach, with_reach
 from fleetcuda.cli.rolling import Rolling, confirm, roll_out, with_rolling
 from fleetcuda.history.baseline import load_baseline
 from fleetcuda.inventory import load_inventory
-from fleetcuda.operations.applying import Job, kept_plans
-from fleetcuda.remedy.executor import Executor
-from fleetcuda.remedy.journal import State
-from fleetcuda.report.runs import print_run, print_undo
+from fleetcuda.operations.applying import kept_plans
+from fleetcuda.operations.revisiting import to_undo
+from fleetcuda.report.runs import print_missed, print_run, print_undo
 
 
 @with_reach
@@ -30,22 +29,19 @@ def rollback(
     load_baseline(fleet)  # refuses a bad one before anything changes
     journals = read_journals(fleet, limit or (), reach)
     chosen = journals.choose(run, kept_plans(fleet, rolling.state_dir))
-    missed = journals.missed(chosen)
-    targets = [
-        target
-        for target, record in (chosen.records.items() if chosen else ())
-        if record.state is not State.ROLLED_BACK or (chosen and journals.holds_drain(chosen, target))
-    ]
-    if chosen:
-        print_run(console, chosen)
-        print_undo(console, {target.name: chosen.records[target] for target in targets})
+    if chosen is None:
+        print_missed(console, journals.unread)
+        console.print("No run to undo.")
+        raise rolling.conclude(None, [], some_left_out=bool(journals.unread))
+
+    job, missed = to_undo(fleet, journals, chosen, overwrite=overwrite), journals.missed(chosen)
+    print_run(console, chosen)
+    print_undo(console, {target.name: chosen.records[target] for target in job.targets})
     print_missed(console, missed)
     outcomes = []
-    if chosen and targets:
+    if job.targets:
         confirm("Roll this run back?", yes=rolling.yes)
-        outcomes = roll_out(Job(fleet, chosen.id, targets, Executor.roll_back, overwrite=overwrite), rolling, reach)
+        outcomes = roll_out(job, rolling, reach)
     else:
-        console.print(
-            "That run is already rolled back. To undo an earlier one, name it." if chosen else "No run to undo."
-        )
-    raise rolling.conclude(chosen.id if chosen else None, outcomes, some_left_out=bool(missed))
+        console.print("That run is already rolled back. To undo an earlier one, name it.")
+    raise rolling.conclude(chosen.id, outcomes, some_left_out=bool(missed))

@@ -5,7 +5,7 @@ import re
 import signal
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -18,9 +18,8 @@ from fleetcuda.errors import InputError
 from fleetcuda.operations.applying import Job, carry_out, orders_for, permit
 from fleetcuda.probe import ProbeScript, load_probes
 from fleetcuda.remedy.outcomes import Ending, Outcome
-from fleetcuda.remedy.plan import Step
+from fleetcuda.remedy.plan import TargetPlan
 from fleetcuda.remedy.rollout import Pace, Rollout
-from fleetcuda.remote import Fleet
 from fleetcuda.report.console import make_console
 from fleetcuda.report.formats import json_document
 from fleetcuda.report.rollout import RolloutView, outcome_json, print_ending
@@ -61,9 +60,9 @@ class Rolling:
         """With JSON on standard output, all that people read goes to standard error."""
         return make_console(stderr=self.output_format is TextFormat.JSON)
 
-    def permit(self, steps: Iterable[Step]) -> None:
+    def permit(self, plans: Iterable[TargetPlan]) -> None:
         """Raises InputError for steps that need a flag of their own."""
-        permit(steps, allow_irreversible=self.allow_irreversible, restart_services=self.restart_services)
+        permit(plans, allow_irreversible=self.allow_irreversible, restart_services=self.restart_services)
 
     def conclude(
         self, run: str | None, outcomes: Sequence[Outcome], *, some_left_out: bool, **extra: Any
@@ -99,18 +98,14 @@ def roll_out(job: Job, rolling: Rolling, reach: Reach) -> list[Outcome]:
     orders = orders_for(
         job, prober, view, force=rolling.force, restart_services=rolling.restart_services, break_lock=rolling.break_lock
     )
-    settings = job.settings(reach.settings)
+    settings = reach.settings
 
-    async def run() -> list[Outcome]:
-        async with Fleet(settings) as fleet:
-            await fleet.unlock_keys(target.host for target in job.targets)
-            rollout = Rollout(fleet, orders, rolling.pace, job.work)
-            _stop_on_signals(rollout, view)
-            with reach.terminal.showing(view.live) if progress.is_terminal else nullcontext():
-                return await carry_out(job, fleet, rollout)
+    def attend(rollout: Rollout) -> AbstractContextManager[None]:
+        _stop_on_signals(rollout, view)
+        return reach.terminal.showing(view.live) if progress.is_terminal else nullcontext()
 
     view.announce(f"run {job.run}")
-    return asyncio.run(run())
+    return asyncio.run(carry_out(job, orders, rolling.pace, settings, attend))
 
 
 def _stop_on_signals(rollout: Rollout, view: RolloutView) -> None:

@@ -3,12 +3,12 @@ import sys
 import typer
 
 from fleetcuda.cli.exits import Exit
-from fleetcuda.cli.journals import print_missed, read_journals
+from fleetcuda.cli.journals import read_journals
 from fleetcuda.cli.options import InventoryPath, Limit, Reach, StateDir, TextFormat, TextOrJson, with_reach
 from fleetcuda.inventory import load_inventory
 from fleetcuda.report.console import make_console
 from fleetcuda.report.formats import json_document
-from fleetcuda.report.runs import print_run, run_json
+from fleetcuda.report.runs import print_missed, print_run, run_json
 
 
 @with_reach

@@ -7,15 +7,15 @@ from typing import Annotated
 import typer
 
 from fleetcuda.alerts import URLS_VARIABLE, load_destinations
-from fleetcuda.cli.drift import AlertOn, AlertsFile, AlertWhen
+from fleetcuda.cli.alerting import AlertsFile, AlertWhen
 from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, StateDir, Sudo, Transport, spelled_out
 from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles
 from fleetcuda.errors import InputError
 from fleetcuda.history.location import short_name, state_root
+from fleetcuda.history.outbox import AlertOn
 from fleetcuda.inventory import Selection, load_inventory
-from fleetcuda.inventory.hostlist import PREFIX
 from fleetcuda.probe import load_probes
-from fleetcuda.schedule import Job, parse_time_of_day, write_units
+from fleetcuda.schedule import Job, drift_command, parse_time_of_day, write_units
 
 
 def schedule(
@@ -40,9 +40,7 @@ def schedule(
     """Print or write a systemd service and timer, or a cron line, for a nightly drift run. Starts nothing."""
     if cron and (write or user):
         raise InputError("--cron prints one line for `crontab -e`; --write and --user are for systemd")
-    is_list = str(inventory).startswith(PREFIX)
-    if not is_list and (str(inventory) == "-" or inventory.is_fifo()):
-        raise InputError("a pipe will not be there at night; `fleetcuda import` makes a file of it")
+    command = drift_command(inventory)
     fleet = load_inventory(inventory)
     # What would fail at night should fail now.
     Selection(limit or ()).check(fleet.targets)
@@ -55,15 +53,6 @@ def schedule(
 
     paths = [("state-dir", state_root(state_dir)), ("html", html), ("prometheus", prometheus)]
     paths += [("alerts-file", alerts_file), *(("playbook", each) for each in playbook or ())]
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "fleetcuda",
-        "drift",
-        str(inventory if is_list else inventory.absolute()),
-        "--quiet",
-    ]
     command += [f"--{option}={path.absolute()}" for option, path in paths if path]
     command += [f"--limit={each}" for each in limit or ()]
     command += [] if alert_on is AlertOn.CHANGE else [f"--alert-on={alert_on}"]

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from fleetcuda.cli.one_target import TargetName
 from fleetcuda.cli.options import InventoryPath, Reach, with_reach
 from fleetcuda.cli.surveying import run_connected
 from fleetcuda.cuda.workloads import Workload
@@ -20,7 +21,7 @@ from fleetcuda.text import printable
 def shell(
     reach: Reach,
     inventory: InventoryPath,
-    target: Annotated[str, typer.Argument(help="A host such as gpu01, or a container such as pve1/200.")],
+    target: TargetName,
     python: Annotated[str | None, typer.Option(metavar="ENV", help="A login with this environment active.")] = None,
     service: Annotated[str | None, typer.Option(metavar="NAME", help="This service's user and variables.")] = None,
 ) -> None:

@@ -1,9 +1,9 @@
 import sys
-from typing import Annotated
 
 import typer
 
 from fleetcuda.cli.exits import FailOn, survey_exit
+from fleetcuda.cli.one_target import TargetName
 from fleetcuda.cli.options import InventoryPath, ProbePlaybooks, Reach, TextFormat, TextOrJson, with_reach
 from fleetcuda.cli.surveying import run_survey
 from fleetcuda.history.policy import apply_policy
@@ -18,7 +18,7 @@ from fleetcuda.report.target import print_target
 def show(
     reach: Reach,
     inventory: InventoryPath,
-    target: Annotated[str, typer.Argument(help="A host such as gpu01, or a container such as pve1/200.")],
+    target: TargetName,
     playbook: ProbePlaybooks = None,
     output_format: TextOrJson = TextFormat.TEXT,
 ) -> None:

@@ -32,12 +32,6 @@ class Format(StrEnum):
     PROMETHEUS = "prometheus"
 
 
-_WRITERS = {
-    Format.JSON: formats.survey_json,
-    Format.CSV: formats.survey_csv,
-}
-
-
 @with_reach
 def survey(
     reach: Reach,
@@ -73,11 +67,14 @@ def survey(
         options = spelled_out(reach.transport, reach.sudo)
         if options and any(finding.fixable for result in results for finding in result.findings):
             print(f"Give `fleetcuda fix` {' '.join(options)} too.")
-    elif output_format is Format.MARKDOWN:
-        sys.stdout.write(formats.survey_markdown(results, probes, inventory))
-    elif output_format in _WRITERS:
-        sys.stdout.write(_WRITERS[output_format](results, probes))
     else:
-        sys.stdout.write(html_page(report) if output_format is Format.HTML else prometheus_text(report))
+        writers = {
+            Format.JSON: lambda: formats.survey_json(results, probes),
+            Format.CSV: lambda: formats.survey_csv(results, probes),
+            Format.MARKDOWN: lambda: formats.survey_markdown(results, probes, inventory),
+            Format.HTML: lambda: html_page(report),
+            Format.PROMETHEUS: lambda: prometheus_text(report),
+        }
+        sys.stdout.write(writers[output_format]())
     files.write(report)
     raise typer.Exit(survey_exit(results, fail_on))

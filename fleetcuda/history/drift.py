@@ -78,6 +78,11 @@ class Comparison:
             self._compare(result)
 
     @property
+    def clock_was_wrong(self) -> bool:
+        """Is the run before this one dated more than a day after it?"""
+        return self.drift.time - self.clock > timedelta(days=1)
+
+    @property
     def night(self) -> Night:
         """Targets outside the selection count as they were, so that `--limit` puts no dent in the trend."""
         sightings = {name: known.sighting for name, known in self._known.items()} | self.sightings

@@ -29,13 +29,20 @@ def short_name(inventory: Inventory) -> str:
 
 
 @contextmanager
-def locked(folder: Path, waiting: Callable[[], None]) -> Iterator[None]:
-    """Makes the folder and waits for its lock, which ends with its holder however that ends. Raises InputError."""
+def making(folder: Path) -> Iterator[None]:
+    """Turns a failure to make a folder for state into an InputError."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        file = (folder / "drift.lock").open("a")
+        yield
     except OSError as error:
         raise InputError(f"{folder}: {error.strerror}; --state-dir names another place for state") from None
+
+
+@contextmanager
+def locked(folder: Path, waiting: Callable[[], None]) -> Iterator[None]:
+    """Makes the folder and waits for its lock, which ends with its holder however that ends. Raises InputError."""
+    with making(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        file = (folder / "drift.lock").open("a")
     with file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -3,13 +3,21 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from enum import StrEnum
 from typing import Literal
 
 from fleetcuda.facts import Fact
+from fleetcuda.history.drift import Drift
 from fleetcuda.history.store import History, parse
 
 # Long enough for a weekly timer.
 _LISTENS_FOR = timedelta(days=8)
+
+
+class AlertOn(StrEnum):
+    CHANGE = "change"
+    ALWAYS = "always"
+    NEVER = "never"
 
 
 class Alert(Fact):
@@ -34,6 +42,12 @@ class Outbox:
     def add(self, alert: Alert, time: datetime) -> None:
         query = "INSERT INTO alerts (time, alert) VALUES (?, ?)"
         self._database.execute(query, [time.timestamp(), alert.model_dump_json()])
+
+    def is_due(self, drift: Drift, alert_on: AlertOn, *, has_destinations: bool) -> bool:
+        """A run with nowhere to send its news leaves them for a recent one that had."""
+        if alert_on is AlertOn.NEVER or not (has_destinations or self.listening(drift.time)):
+            return False
+        return drift.moved or alert_on is AlertOn.ALWAYS
 
     def waiting(self) -> list[Waiting]:
         """Oldest first."""

@@ -1,20 +1,21 @@
 """Turns a plan into a run, and carries it out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from fleetcuda import hostsets
 from fleetcuda.errors import InputError
 from fleetcuda.files import write_atomically
-from fleetcuda.history.location import state_folder
-from fleetcuda.inventory import Inventory, Target
+from fleetcuda.history.location import making, state_folder
+from fleetcuda.inventory import Inventory, Selection, Target
 from fleetcuda.remedy.actions.commands import RestartService
 from fleetcuda.remedy.executor import Executor, Orders
 from fleetcuda.remedy.journal import Assignment, new_run_id, operator
 from fleetcuda.remedy.outcomes import Ending, Observer, Outcome
-from fleetcuda.remedy.plan import Destination, Plan, Step
-from fleetcuda.remedy.rollout import Rollout, Work, outcome_of
+from fleetcuda.remedy.plan import Destination, Plan, TargetPlan
+from fleetcuda.remedy.rollout import Pace, Rollout, Work, outcome_of
 from fleetcuda.remedy.runs import on_each
 from fleetcuda.remedy.site import Site
 from fleetcuda.remote import Fleet, Settings, UnreachableError
@@ -55,9 +56,9 @@ class Applied:
         return all(each.ending in (Ending.FIXED, Ending.UNCHANGED) for each in self.outcomes)
 
 
-def permit(steps: Iterable[Step], *, allow_irreversible: bool, restart_services: bool) -> None:
+def permit(plans: Iterable[TargetPlan], *, allow_irreversible: bool, restart_services: bool) -> None:
     """Raises InputError for steps that need a flag of their own."""
-    steps = list(steps)
+    steps = [step for plan in plans for step in plan.steps]
     irreversible = [f'"{step.name}"' for step in steps if step.do.is_irreversible]
     if irreversible and not allow_irreversible:
         raise InputError(f"{listing(irreversible, 3)} cannot be undone, which needs --allow-irreversible")
@@ -65,7 +66,18 @@ def permit(steps: Iterable[Step], *, allow_irreversible: bool, restart_services:
         raise InputError("this restarts services, which needs --restart-services")
 
 
-def targets_of(inventory: Inventory, plan: Plan) -> list[Target]:
+def narrowed(inventory: Inventory, plan: Plan, limit: Sequence[str]) -> Plan:
+    """The part of a saved plan that `limit` selects. Raises InputError, also where a name now leads elsewhere."""
+    selection, targets = Selection(limit), {each.name: inventory.find(each.name) for each in plan.targets}
+    if limit:
+        selection.check(list(targets.values()))
+    shares = tuple(each for each in plan.targets if selection.selects(targets[each.name]))
+    plan = plan.model_copy(update={"targets": shares})
+    _targets_of(inventory, plan)
+    return plan
+
+
+def _targets_of(inventory: Inventory, plan: Plan) -> list[Target]:
     """Raises InputError where a name no longer leads to the machine that was examined."""
     targets = [inventory.find(each.name) for each in plan.targets]
     for host in (target.host for target in targets):
@@ -77,14 +89,16 @@ def targets_of(inventory: Inventory, plan: Plan) -> list[Target]:
 
 def new_job(inventory: Inventory, plan: Plan, state_dir: Path | None) -> Job:
     """Names the run, and keeps a copy of its plan. Raises InputError."""
-    targets = targets_of(inventory, plan)
+    targets = _targets_of(inventory, plan)
     run, time = new_run_id()
     members = hostsets.fold(each.name for each in plan.targets)
     shares = {
         each.name: Assignment(version=1, id=run, who=operator(), time=time, members=members, plan=each)
         for each in plan.targets
     }
-    _keep_copy(plan, kept_plans(inventory, state_dir) / f"{run}.toml")
+    with making(kept := kept_plans(inventory, state_dir)):
+        kept.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_atomically(kept / f"{run}.toml", plan.as_toml())
     return Job(inventory, run, targets, Executor.finish, shares, plan=plan)
 
 
@@ -103,25 +117,28 @@ def orders_for(
     )
 
 
-async def carry_out(job: Job, fleet: Fleet, rollout: Rollout) -> list[Outcome]:
+async def carry_out(
+    job: Job,
+    orders: Orders,
+    pace: Pace,
+    settings: Settings,
+    attend: Callable[[Rollout], AbstractContextManager[object]] = nullcontext,
+) -> list[Outcome]:
+    """`attend` surrounds the rollout, once no passphrase is left to ask for. It may show it, and stop it."""
+
     async def assign(site: Site) -> None:
         await site.assign(job.assignments[site.target.name])
 
-    unassigned = [target for target in job.targets if target.name in job.assignments]
-    for name, error in (await on_each(fleet, unassigned, job.run, assign)).items():
-        never_reached = isinstance(error, UnreachableError)
-        rollout.record(Outcome(name, Ending.SKIPPED, str(error)) if never_reached else outcome_of(name, error))
-    return await rollout.run(job.targets)
+    async with Fleet(job.settings(settings)) as fleet:
+        await fleet.unlock_keys(target.host for target in job.targets)
+        with attend(rollout := Rollout(fleet, orders, pace, job.work)):
+            unassigned = [target for target in job.targets if target.name in job.assignments]
+            for name, error in (await on_each(fleet, unassigned, job.run, assign)).items():
+                never_reached = isinstance(error, UnreachableError)
+                rollout.record(Outcome(name, Ending.SKIPPED, str(error)) if never_reached else outcome_of(name, error))
+            return await rollout.run(job.targets)
 
 
 def kept_plans(inventory: Inventory, state_dir: Path | None) -> Path:
     """The controller's copies of whole plans: for the record, and for targets that never got their share."""
     return state_folder(inventory, state_dir) / "runs"
-
-
-def _keep_copy(plan: Plan, path: Path) -> None:
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{path.parent}: {error.strerror}; --state-dir names another place for state") from None
-    write_atomically(path, plan.as_toml())

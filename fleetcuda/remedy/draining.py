@@ -77,7 +77,7 @@ class Drain:
         self._drained = True
 
     async def _is_ours(self) -> bool:
-        return (await self._site.call('grep -qsxF "$FC_RUN" "$STATE/drained-by"')).exit_status == 0
+        return await drained_by(self._site) == self._site.run
 
     async def _why_busy(self, *, gpus: bool) -> str | None:
         if self._hooks.idle and (answer := await self._hook(self._hooks.idle)).exit_status != 0:
@@ -107,6 +107,11 @@ class Drain:
         return await site.call(
             f"{shell.exports(variables)}PATH=$FC_CALLER_PATH:$PATH\nunset LC_ALL\n{command}", _HOOK_SECONDS
         )
+
+
+async def drained_by(node: Site) -> str:
+    """The run that has drained the host, or nothing. Raises LostError."""
+    return (await node.call('cat "$STATE/drained-by" 2>/dev/null')).text.strip()
 
 
 def _at_work(target: Target) -> str:

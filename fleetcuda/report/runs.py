@@ -1,6 +1,6 @@
-"""Past runs, and the playbooks that make them."""
+"""Past runs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from rich.console import Console
@@ -9,10 +9,10 @@ from rich.text import Text
 from fleetcuda import hostsets
 from fleetcuda.history.moments import shown
 from fleetcuda.remedy.journal import UNFINISHED, Record
-from fleetcuda.remedy.playbook import Playbook
 from fleetcuda.remedy.runs import Run
 from fleetcuda.report.console import plain, print_indented, print_steps
-from fleetcuda.report.plan import print_heading
+from fleetcuda.report.plan import folded, print_heading
+from fleetcuda.report.terminal import print_list
 from fleetcuda.text import listing
 
 
@@ -50,11 +50,8 @@ def run_json(run: Run) -> dict[str, Any]:
     return {"id": run.id, "time": run.time.isoformat(), "who": run.first.who, "targets": targets}
 
 
-def print_playbooks(console: Console, playbooks: Iterable[Playbook]) -> None:
-    for playbook in playbooks:
-        params = " ".join(name if param.default is None else f"[{name}]" for name, param in playbook.params.items())
-        print_indented(console, Text("  ").join([plain(playbook.name, "bold"), plain(params, "dim")]), 0)
-        print_indented(console, plain(playbook.content.description), 2)
+def print_missed(console: Console, missed: Mapping[str, str]) -> None:
+    print_list(console, "not read", folded(missed.items()))
 
 
 def _state(record: Record) -> str:
