@@ -12,12 +12,11 @@ from fleetcuda.cli.exits import Exit, FailOn, survey_exit
 from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, Reach, StateDir, with_reach
 from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles, now, recent_nights
 from fleetcuda.cli.surveying import run_survey
-from fleetcuda.history.baseline import load_baseline
 from fleetcuda.history.drift import Drift
 from fleetcuda.history.location import locked, state_folder
 from fleetcuda.history.moments import shown
 from fleetcuda.history.outbox import AlertOn, Outbox
-from fleetcuda.history.policy import apply_policy
+from fleetcuda.history.policy import Policy
 from fleetcuda.history.recording import compare, record
 from fleetcuda.history.store import History
 from fleetcuda.inventory import Selection, load_inventory
@@ -64,14 +63,13 @@ def drift(
     fleet, selection = load_inventory(inventory), Selection(limit or ())
     probes = load_probes(playbook or (), reach.probe_timeout)
     selection.check(fleet.targets)
-    load_baseline(fleet)  # refuses a bad one before the wait
-    files = ReportFiles(html, prometheus)
+    policy, files = Policy(fleet), ReportFiles(html, prometheus)
     destinations = [] if dry_run or alert_on is AlertOn.NEVER else load_destinations(alerts_file)
     folder = state_folder(fleet, state_dir)
 
     # The lock covers the survey too: else an older view of a target could be recorded after a newer one.
     with locked(folder, _say_waiting), History.open(folder, create=True) as history:
-        results = apply_policy(fleet, run_survey(fleet, selection, probes, reach))
+        results = list(map(policy.applied_to, run_survey(fleet, selection, probes, reach)))
         comparison = compare(history, fleet, selection, results, now())
         found, outbox = comparison.drift, Outbox(history)
         if comparison.clock_was_wrong:

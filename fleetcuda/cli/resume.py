@@ -14,7 +14,7 @@ from fleetcuda.report.runs import print_missed, print_run
 def resume(reach: Reach, rolling: Rolling, inventory: InventoryPath, run: RunId = None, limit: Limit = None) -> None:
     """Finish a run that was cut off or stopped, from any controller. Targets that failed are tried again."""
     fleet, console = load_inventory(inventory), rolling.console()
-    load_baseline(fleet)  # refuses a bad one before anything changes
+    load_baseline(fleet)  # refuses a bad one before the question
     journals, kept = read_journals(fleet, limit or (), reach), kept_plans(fleet, rolling.state_dir)
     chosen = journals.choose(run, kept)
     if chosen is None:

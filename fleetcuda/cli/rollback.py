@@ -26,7 +26,7 @@ def rollback(
 ) -> None:
     """Undo a run, from any controller: files, links, modes, owners and packages are restored exactly."""
     fleet, console = load_inventory(inventory), rolling.console()
-    load_baseline(fleet)  # refuses a bad one before anything changes
+    load_baseline(fleet)  # refuses a bad one before the question
     journals = read_journals(fleet, limit or (), reach)
     chosen = journals.choose(run, kept_plans(fleet, rolling.state_dir))
     if chosen is None:

@@ -9,8 +9,7 @@ from fleetcuda.cli.options import Deep, InventoryPath, Limit, ProbePlaybooks, Re
 from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles, now, recorded_nights
 from fleetcuda.cli.surveying import run_survey
 from fleetcuda.errors import InputError
-from fleetcuda.history.baseline import load_baseline
-from fleetcuda.history.policy import apply_policy
+from fleetcuda.history.policy import Policy
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.probe import load_probes
 from fleetcuda.remedy.deep import deep_checks
@@ -56,11 +55,9 @@ def survey(
         raise InputError("--run-kernel needs --deep")
     probes = load_probes(playbook or (), reach.probe_timeout)
     fleet, files = load_inventory(inventory), ReportFiles(html, prometheus)
-    load_baseline(fleet)  # refuses a bad one before the wait
+    policy, then = Policy(fleet), deep_checks(run_kernel) if deep else None
     nights = recorded_nights(fleet, state_dir) if html or output_format is Format.HTML else ()
-    results = apply_policy(
-        fleet, run_survey(fleet, Selection(limit or ()), probes, reach, deep_checks(run_kernel) if deep else None)
-    )
+    results = list(map(policy.applied_to, run_survey(fleet, Selection(limit or ()), probes, reach, then)))
     report = Report(fleet, now(), results, probes, nights=nights)
     if output_format in (Format.TEXT, Format.TABLE):
         print_survey(make_console(), results, probes, inventory)

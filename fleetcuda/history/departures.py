@@ -1,17 +1,20 @@
 """Drift from a baseline, as ordinary findings. What could not be seen departs from nothing."""
 
-import shlex
 from collections.abc import Iterator
 
-from fleetcuda.facts import PythonEnv
+from fleetcuda.facts import Facts, PythonEnv
 from fleetcuda.history.baseline import Wanted, WantedPython
 from fleetcuda.history.ranges import allows, specifier
 from fleetcuda.history.traits import NONE, Traits, torch_cuda
-from fleetcuda.rules import Finding, Severity
+from fleetcuda.results import TargetResult
+from fleetcuda.rules import Finding, Severity, advice
 from fleetcuda.rules.baseline import BASELINE_DEPARTURE
 
 
-def departures(traits: Traits, wanted: Wanted) -> Iterator[Finding]:
+def departures(result: TargetResult, wanted: Wanted) -> Iterator[Finding]:
+    if not (facts := result.facts):
+        return
+    traits = Traits.of(result)
     for key, span, found in (("driver", wanted.driver, traits.driver), ("kernel", wanted.kernel, traits.kernel)):
         if span and found and not _meets(span, found):
             yield _departure(key, span, found, f"The {key}", f"install a {key} in that range, and reboot")
@@ -27,21 +30,20 @@ def departures(traits: Traits, wanted: Wanted) -> Iterator[Finding]:
     environments = {env.prefix: env for env in traits.python}
     for prefix, wanted_python in wanted.python.items():
         if prefix in environments:
-            yield from _in_environment(environments[prefix], wanted_python)
+            yield from _in_environment(facts, environments[prefix], wanted_python)
         elif traits.all_python:
             yield _departure("python", "*", NONE, f"The Python environment {prefix}", "create it", prefix)
 
 
-def _in_environment(env: PythonEnv, wanted: WantedPython) -> Iterator[Finding]:
+def _in_environment(facts: Facts, env: PythonEnv, wanted: WantedPython) -> Iterator[Finding]:
     cuda = torch_cuda(env) or NONE
     if wanted.torch_cuda and not _meets(wanted.torch_cuda, cuda):
         remedy = "install a torch that is built for a CUDA in that range"
         yield _departure("torch_cuda", wanted.torch_cuda, cuda, f"torch's CUDA in {env.prefix}", remedy, env.prefix)
     for name, span in wanted.packages.items():
         if not _meets(span, found := env.packages.get(name, NONE)):
-            python = f"{env.prefix}/bin/python" if env.kind in ("venv", "conda") else "python3"
-            command = shlex.join([python, "-m", "pip", "install", name + specifier(span)])
-            yield _departure(f"packages.{name}", span, found, f"{name} in {env.prefix}", f"$ {command}", env.prefix)
+            command = advice.pip(facts, env, "install", name + specifier(span))
+            yield _departure(f"packages.{name}", span, found, f"{name} in {env.prefix}", command, env.prefix)
 
 
 def _meets(span: str, found: str) -> bool:

@@ -6,7 +6,6 @@ from datetime import date
 
 from fleetcuda.history.baseline import Wanted, combined, load_baseline
 from fleetcuda.history.departures import departures
-from fleetcuda.history.traits import Traits
 from fleetcuda.inventory import Inventory, Selection, Target
 from fleetcuda.inventory.policy import Acceptance
 from fleetcuda.results import TargetResult
@@ -26,21 +25,29 @@ class Acceptances:
         return next((table for table in self.about(target, code) if table.holds_on(self._today)), None)
 
 
+class Policy:
+    """The baseline is read once, so that an edit cannot stop a survey or a rollout half way."""
+
+    def __init__(self, inventory: Inventory) -> None:
+        """Raises InputError."""
+        self._baseline = [(table, Selection(table.limit)) for table in load_baseline(inventory)]
+        self._acceptances = Acceptances(inventory, date.today())
+
+    def applied_to(self, result: TargetResult) -> TargetResult:
+        """Adds departures to `findings`, and moves the accepted ones to `accepted`. Idempotent."""
+        tables = [table for table, selection in self._baseline if selection.selects(result.target)]
+        return _accept(_hold_against(result, tables), self._acceptances)
+
+
 def apply_policy(inventory: Inventory, results: Iterable[TargetResult]) -> list[TargetResult]:
-    """Adds departures to `findings`, and moves the accepted ones to `accepted`. Idempotent. Raises InputError."""
-    baseline = [(table, Selection(table.limit)) for table in load_baseline(inventory)]
-    acceptances = Acceptances(inventory, date.today())
-    applied = []
-    for result in results:
-        tables = [table for table, selection in baseline if selection.selects(result.target)]
-        applied.append(_accept(_hold_against(result, tables), acceptances))
-    return applied
+    """Raises InputError."""
+    return list(map(Policy(inventory).applied_to, results))
 
 
 def _hold_against(result: TargetResult, tables: list[Wanted]) -> TargetResult:
     if not tables or any(each.code == BASELINE_DEPARTURE.code for each in (*result.findings, *result.accepted)):
         return result
-    findings = [*result.findings, *departures(Traits.of(result), combined(tables))]
+    findings = [*result.findings, *departures(result, combined(tables))]
     return replace(result, findings=tuple(sorted(findings, key=lambda finding: -finding.severity.rank)))
 
 

@@ -9,6 +9,7 @@ from fleetcuda import hostsets
 from fleetcuda.errors import InputError
 from fleetcuda.files import write_atomically
 from fleetcuda.history.location import making, state_folder
+from fleetcuda.history.policy import Policy
 from fleetcuda.inventory import Inventory, Selection, Target
 from fleetcuda.remedy.actions.commands import RestartService
 from fleetcuda.remedy.executor import Executor, Orders
@@ -105,9 +106,11 @@ def new_job(inventory: Inventory, plan: Plan, state_dir: Path | None) -> Job:
 def orders_for(
     job: Job, prober: Prober, observer: Observer, *, force: bool, restart_services: bool, break_lock: bool = False
 ) -> Orders:
+    """Raises InputError."""
     return Orders(
         run=job.run,
         inventory=job.inventory,
+        policy=Policy(job.inventory),
         prober=prober,
         observer=observer,
         force=force,

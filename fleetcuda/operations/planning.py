@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from fleetcuda.errors import InputError, did_you_mean
-from fleetcuda.history.baseline import load_baseline
-from fleetcuda.history.policy import apply_policy
+from fleetcuda.history.policy import Policy
 from fleetcuda.inventory import Inventory
 from fleetcuda.remedy.actions.commands import RestartService
 from fleetcuda.remedy.journal import operator
@@ -45,13 +44,13 @@ class Planner:
 
     def __init__(self, inventory: Inventory, request: Request) -> None:
         """Raises InputError."""
-        load_baseline(inventory)  # refuses a bad one before the wait
+        self._policy = Policy(inventory)
         self._inventory = inventory
         self._request = request
         self._drafts: dict[str, Draft] = {}
 
     async def draft(self, node: Node, probed: TargetResult) -> TargetResult:
-        (result,) = apply_policy(self._inventory, [probed])
+        result = self._policy.applied_to(probed)
         try:
             self._drafts[result.target.name] = await draft_plan(Site(node, result.target), result, self._request)
         except LostError as error:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from fleetcuda.facts import Facts
-from fleetcuda.history.policy import apply_policy
+from fleetcuda.history.policy import Policy
 from fleetcuda.history.state import state_of
 from fleetcuda.inventory import Inventory
 from fleetcuda.remedy import proof
@@ -31,6 +31,7 @@ class Orders:
 
     run: str
     inventory: Inventory
+    policy: Policy
     prober: Prober
     observer: Observer
     force: bool = False
@@ -213,7 +214,7 @@ class Executor:
         result = await self._orders.prober.probe(self._site.node, self._site.target)
         if result.facts is None or result.cut_short:
             raise LostError(result.reason or "the container is stopped")
-        return apply_policy(self._orders.inventory, [result])[0]
+        return self._orders.policy.applied_to(result)
 
     def _tell(self, what: str) -> None:
         self._orders.observer.doing(self._name, what)

@@ -12,9 +12,9 @@ import pytest
 from markdown_it import MarkdownIt
 from prometheus_client.parser import text_string_to_metric_families
 
-from fleetcuda import cli
 from fleetcuda.errors import InputError
 from fleetcuda.files import write_atomically
+from fleetcuda.history.policy import Policy
 from fleetcuda.report.commands import fix_command
 from fleetcuda.report.documents import SurveyedTarget, schemas
 from fleetcuda.text import printable
@@ -121,6 +121,11 @@ def test_a_file_is_replaced_whole_or_not_at_all(tmp_path, monkeypatch):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.prom", "new")]
 
 
+def test_the_page_names_the_targets_before_what_was_not_checked(site):
+    site.fleet["gpu02"] = changed(seen("gpu01"), notes=("there is no service x",))
+    assert "<b>gpu02</b><span>there is no service x</span>" in site.run("survey", "--format", "html").out
+
+
 def test_the_fix_command_is_quoted():
     command = fix_command(Path("it's $HOME.toml"), ["pve1/200", "pve1/201"])
     assert shlex.split(command) == ["fleetcuda", "fix", "it's $HOME.toml", "--limit", "pve1/[200-201]"]
@@ -130,10 +135,10 @@ def test_the_fix_command_is_quoted():
 @pytest.mark.parametrize("output_format", ["text", "markdown", "html"])
 @pytest.mark.parametrize("fixable", [True, False])
 def test_a_fixable_finding_comes_with_its_command(recorded, monkeypatch, output_format, fixable):
-    def marked(_inventory, results):
-        return [replace(each, findings=tuple(changed(f, fixable=fixable) for f in each.findings)) for each in results]
+    def marked(_policy, result):
+        return replace(result, findings=tuple(changed(each, fixable=fixable) for each in result.findings))
 
-    monkeypatch.setattr(cli.drift, "apply_policy", marked)
+    monkeypatch.setattr(Policy, "applied_to", marked)
     recorded.fleet["pve1/203"] = upgraded_nvvm()
     for _new_then_standing in range(2):
         out = recorded.drift("--format", output_format).out.replace("&#39;", "'")

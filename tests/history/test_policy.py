@@ -96,6 +96,17 @@ class TestBaseline:
         triton = {(f"gpu0{number}", "packages.triton") for number in range(1, 5)}
         assert set(departures(site)) == {("gpu01", "packages.torch"), *triton, ("pve1", "python")}
 
+    def test_an_environment_without_pip_is_told_to_use_uv(self, site):
+        site.baseline.write_text('[[wanted]]\nlimit = "gpu[01-02]"\npython."/srv/venv".packages.triton = "1.0"')
+        facts = seen("gpu01")
+        paths = {path: found for path, found in facts.paths.items() if path != "/srv/venv/bin/pip"}
+        site.fleet["gpu02"] = changed(facts, paths=paths)
+        targets = site.run("survey", "--format", "json").json["targets"][:2]
+        assert [each["remedy"] for one in targets for each in one["findings"] if each["wanted"].get("key")] == [
+            ["$ /srv/venv/bin/python -m pip install 'triton==1.0.*'"],
+            ["$ uv pip install --python /srv/venv/bin/python 'triton==1.0.*'"],
+        ]
+
     def test_departures_are_shown_by_drift_but_are_no_changes(self, recorded):
         recorded.baseline.write_text('[[wanted]]\nkernel = ">=6.9"')
         night = recorded.drift()
