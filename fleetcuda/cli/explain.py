@@ -7,6 +7,7 @@ import typer
 from fleetcuda.cli.exits import Exit
 from fleetcuda.cli.one_target import survey_one
 from fleetcuda.cli.options import Reach, TextFormat, TextOrJson, with_reach
+from fleetcuda.cli.terminal import can_ask
 from fleetcuda.errors import InputError, did_you_mean
 from fleetcuda.logs.reading import STANDARD_INPUT, is_piped, read_log
 from fleetcuda.logs.scanning import scan
@@ -46,7 +47,7 @@ def explain(
         raise InputError("give a code or --log, not both. A log may go with both an inventory and a target")
     if bool(inventory) != bool(target):
         raise InputError("--inventory and --target go together")
-    if inventory and not log and sys.stdin and sys.stdin.isatty():
+    if inventory and not log and can_ask():
         raise InputError("give the log with --log FILE, or pipe it in")
     if log or inventory or (not words and is_piped(_PIPE_SECONDS)):
         _explain_log(log or STANDARD_INPUT, inventory, target, reach, output_format)

@@ -14,6 +14,7 @@ from rich.console import Console
 
 from fleetcuda.cli.exits import Exit
 from fleetcuda.cli.options import Reach, RestartServices, StateDir, TextFormat, TextOrJson, Yes, with_options
+from fleetcuda.cli.terminal import can_ask
 from fleetcuda.errors import InputError
 from fleetcuda.operations.applying import Job, carry_out, orders_for, permit
 from fleetcuda.probe import ProbeScript, load_probes
@@ -84,7 +85,7 @@ def confirm(question: str, *, yes: bool) -> None:
     """Raises InputError unless the user agrees."""
     if yes:
         return
-    if not sys.stdin.isatty():
+    if not can_ask():
         raise InputError("nothing was changed: there is no terminal to ask on, so add --yes")
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):

@@ -7,6 +7,7 @@ import typer
 from fleetcuda.cli.one_target import TargetName
 from fleetcuda.cli.options import InventoryPath, Reach, with_reach
 from fleetcuda.cli.surveying import run_connected
+from fleetcuda.cli.terminal import can_ask
 from fleetcuda.cuda.workloads import Workload
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import load_inventory
@@ -35,7 +36,7 @@ def shell(
     if service is not None and not (service[:1].isalnum() and service.isprintable()):
         raise InputError(f'--service "{printable(service)}" is not the name of a systemd service')
     chosen = load_inventory(inventory).find(target)
-    if not sys.stdin.isatty():
+    if not can_ask():
         raise InputError("a shell needs a terminal; `fleetcuda exec` runs a command without one")
     prober = Prober(ProbeScript(load_probes((), reach.probe_timeout)), reach.timeout)
 

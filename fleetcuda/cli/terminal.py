@@ -72,6 +72,11 @@ class _StandardError(logging.Handler):
         print(*(lead + printable(line) for line in lines), sep="\n", file=sys.stderr)
 
 
+def can_ask() -> bool:
+    """Is standard input a terminal? It may also be closed."""
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
 def start_logging() -> None:
     logging.getLogger("fleetcuda").handlers = [_StandardError()]
 
