@@ -129,5 +129,5 @@ def _absent_headers(scene: Scene) -> list[str]:
 def _what_to_install(scene: Scene) -> tuple[str, ...]:
     if not (wanted := wanted_release(scene)):
         return tuple(advice.select_toolkit(scene))
-    command = advice.system_install(scene.facts, [f"cuda-toolkit-{wanted.major}-{wanted.minor}"])
+    command = advice.install_toolkit(scene.facts, wanted)
     return (f"install CUDA {wanted} beside any others (no driver comes with it):", command)

@@ -86,3 +86,9 @@ def wheel_pin(facts: Facts, toolkit: Toolkit) -> str:
     if torch and wanted and (own is None or wanted.major == own.major):
         return torch.pinned_toolkit or f"{wanted}.*"
     return f"{own or 13}.*"
+
+
+def pin_within(facts: Facts, toolkit: Toolkit, cuda: Release) -> str:
+    """The `cuda-toolkit` version for adding to a pip tree that is to stay of its release."""
+    pin = wheel_pin(facts, toolkit)
+    return pin if pin.startswith(f"{cuda}.") else f"{cuda}.*"

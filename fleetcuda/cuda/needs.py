@@ -14,12 +14,17 @@ _LINKED_BY_NVCC = ("cudadevrt", "cudart_static")
 
 @dataclass(frozen=True)
 class Shortfall:
-    """A header family that is not whole, or not the toolkit's own. It is `spared` where nvcc has a second copy."""
+    """A header family that is not whole, or not the toolkit's own.
+
+    The build fails without one that is `needed`. One that is `wanted` is worth completing all the same.
+    """
 
     family: Family
     missing: tuple[str, ...]
+    dangling: tuple[str, ...]
     lenders: dict[str, Release]
-    spared: bool = False
+    needed: bool
+    wanted: bool
 
 
 def header_shortfalls(build: Build) -> list[Shortfall]:
@@ -50,10 +55,19 @@ def header_shortfalls(build: Build) -> list[Shortfall]:
             and lent != build.release
         }
         if missing or lenders:
-            # include/cccl has an nv/target too, which only a plain C++ compiler does not see.
-            spared = missing == ["nv/target"] and uses_cccl_subfolder(build)
-            shortfalls.append(Shortfall(family, tuple(missing), lenders, spared))
+            shortfalls.append(_shortfall(build, family, tuple(missing), lenders))
     return shortfalls
+
+
+def _shortfall(build: Build, family: Family, missing: tuple[str, ...], lenders: dict[str, Release]) -> Shortfall:
+    tool = build.pick.tool
+    dangling = tuple(name for name in build.facts.folder(build.toolkit.include).dangling if name in missing)
+    # include/cccl has an nv/target too, which only a plain C++ compiler does not see.
+    spared = missing == ("nv/target",) and uses_cccl_subfolder(build)
+    needed = bool(missing) and tool in family.needed_by and not spared
+    # A family that is there in part, or was once, is wanted by someone, whatever the tools.
+    wanted = tool in family.wanted_by or missing != family.headers or bool(dangling)
+    return Shortfall(family, missing, dangling, lenders, needed, wanted)
 
 
 def _families(build: Build) -> list[Family]:

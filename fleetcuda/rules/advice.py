@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from shlex import join, quote
 
 from fleetcuda.cuda.builds import Scene
-from fleetcuda.cuda.choice import best_toolkit, home_of, wanted_release, wheel_pin
+from fleetcuda.cuda.choice import best_toolkit, home_of, pin_within, wanted_release, wheel_pin
 from fleetcuda.cuda.headers import Family
 from fleetcuda.cuda.picks import OVERRIDES, Pick
 from fleetcuda.cuda.releases import Release, is_known_architecture
@@ -38,11 +38,8 @@ def select_toolkit(scene: Scene) -> list[str]:
             return [f"install a toolkit that knows compute capability {unknown[0]}; fleetcuda's tables name none"]
         if not (wanted := wanted_release(scene)):
             return ["no one toolkit suits both this torch and these GPUs: install a torch built for them"]
-        install = system_install(scene.facts, [f"cuda-toolkit-{wanted.major}-{wanted.minor}"])
-        return [
-            f"install CUDA {wanted} beside the others (no driver comes with it), then select it:",
-            install,
-        ]
+        words = f"install CUDA {wanted} beside the others (no driver comes with it), then select it:"
+        return [words, install_toolkit(scene.facts, wanted)]
     home = quote(home_of(toolkit))
     if scene.workload.kind == "service":
         return [
@@ -54,6 +51,10 @@ def select_toolkit(scene: Scene) -> list[str]:
         f'$ export CUDA_HOME={home} CUDACXX={home}/bin/nvcc PATH={home}/bin:"$PATH"',
         *(f"$ unset {variable}" for variable in OVERRIDES.values() if scene.workload.get(variable)),
     ]
+
+
+def install_toolkit(facts: Facts, cuda: Release) -> str:
+    return system_install(facts, [f"cuda-toolkit-{cuda.major}-{cuda.minor}"])
 
 
 def align_parts(facts: Facts, toolkit: Toolkit) -> list[str]:
@@ -68,9 +69,8 @@ def align_parts(facts: Facts, toolkit: Toolkit) -> list[str]:
 
 def complete_headers(facts: Facts, toolkit: Toolkit, cuda: Release, families: Sequence[Family]) -> list[str]:
     if toolkit.kind == "pip":
-        pin = wheel_pin(facts, toolkit)
-        pin = pin if pin.startswith(f"{cuda}.") else f"{cuda}.*"
-        return [_pip_install(facts, toolkit, [family.wheel_extra for family in families], pin)]
+        extras = [family.wheel_extra for family in families]
+        return [_pip_install(facts, toolkit, extras, pin_within(facts, toolkit, cuda))]
     if toolkit.kind == "conda":
         names = " ".join(family.conda for family in families)
         return [f"$ conda install -p {quote(toolkit.root)} {names} cuda-version={cuda}"]

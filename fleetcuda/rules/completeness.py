@@ -57,17 +57,10 @@ def headers(scene: Scene) -> Iterator[Finding]:
 
 
 def _missing(shortfalls: list[tuple[Build, Shortfall]]) -> Iterator[Finding]:
-    needed = [
-        (build, each) for build, each in shortfalls if build.pick.tool in each.family.needed_by and not each.spared
-    ]
-    # A family that is partly there was wanted by someone, whatever the tools.
-    wanted = [
-        (build, each)
-        for build, each in shortfalls
-        if build.pick.tool in each.family.wanted_by or each.missing != each.family.headers or _dangling(build, each)
-    ]
     if not shortfalls:
         return
+    needed = [(build, each) for build, each in shortfalls if each.needed]
+    wanted = [(build, each) for build, each in shortfalls if each.wanted]
     severity = error_if(needed) if needed or wanted else Severity.INFO
     relevant = needed + wanted or shortfalls
     build, first = relevant[0]
@@ -83,11 +76,7 @@ def _missing(shortfalls: list[tuple[Build, Shortfall]]) -> Iterator[Finding]:
         f"CUDA {build.release} lacks {listing(family.name for family in by_family)} headers, which {consequence}.",
         evidence=[
             *(f"not in {build.toolkit.include}: {listing(each.missing, 2)}" for each in by_family.values()),
-            *(
-                f"dangling links: {listing(names, 2)}"
-                for each in by_family.values()
-                if (names := _dangling(build, each))
-            ),
+            *(f"dangling links: {listing(each.dangling, 2)}" for each in by_family.values() if each.dangling),
         ],
         symptom=f"{first.missing[0]}: No such file or directory",
         remedy=advice.complete_headers(build.facts, build.toolkit, build.release, list(by_family)),
@@ -97,10 +86,6 @@ def _missing(shortfalls: list[tuple[Build, Shortfall]]) -> Iterator[Finding]:
 
 def _can_complete(build: Build) -> bool:
     return build.toolkit.kind == "nvidia" or takes_wheels(build.facts, build.toolkit)
-
-
-def _dangling(build: Build, shortfall: Shortfall) -> list[str]:
-    return [name for name in build.facts.folder(build.toolkit.include).dangling if name in shortfall.missing]
 
 
 def _borrowed(shortfalls: list[tuple[Build, Shortfall]]) -> Iterator[Finding]:

@@ -1,5 +1,7 @@
 """The pure planner, from recorded hosts."""
 
+import re
+
 import pytest
 
 from fleetcuda.remedy.playbook import built_in_playbooks
@@ -72,6 +74,15 @@ def test_repairs_are_planned_against_the_toolkit_that_will_be_selected():
 
     proposals = propose(replay("cuda-home-is-a-list", edit=without_curand_in_13), Scope()).proposals
     assert [each.options[0][0].playbook for each in proposals] == ["select-toolkit", "complete-headers"]
+
+
+def test_a_family_that_only_dangles_is_installed_although_no_tool_needs_it():
+    def with_dangling_nvrtc(output):
+        header = re.search(r"^file\t(.*)\tcuda_runtime\.h$", output, re.MULTILINE)
+        return output.replace(header[0], f"{header[0]}\ndangling\t{header[1]}\tnvrtc.h\t/opt/gone/nvrtc.h")
+
+    (proposal,) = propose(replay("only-compiler-and-runtime", edit=with_dangling_nvrtc), Scope()).proposals
+    assert proposal.options[0][0].params["packages"] == ["cuda-nvrtc-dev-13-0"]
 
 
 def test_warnings_and_accepted_findings_can_be_left_alone():

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from fleetcuda.cuda.builds import Build, Scene
-from fleetcuda.cuda.choice import wheel_pin
+from fleetcuda.cuda.choice import pin_within, wheel_pin
 from fleetcuda.cuda.headers import Family
 from fleetcuda.cuda.link_names import missing_link_names
 from fleetcuda.cuda.needs import header_shortfalls, missing_libraries
@@ -32,16 +32,8 @@ class _Patient:
         return [finding for finding in self.findings if finding.code in codes]
 
     def families(self) -> list[Family]:
-        """Those that some tool needs or wants, or that are there in part."""
-        return list(
-            dict.fromkeys(
-                each.family
-                for build in self.builds
-                for each in header_shortfalls(build)
-                if build.pick.tool in each.family.needed_by | each.family.wanted_by
-                or each.missing != each.family.headers
-            )
-        )
+        shortfalls = (each for build in self.builds for each in header_shortfalls(build))
+        return list(dict.fromkeys(each.family for each in shortfalls if each.needed or each.wanted))
 
 
 def propose_repairs(scenes: Sequence[Scene], scope: Scope) -> Iterator[Proposal]:
@@ -107,8 +99,7 @@ def _header_sources(patient: _Patient) -> Iterator[list[Use]]:
     facts, toolkit, cuda, families = patient.facts, patient.toolkit, patient.builds[0].release, patient.families()
     extras = ",".join(family.wheel_extra for family in families)
     if toolkit.kind == "pip":
-        pin = wheel_pin(facts, toolkit)
-        pin = pin if patient.having(*_SKEW) or pin.startswith(f"{cuda}.") else f"{cuda}.*"
+        pin = wheel_pin(facts, toolkit) if patient.having(*_SKEW) else pin_within(facts, toolkit, cuda)
         yield [Use("install-wheels", {"python": toolkit.python, "requirements": [f"cuda-toolkit[{extras}]=={pin}"]})]
         return
     # On top of a runfile's tree, packages would claim files that they could not give back.
