@@ -54,9 +54,9 @@ class Scene:
         """The working picks of the tools in use."""
         return [build for tool in self.picks if self.uses(tool) and (build := self.build(tool))]
 
-    def build(self, tool: Tool) -> Build | None:
+    def build(self, tool: Tool, *, even_unusable: bool = False) -> Build | None:
         pick = self.picks.get(tool)
-        if not pick or not pick.nvcc or why_unusable(self.facts, pick):
+        if not pick or not pick.nvcc or (not even_unusable and why_unusable(self.facts, pick)):
             return None
         toolkit, version = self.facts.toolkit(pick.nvcc.toolkit), release(pick.nvcc.version)
         return Build(self.facts, self.workload, pick, toolkit, version) if toolkit and version else None

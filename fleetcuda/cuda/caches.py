@@ -17,7 +17,7 @@ def caches_in(facts: Facts) -> Caches:
     return facts.caches
 
 
-def caches_of(scene: Scene) -> list[JitCache]:
+def _caches_of(scene: Scene) -> list[JitCache]:
     """Raises CannotTellError."""
     workload = scene.workload
     kinds = [kind for kind, used in (("flashinfer", workload.flashinfer), ("torch", workload.torch_cuda)) if used]
@@ -70,6 +70,6 @@ def users_of_caches(scenes: Sequence[Scene]) -> dict[str, tuple[JitCache, list[S
     """By path. Raises CannotTellError."""
     users: dict[str, tuple[JitCache, list[Scene]]] = {}
     for scene in scenes:
-        for cache in caches_of(scene):
+        for cache in _caches_of(scene):
             users.setdefault(cache.path, (cache, []))[1].append(scene)
     return users

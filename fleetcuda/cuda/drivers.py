@@ -1,17 +1,15 @@
 """Which driver a CUDA release needs, and which kernel module a GPU needs."""
 
 import re
-import tomllib
 from dataclasses import dataclass
 
 from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.loader import DRIVER_LIBRARY, loaded
-from fleetcuda.cuda.releases import GPU_BY_PCI_ID, Release, release
+from fleetcuda.cuda.releases import GPU_BY_PCI_ID, Release, release, table
 from fleetcuda.facts import CannotTellError, Facts
 from fleetcuda.facts.driver import Flavour, PciDevice
-from fleetcuda.resources import source
 
-_TABLES = tomllib.loads(source("cuda/data/drivers.toml"))
+_TABLES = table("drivers")
 _TURING = Release(7, 5)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fleetcuda.cuda.builds import Build
-from fleetcuda.cuda.picks import Tool
+from fleetcuda.cuda.picks import OWN_FLAGS, Tool
 from fleetcuda.cuda.releases import Release, release
 from fleetcuda.cuda.workloads import Workload
 from fleetcuda.facts import CannotTellError, Facts, clean_path
@@ -15,7 +15,6 @@ from fleetcuda.facts.compilers import Compilers, HostCompiler, HostLimits
 # nvcc 12.4 does not hold the variable's name, and 12.6 does. 12.5 is unchecked.
 _IGNORES_NVCC_CCBIN, _READS_NVCC_CCBIN = Release(12, 4), Release(12, 6)
 _CCBIN = re.compile(r"""(?:^|\s)(?:-ccbin|--compiler-bindir)[\s=]+["']?([^\s"']+)""")
-_OWN_FLAGS = {Tool.FLASHINFER: "FLASHINFER_EXTRA_CUDAFLAGS", Tool.CMAKE: "CUDAFLAGS"}
 _OWN_VARIABLE = {Tool.FLASHINFER: "CC", Tool.TORCH: "CC", Tool.CMAKE: "CUDAHOSTCXX"}
 
 #: The glibc that first declares each function, with an exception specification.
@@ -42,7 +41,7 @@ def nvcc_host(build: Build) -> HostPick:
     named = [
         *_in_flags(workload, "NVCC_PREPEND_FLAGS"),
         *_in_variable(workload, _OWN_VARIABLE.get(tool, "")),
-        *_in_flags(workload, _OWN_FLAGS.get(tool, "")),
+        *_in_flags(workload, OWN_FLAGS.get(tool, "")),
         *_in_flags(workload, "NVCC_APPEND_FLAGS"),
     ]
     if not named and workload.get("NVCC_CCBIN") and build.release > _IGNORES_NVCC_CCBIN:
@@ -80,7 +79,7 @@ def exceeded_limit(build: Build, compiler: HostCompiler | None) -> int | None:
 
 
 def skips_compiler_check(build: Build) -> bool:
-    names = ("NVCC_PREPEND_FLAGS", _OWN_FLAGS.get(build.pick.tool, ""), "NVCC_APPEND_FLAGS")
+    names = ("NVCC_PREPEND_FLAGS", OWN_FLAGS.get(build.pick.tool, ""), "NVCC_APPEND_FLAGS")
     return any("-allow-unsupported-compiler" in build.workload.get(name) for name in names)
 
 
@@ -104,24 +103,24 @@ def accepted_gcc(build: Build) -> str | None:
         if re.fullmatch(r"/usr/bin/gcc-\d+|/opt/rh/.*/gcc", path)
         and compiler.major
         and compiler.compiles_cxx
-        and cxx_beside(path) in programs
+        and _cxx_beside(path) in programs
         and not exceeded_limit(build, compiler)
     ]
     return max(accepted)[1] if accepted else None
 
 
-def cxx_beside(gcc: str) -> str:
+def _cxx_beside(gcc: str) -> str:
     folder, name = posixpath.split(gcc)
     return f"{folder}/{name.replace('gcc', 'g++')}"
 
 
 def selecting(build: Build, gcc: str) -> dict[str, str]:
     """The variables that make every tool in the workload use this gcc. CC and CXX only where they decide."""
-    workload, cxx = build.workload, cxx_beside(gcc)
+    workload, cxx = build.workload, _cxx_beside(gcc)
     values = {"NVCC_CCBIN": cxx, "CUDAHOSTCXX": cxx}
     if workload.torch_cuda or workload.flashinfer:
         values |= {"CC": gcc, "CXX": cxx}
-    flags = ("NVCC_PREPEND_FLAGS", *_OWN_FLAGS.values(), "NVCC_APPEND_FLAGS")
+    flags = ("NVCC_PREPEND_FLAGS", *OWN_FLAGS.values(), "NVCC_APPEND_FLAGS")
     if build.release < _READS_NVCC_CCBIN or any(_in_flags(workload, name) for name in flags):
         values["NVCC_APPEND_FLAGS"] = f"{workload.get('NVCC_APPEND_FLAGS')} -ccbin={cxx}".strip()
     return values

@@ -35,6 +35,8 @@ class Tool(StrEnum):
 
 #: The variables that make a tool compile with another nvcc than its home's.
 OVERRIDES = {Tool.FLASHINFER: "FLASHINFER_NVCC", Tool.TORCH: "PYTORCH_NVCC"}
+#: The variables that hold further flags for a tool's nvcc.
+OWN_FLAGS = {Tool.FLASHINFER: "FLASHINFER_EXTRA_CUDAFLAGS", Tool.CMAKE: "CUDAFLAGS"}
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fleetcuda.cuda.builds import Build
-from fleetcuda.cuda.picks import Picker, Tool
+from fleetcuda.cuda.picks import OWN_FLAGS, Picker, Tool
 from fleetcuda.cuda.releases import Release, bundles_cccl
 from fleetcuda.facts import Facts, System, clean_path
 
-_TOOL_FLAGS = {Tool.FLASHINFER: "FLASHINFER_EXTRA_CUDAFLAGS", Tool.CMAKE: "CUDAFLAGS"}
 _INCLUDE = ("-I", "--include-path")
 _SYSTEM_INCLUDE = ("-isystem", "--system-include")
 _LIBRARY = ("-L", "--library-path")
@@ -46,7 +45,7 @@ def include_order(build: Build) -> list[Place]:
     `-isystem`, so under them CPATH gets ahead of it, although it does not under plain nvcc.
     """
     tool, home = build.pick.tool, build.pick.home
-    tool_flags = _TOOL_FLAGS.get(tool, "")
+    tool_flags = OWN_FLAGS.get(tool, "")
     before = _from_flags(build, _SYSTEM_INCLUDE, "NVCC_PREPEND_FLAGS")
     by_tool = [Place(f"{home}/include")] if tool in (Tool.TORCH, Tool.FLASHINFER) and home else []
     if tool is Tool.TORCH:

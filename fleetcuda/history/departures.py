@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from fleetcuda.facts import Facts, PythonEnv
 from fleetcuda.history.baseline import Wanted, WantedPython
 from fleetcuda.history.ranges import allows, specifier
-from fleetcuda.history.traits import NONE, Traits, torch_cuda
+from fleetcuda.history.state import torch_cuda
+from fleetcuda.history.traits import NONE, Traits
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding, Severity, advice
 from fleetcuda.rules.baseline import BASELINE_DEPARTURE

@@ -9,7 +9,8 @@ import tomli_w
 from fleetcuda import hostsets
 from fleetcuda.errors import InputError
 from fleetcuda.history.baseline import BaselineFile
-from fleetcuda.history.traits import NONE, Traits, chosen_packages, torch_cuda
+from fleetcuda.history.state import torch_cuda
+from fleetcuda.history.traits import NONE, Traits, chosen_packages
 from fleetcuda.inventory import Inventory, Target
 from fleetcuda.results import TargetResult
 from fleetcuda.tomlfile import TomlFile

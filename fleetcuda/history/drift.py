@@ -10,14 +10,13 @@ from fleetcuda.facts import RunMark
 from fleetcuda.history.events import Change, Event, Night, RunLabel, Unseen
 from fleetcuda.history.policy import Acceptances
 from fleetcuda.history.snapshot import Snapshot, differences, is_error
-from fleetcuda.history.state import PRESENT, finding_code
+from fleetcuda.history.state import PRESENT, PROBE, finding_code
 from fleetcuda.history.store import Known, Sighting
 from fleetcuda.inventory import Inventory, Selection, Target
 from fleetcuda.results import TargetResult
 
-EVERYTHING = "*"
-CONTAINER = "container"
-_PROBE = "probe "
+_EVERYTHING = "*"
+_CONTAINER = "container"
 
 
 @dataclass
@@ -101,7 +100,7 @@ class Comparison:
             elif selection.looks_inside(node) and selection.selects(container := node.inside(int(number))):
                 if not (reason := _why_unlisted(surveyed.get(node_name))):
                     self.retired.append(name)
-                    self._note(container, Change(target=name, key=CONTAINER, before=PRESENT, after=None))
+                    self._note(container, Change(target=name, key=_CONTAINER, before=PRESENT, after=None))
                 elif self._known[name].snapshot:
                     self.drift.results.append(TargetResult(container, reason=f"its node: {reason}"))
 
@@ -111,7 +110,7 @@ class Comparison:
         last = known.sighting if known else Sighting(status=result.status)
         runs = last.runs
         if is_new_container := not known and self._is_new_container(result.target):
-            self._note(result.target, Change(target=name, key=CONTAINER, before=None, after=PRESENT))
+            self._note(result.target, Change(target=name, key=_CONTAINER, before=None, after=PRESENT))
         if facts:
             old, seen = known.snapshot if known else None, Snapshot.of(result)
             new = old.updated(seen) if old else seen
@@ -141,12 +140,12 @@ class Comparison:
         name, facts = result.target.name, result.facts
         if not facts and not result.reason and not last.seen:
             return {}  # a container that has never run is not missed
-        sections = list(dict.fromkeys(gap.section for gap in facts.gaps)) if facts else [EVERYTHING]
+        sections = list(dict.fromkeys(gap.section for gap in facts.gaps)) if facts else [_EVERYTHING]
         # A custom probe that was not asked for tonight has neither returned nor gone.
-        custom = {probe: f"{_PROBE}{probe}" for probe in facts.custom} if facts else {}
-        unasked = {k: v for k, v in last.missing.items() if k.startswith(_PROBE) and k not in custom.values()}
+        custom = {probe: f"{PROBE}{probe}" for probe in facts.custom} if facts else {}
+        unasked = {k: v for k, v in last.missing.items() if k.startswith(PROBE) and k not in custom.values()}
         missing = {key: last.missing.get(key, last.seen) for key in (custom.get(each, each) for each in sections)}
-        if facts and last.missing.keys() - unasked.keys() and (EVERYTHING in last.missing or not missing):
+        if facts and last.missing.keys() - unasked.keys() and (_EVERYTHING in last.missing or not missing):
             self.drift.returned.append(name)
         if missing:
             times = [time for time in missing.values() if time]

@@ -1,7 +1,7 @@
 """A target's state, with what could not be seen of it, so that "unseen" never passes for "removed"."""
 
 from fleetcuda.facts import Fact, Facts
-from fleetcuda.history.state import FINDING, owner_of, state_of
+from fleetcuda.history.state import FINDING, PROBE, owner_of, state_of
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Severity
 
@@ -35,7 +35,7 @@ _SOURCES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     FINDING: (_JUDGED_FROM, ()),
 }
 # A custom probe that was not asked for has not gone, and one that is asked for the first time is not new.
-_OPTIONAL = "probe "
+_OPTIONAL = PROBE
 
 
 class Snapshot(Fact):

@@ -12,13 +12,14 @@ from itertools import chain
 
 from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.headers import FAMILIES
-from fleetcuda.facts import CannotTellError, Facts, Toolkit, Variables
+from fleetcuda.facts import CannotTellError, Facts, PythonEnv, Toolkit, Variables
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding
 from fleetcuda.rules.baseline import BASELINE_DEPARTURE
 from fleetcuda.rules.builds import BUILD_CHECK_FAILED
 
 FINDING = "finding "
+PROBE = "probe "
 PRESENT = "present"
 
 # One comes from the inventory, and the other only with --deep.
@@ -43,7 +44,7 @@ def state_of(result: TargetResult) -> dict[str, str]:
         *(_toolkit(facts, toolkit) for toolkit in facts.toolkits or ()),
         _libraries(facts),
         ((f"nvcc in {scene.workload.name}", _picked(scene)) for scene in result.scenes if scene.workload.definite),
-        ((f"probe {name}", text) for name, text in facts.custom.items()),
+        ((f"{PROBE}{name}", text) for name, text in facts.custom.items()),
         ((finding_key(each), f"{each.severity}: {each.message}") for each in findings),
     )
     return dict(sorted((key, value) for key, value in entries if value is not None))
@@ -61,6 +62,10 @@ def owner_of(key: str) -> str:
     return key.partition(": ")[0]
 
 
+def torch_cuda(env: PythonEnv) -> str | None:
+    return env.torch.cuda or "cpu" if env.torch else None
+
+
 def _machine(facts: Facts) -> Entries:
     if system := facts.system:
         yield from {"os": system.os, "kernel": system.kernel, "glibc": system.glibc}.items()
@@ -76,7 +81,7 @@ def _environments(facts: Facts) -> Entries:
         key = f"python {env.prefix}"
         yield key, f"{env.kind}, Python {env.version}" if env.version else env.kind
         yield from ((f"{key}: {name}", version) for name, version in env.packages.items())
-        yield f"{key}: torch's CUDA", env.torch.cuda or "cpu" if env.torch else None
+        yield f"{key}: torch's CUDA", torch_cuda(env)
         yield from _variables(key, env.activation)
 
 

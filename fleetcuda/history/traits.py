@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fleetcuda.facts import PythonEnv
 from fleetcuda.history.snapshot import Snapshot
+from fleetcuda.history.state import torch_cuda
 from fleetcuda.results import TargetResult
 
 NONE = "none"
@@ -59,10 +60,6 @@ class Traits:
             named[f"torch's CUDA in {env.prefix}"] = torch_cuda(env)
             named |= {f"{name} in {env.prefix}": version for name, version in chosen_packages(env).items()}
         return {name: value for name, value in named.items() if value}
-
-
-def torch_cuda(env: PythonEnv) -> str | None:
-    return env.torch.cuda or "cpu" if env.torch else None
 
 
 def chosen_packages(env: PythonEnv) -> dict[str, str]:

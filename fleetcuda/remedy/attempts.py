@@ -12,7 +12,7 @@ from fleetcuda.cuda.environments import contents_of, gpu_capabilities, has_trito
 from fleetcuda.cuda.exports import interpreter_of
 from fleetcuda.cuda.headers import FAMILIES
 from fleetcuda.cuda.loader import loader_of
-from fleetcuda.cuda.picks import Tool
+from fleetcuda.cuda.picks import OWN_FLAGS, Tool
 from fleetcuda.cuda.releases import release
 from fleetcuda.cuda.search import library_order
 from fleetcuda.facts import PythonEnv
@@ -133,13 +133,10 @@ def _nvcc(scene: Scene, build: Build) -> list[str]:
     nvcc = [pick.path or "nvcc", "-std=c++17", *(f"-gencode=arch=compute_{code},code=sm_{code}" for code in codes)]
     if pick.tool is Tool.CMAKE:
         nvcc += ["-ccbin", workload.get("CUDAHOSTCXX")] if workload.get("CUDAHOSTCXX") else []
-        nvcc += workload.get("CUDAFLAGS").split()
     if pick.tool in (Tool.TORCH, Tool.FLASHINFER):
         nvcc += ["-ccbin", workload.get("CC")] if workload.get("CC") else []
         nvcc += ["-isystem", f"{pick.home}/include"] if pick.home not in (None, "/usr") else []
-    if pick.tool is Tool.FLASHINFER:
-        nvcc += workload.get("FLASHINFER_EXTRA_CUDAFLAGS").split()
-    return nvcc
+    return nvcc + workload.get(OWN_FLAGS.get(pick.tool, "")).split()
 
 
 def _configure(scene: Scene) -> Iterator[Attempt]:

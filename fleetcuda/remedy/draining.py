@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from fleetcuda.inventory import Host, Target
 from fleetcuda.remedy.plan import Step
-from fleetcuda.remedy.site import Site, SkipError, StepError
+from fleetcuda.remedy.site import Site, SkipError, StepError, why_failed
 from fleetcuda.remote import Node, Reply, shell
 from fleetcuda.remote.local import LocalTransport
 from fleetcuda.resources import source
@@ -94,8 +94,7 @@ class Drain:
     async def _must(self, script: str, name: str) -> None:
         reply = await self._hook(script)
         if reply.exit_status != 0:
-            said = last_line(reply.text) or f"exit status {reply.exit_status}"
-            raise StepError(f"the {name} hook failed: {said}", reply.text)
+            raise StepError(f"the {name} hook failed: {why_failed(reply)}", reply.text)
 
     async def _hook(self, script: str) -> Reply:
         site = self._site

@@ -35,7 +35,7 @@ class _Precondition(Table):
     check: Script
 
 
-class _PlaybookFile(Table):
+class PlaybookFile(Table):
     version: FormatVersion = 1
     name: Annotated[str, Field(min_length=1)]
     description: str = ""
@@ -49,7 +49,7 @@ class _PlaybookFile(Table):
 @dataclass(frozen=True)
 class Playbook:
     file: TomlFile
-    content: _PlaybookFile
+    content: PlaybookFile
     built_in: bool
 
     @property
@@ -133,7 +133,7 @@ def _action(table: dict[str, Any]) -> Any:
 
 def _load(path: Path, *, built_in: bool) -> Playbook:
     file = TomlFile.read(path)
-    content = file.parse(_PlaybookFile)
+    content = file.parse(PlaybookFile)
     for code in content.findings:
         if code not in RULES:
             file.refuse(("findings",), f'"{code}" is not the code of a finding.{did_you_mean(code, RULES)}')

@@ -60,6 +60,7 @@ class Rollout:
         self._pace = pace
         self._work = work
         self._outcomes: dict[str, Outcome] = {}
+        self._failed: set[str] = set()
         self._stopping = asyncio.Event()
         self._why_stopped = ""
 
@@ -74,9 +75,10 @@ class Rollout:
 
     def _count(self, outcome: Outcome) -> None:
         self._outcomes[outcome.name] = outcome
-        failures = sum(each.is_failure for each in self._outcomes.values())
-        if failures > self._pace.max_failures:
-            self.stop(f"stopped after {count(failures, 'failure')}")
+        if outcome.is_failure:
+            self._failed.add(outcome.name)
+        if len(self._failed) > self._pace.max_failures:
+            self.stop(f"stopped after {count(len(self._failed), 'failure')}")
 
     async def run(self, targets: Sequence[Target]) -> list[Outcome]:
         batches = self._pace.batches([target for target in targets if target.name not in self._outcomes])

@@ -66,7 +66,7 @@ class Site:
         """Raises StepError unless it succeeds."""
         reply = await self.call(body, seconds)
         if reply.exit_status != 0:
-            raise StepError(f"{what}: {last_line(reply.text) or f'exit status {reply.exit_status}'}", reply.text)
+            raise StepError(f"{what}: {why_failed(reply)}", reply.text)
         return Section(reply.text)
 
     @asynccontextmanager
@@ -123,7 +123,7 @@ class Site:
         # A package step runs its installer several times, each with the step's timeout.
         reply = await self.call(f"FC_STEP={index}\n{shell.call('run_job', job)}", 4 * step.do.timeout + 600)
         if reply.exit_status != 0:
-            raise StepError(last_line(reply.text) or f"exit status {reply.exit_status}", reply.text)
+            raise StepError(why_failed(reply), reply.text)
 
     async def changed_since(self, index: int, step: Step) -> list[str] | None:
         """None where that cannot be told."""
@@ -145,6 +145,10 @@ class Site:
                     raise SkipError(f"locked by {holders[0] or 'another controller'}")
                 raise StepError(f"cannot take the lock: {last_line(reply.text)}")
         raise StepError("cannot take the lock: it needs a second SSH session (MaxSessions)")
+
+
+def why_failed(reply: Reply) -> str:
+    return last_line(reply.text) or f"exit status {reply.exit_status}"
 
 
 def _step_script(step: Step, index: int) -> str:

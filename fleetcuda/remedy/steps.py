@@ -8,9 +8,8 @@ from fleetcuda.remedy.actions.environment import SetEnvironment
 from fleetcuda.remedy.journal import Mark, Record
 from fleetcuda.remedy.plan import Step
 from fleetcuda.remedy.proof import check_all_builds
-from fleetcuda.remedy.site import Site, StepError
+from fleetcuda.remedy.site import Site, StepError, why_failed
 from fleetcuda.results import TargetResult
-from fleetcuda.text import last_line
 
 
 class Stepper:
@@ -76,8 +75,7 @@ class Stepper:
             await check_all_builds(self._site, await self._probe())
         verdict = await self._site.verify(step)
         if verdict.exit_status != 0:
-            said = last_line(verdict.text) or f"exit status {verdict.exit_status}"
-            raise StepError(f"verification failed: {said}", verdict.text)
+            raise StepError(f"verification failed: {why_failed(verdict)}", verdict.text)
 
     async def _back(self, index: int, step: Step, mark: Mark | None) -> None:
         self._tell(f"undoing: {step.name}")

@@ -8,7 +8,8 @@ from datetime import date, timedelta
 
 from fleetcuda import hostsets
 from fleetcuda.history.events import Night
-from fleetcuda.history.traits import Traits, torch_cuda
+from fleetcuda.history.state import torch_cuda
+from fleetcuda.history.traits import Traits
 from fleetcuda.report.content import TREND_NIGHTS
 from fleetcuda.results import Status, TargetResult
 

@@ -46,14 +46,14 @@ def print_stories(console: Console, stories: Iterable[Story], most_lines: int | 
         console.print()
         verdict = plain(story.verdict, STYLES["error" if story.verdict == BROKEN else "ok"])
         print_indented(console, Text("  ").join([plain("changed", "bold yellow"), plain(story.targets), verdict]), 0)
-        print_lines(console, story.lines[:most_lines], 2)
+        _print_lines(console, story.lines[:most_lines], 2)
         if most_lines and len(story.lines) > most_lines:
             print_indented(console, plain(f"and {len(story.lines) - most_lines:,} more"), 4)
         for cause in story.causes:
             print_cause(console, cause)
 
 
-def print_lines(console: Console, lines: Iterable[Line], indent: int) -> None:
+def _print_lines(console: Console, lines: Iterable[Line], indent: int) -> None:
     """On one line where it fits, and otherwise with the values below the key."""
     for line in lines:
         key = plain(f"{line.sign} ", _SIGN_STYLES[line.sign]) + plain(line.key)
@@ -95,7 +95,7 @@ def print_events(console: Console, events: Sequence[Event]) -> None:
             print_indented(console, plain(hostsets.fold(names), "bold") + plain(f"  {what}"), 2)
         for story in tell(Change.model_validate(dict(event)) for event in of_run if event.kind == "changed"):
             print_indented(console, plain(story.targets, "bold"), 2)
-            print_lines(console, story.lines, 4)
+            _print_lines(console, story.lines, 4)
 
 
 def print_differences(console: Console, labels: tuple[str, str], changes: Sequence[Change], *, names: bool) -> None:
@@ -105,6 +105,6 @@ def print_differences(console: Console, labels: tuple[str, str], changes: Sequen
         console.print()
         if names:
             print_indented(console, plain(story.targets, "bold"), 0)
-        print_lines(console, story.lines, 2 if names else 0)
+        _print_lines(console, story.lines, 2 if names else 0)
     if not changes:
         console.print("\nNo differences.")

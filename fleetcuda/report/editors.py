@@ -56,15 +56,13 @@ def _schema(model: type[BaseModel], title: str) -> JsonSchemaValue:
 
 def _fix_playbook() -> JsonSchemaValue:
     """Steps are plain tables until their parameters are filled in, so the model does not describe them."""
-    playbook = _schema(fixes._PlaybookFile, "A fleetcuda fix playbook")
+    playbook = _schema(fixes.PlaybookFile, "A fleetcuda fix playbook")
     by_action = []
     for name, action in ACTIONS.items():
         step = _schema(action, name)
         playbook["$defs"] |= step.pop("$defs", {})
         keys = step["properties"] | {"name": {"type": "string"}, "when": {"type": "boolean"}}
         step["properties"] = {key: _or_a_parameter(value) for key, value in keys.items()}
-        # set_environment's label is made up where none is given.
-        step["required"] = [key for key in step["required"] if key != "label"]
         by_action.append({"if": {"properties": {"action": {"const": name}}}, "then": step})
     playbook["$defs"]["Step"] = {
         "type": "object",

@@ -29,4 +29,4 @@ def print_executions(console: Console, executions: Sequence[Execution]) -> None:
 
 def _folded(names: list[str]) -> str:
     unlisted = [name for name in names if name.endswith("*")]
-    return ",".join(filter(None, [hostsets.fold(name for name in names if name not in unlisted), *unlisted]))
+    return ",".join(filter(None, [hostsets.fold(name for name in names if not name.endswith("*")), *unlisted]))

@@ -49,7 +49,7 @@ class RolloutView:
         for name in (outcome.name, outcome.name.partition("/")[0]):
             self._at_work.pop(name, None)
         both_on_screen = self._progress.is_terminal and self._outcomes.is_terminal
-        print_outcome(self._progress if both_on_screen else self._outcomes, outcome)
+        _print_outcome(self._progress if both_on_screen else self._outcomes, outcome)
 
     def announce(self, text: str) -> None:
         print_indented(self._progress, plain(text, "yellow"), 0)
@@ -62,7 +62,7 @@ class RolloutView:
         return Group(*lines, plain(f"{self._ended} of {count(self._total, 'target')} done", "dim"))
 
 
-def print_outcome(console: Console, outcome: Outcome) -> None:
+def _print_outcome(console: Console, outcome: Outcome) -> None:
     head = [
         plain(outcome.ending, _STYLES.get(outcome.ending, "dim")),
         plain(outcome.name, "bold"),

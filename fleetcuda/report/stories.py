@@ -9,6 +9,7 @@ from fleetcuda import hostsets
 from fleetcuda.history.events import Change, RunLabel, Unseen
 from fleetcuda.history.moments import shown
 from fleetcuda.history.peers import Outlier
+from fleetcuda.history.snapshot import is_error
 from fleetcuda.history.state import finding_code, finding_key, owner_of
 from fleetcuda.report.causes import Cause, group_by_cause
 from fleetcuda.results import TargetResult
@@ -81,12 +82,9 @@ def tell(changes: Iterable[Change], results: Iterable[TargetResult] = ()) -> lis
 
 
 def _verdict(changes: Sequence[Change], result: TargetResult | None) -> str:
-    def is_error(value: str | None) -> bool:
-        return (value or "").startswith(Severity.ERROR)
-
     if result is None:
         return ""
-    turned = [(is_error(each.before), is_error(each.after)) for each in changes if finding_code(each.key)]
+    turned = [(is_error(each.key, each.before or ""), is_error(each.key, each.after or "")) for each in changes]
     if (False, True) in turned:
         return BROKEN
     sound = not result.reason and all(finding.severity is not Severity.ERROR for finding in result.findings)
@@ -125,7 +123,7 @@ def importance(key: str) -> int:
 
 def _line(change: Change, note: str) -> Line:
     sign = "+" if change.before is None else "-" if change.after is None else "~"
-    key = short_key(owner_of(change.key) if finding_code(change.key) else change.key)
+    key = _short_key(owner_of(change.key) if finding_code(change.key) else change.key)
     before, after = (_short_value(value) for value in _differing_entries(change))
     resolved = "resolved" if sign == "-" and finding_code(change.key) else ""
     return Line(sign, key, before, after, ", ".join(filter(None, [note, resolved, by_run(change.run)])))
@@ -150,7 +148,7 @@ def _short_value(value: str | None) -> str | None:
     return (value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}...") or '""'
 
 
-def short_key(key: str) -> str:
+def _short_key(key: str) -> str:
     return re.sub(r"/lib/python[\d.t]+/(site|dist)-packages/|/targets/[^/]+/", "/.../", key)
 
 

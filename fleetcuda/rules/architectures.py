@@ -19,6 +19,7 @@ from fleetcuda.cuda.releases import (
 )
 from fleetcuda.facts import CannotTellError
 from fleetcuda.rules import advice
+from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity, error_if
 from fleetcuda.rules.releases import parts_finding
 from fleetcuda.text import listing
@@ -159,4 +160,7 @@ def _fault(build: Build, arch: Arch) -> tuple[str, str] | None:
     return None
 
 
-SCENE_CHECKS = (arch_list_invalid, arch_unsupported, part_lacks_architecture, too_old_for_flashinfer, arch_unknown)
+FAMILY = Family(
+    rules=(ARCH_UNSUPPORTED,),
+    scene_checks=(arch_list_invalid, arch_unsupported, part_lacks_architecture, too_old_for_flashinfer, arch_unknown),
+)

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from fleetcuda.cuda.builds import Machine, Scene, find_scenes
 from fleetcuda.facts import CannotTellError, Facts
 from fleetcuda.rules import (
+    architectures,
     baseline,
     build_tools,
     builds,
@@ -29,7 +30,7 @@ from fleetcuda.rules.finding import Finding
 
 _Check = tuple[Family, Callable[[], Iterable[Finding]]]
 
-_TOOLKIT_FAMILIES = (compiler.FAMILY, fit.FAMILY, releases.FAMILY, completeness.FAMILY)
+_TOOLKIT_FAMILIES = (compiler.FAMILY, fit.FAMILY, architectures.FAMILY, releases.FAMILY, completeness.FAMILY)
 # In the order in which a workload meets the faults: one hides the next.
 _FAMILIES = (
     *(driver.FAMILY, containers.FAMILY, *_TOOLKIT_FAMILIES, host_compiler.FAMILY, build_tools.FAMILY),

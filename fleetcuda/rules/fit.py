@@ -1,13 +1,12 @@
-"""Does the picked nvcc fit the workload's torch, and the GPUs?"""
+"""Does the picked nvcc fit the workload's torch?"""
 
 from collections.abc import Iterator
 
-from fleetcuda.cuda.builds import Build, Scene
+from fleetcuda.cuda.builds import Scene
 from fleetcuda.cuda.mixing import believed_release
 from fleetcuda.cuda.picks import Tool
 from fleetcuda.cuda.releases import release
-from fleetcuda.rules import advice, architectures
-from fleetcuda.rules.architectures import ARCH_UNSUPPORTED
+from fleetcuda.rules import advice
 from fleetcuda.rules.family import Family
 from fleetcuda.rules.finding import Finding, Rule, Severity
 
@@ -21,17 +20,9 @@ TORCH_TOOLKIT_MISMATCH = Rule(
 )
 
 
-def _as_torch_sees_it(scene: Scene) -> Build | None:
-    """torch compares versions before it compiles, so it does not matter yet whether the nvcc can."""
-    pick = scene.picks.get(Tool.TORCH)
-    if not pick or not pick.nvcc:
-        return None
-    toolkit, cuda = scene.facts.toolkit(pick.nvcc.toolkit), release(pick.nvcc.version)
-    return Build(scene.facts, scene.workload, pick, toolkit, cuda) if toolkit and cuda else None
-
-
 def torch_toolkit_mismatch(scene: Scene) -> Iterator[Finding]:
-    workload, build = scene.workload, _as_torch_sees_it(scene)
+    # torch compares versions before it compiles, so it does not matter yet whether the nvcc can.
+    workload, build = scene.workload, scene.build(Tool.TORCH, even_unusable=True)
     wanted = release(workload.torch_cuda)
     if not (build and wanted and workload.python and workload.python.torch):
         return
@@ -66,6 +57,4 @@ def torch_toolkit_mismatch(scene: Scene) -> Iterator[Finding]:
     )
 
 
-FAMILY = Family(
-    rules=(TORCH_TOOLKIT_MISMATCH, ARCH_UNSUPPORTED), scene_checks=(torch_toolkit_mismatch, *architectures.SCENE_CHECKS)
-)
+FAMILY = Family(rules=(TORCH_TOOLKIT_MISMATCH,), scene_checks=(torch_toolkit_mismatch,))

@@ -21,7 +21,7 @@ def test_a_build_check_stops_the_steps_after_it(new_rack):
     code, outcomes = operate(new_rack, "fix", "--playbook", book, "--max-failures", 2)
 
     assert endings((code, outcomes)) == (1, {"sound": "fixed", "spoiled": "failed", "bare": "failed"})
-    assert outcomes["spoiled"]["reason"] == "\"build_check\": the build fails in root's login"
+    assert outcomes["spoiled"]["reason"] == '"build_check": the build fails in root\'s login'
     assert "#error spoiled" in outcomes["spoiled"]["output"]
     assert outcomes["bare"]["reason"] == '"build_check": no workload has an nvcc to build with'
     assert [name for name in outcomes if new_rack[name].run("test -e /etc/marked").returncode == 0] == ["sound"]

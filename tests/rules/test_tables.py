@@ -10,7 +10,7 @@ from fleetcuda.cuda.releases import Release, builds_for
 from fleetcuda.resources import PACKAGE
 from tests.support.recordings import replay, target
 
-OWN_TABLES = ("releases", "architectures", "gpus", "torch", "flashinfer")
+TABLES = sorted(path.stem for path in (PACKAGE / "cuda/data").glob("*.toml"))
 
 
 def edits(*pairs):
@@ -37,7 +37,7 @@ def errors(result):
     return [finding.code for finding in result.findings if finding.severity == "error"]
 
 
-@pytest.mark.parametrize("name", OWN_TABLES)
+@pytest.mark.parametrize("name", TABLES)
 def test_a_table_has_a_version_and_sources(name):
     data = tomllib.loads((PACKAGE / f"cuda/data/{name}.toml").read_text())
     assert (data["version"], bool(data["sources"]), bool(data[name])) == (1, True, True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetcuda.errors import InputError
-from fleetcuda.inventory.ansible.hidden import json_route, why_hidden
+from fleetcuda.inventory.ansible.hidden import json_route, unmarked, why_hidden
 from fleetcuda.inventory.ansible.model import Model, Value, Variables
 from fleetcuda.inventory.ansible.ssh_args import keys_from
 from fleetcuda.inventory.entries import Entry
@@ -108,7 +108,7 @@ class _Host:
     def _get(self, name: str) -> Any:
         """Raises InputError where only Ansible could tell."""
         value, where = self.variables.get(name, Value(None, ""))
-        value = self._filled(_unmarked(value)) if self.is_merged else value
+        value = self._filled(unmarked(value)) if self.is_merged else value
         if not (why := why_hidden(value)):
             return value
         key = next((key for key, names in _SOURCES.items() if name in names), None)
@@ -125,7 +125,7 @@ class _Host:
         for _ in range(_MAX_REFERENCES):
             if not isinstance(value, str) or not (reference := _REFERENCE.search(value)):
                 break
-            meant = names.get(reference[1]) or _unmarked(self.variables.get(reference[1], Value(None, "")).value)
+            meant = names.get(reference[1]) or unmarked(self.variables.get(reference[1], Value(None, "")).value)
             if not isinstance(meant, str | int):
                 break
             value = value[: reference.start()] + str(meant) + value[reference.end() :]
@@ -133,8 +133,3 @@ class _Host:
 
     def _remark(self, remark: str) -> None:
         self.remarks.setdefault(remark, []).append(self.name)
-
-
-def _unmarked(value: Any) -> Any:
-    """ansible-inventory wraps the text that plugins gave it."""
-    return value.get("__ansible_unsafe", value) if isinstance(value, dict) else value

@@ -21,6 +21,11 @@ def json_route(source: Path, *, vault: bool = False) -> str:
     return f"Give fleetcuda the JSON instead: {command}"
 
 
+def unmarked(value: Any) -> Any:
+    """ansible-inventory wraps the text that plugins gave it."""
+    return value.get("__ansible_unsafe", value) if isinstance(value, dict) else value
+
+
 def why_hidden(value: Any) -> str | None:
     """What keeps us from knowing the value, or any part of it."""
     parts = [value]

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from fleetcuda.errors import InputError
+from fleetcuda.inventory.ansible.hidden import unmarked
 from fleetcuda.inventory.ansible.model import Model, located
 from fleetcuda.inventory.ansible.tree import mapping
 from fleetcuda.text import printable
@@ -41,7 +42,7 @@ def _read_group(model: Model, name: str, group: Any, path: Path) -> None:
 def _names(group: dict[Any, Any], key: str, name: str) -> list[str]:
     names = group.get(key) or []
     if isinstance(names, list):
-        names = [each.get("__ansible_unsafe") if isinstance(each, dict) else each for each in names]
+        names = list(map(unmarked, names))
     if not isinstance(names, list) or not all(isinstance(each, str) for each in names):
         raise ValueError(f'"{key}" of "{name}" should be a list of names')
     return names

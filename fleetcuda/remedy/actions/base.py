@@ -1,6 +1,5 @@
 """What all actions share. An action says what it wants and reads what is; the executor decides."""
 
-import posixpath
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
-from fleetcuda.facts import Facts
+from fleetcuda.facts import Facts, clean_path
 from fleetcuda.probe.sections import Section
 from fleetcuda.tomlfile import Table, as_list
 
@@ -22,7 +21,7 @@ def one_line(text: str) -> str:
 def absolute_path(text: str) -> str:
     if not one_line(text).startswith("/") or ".." in text.split("/") or not text.strip("/."):
         raise ValueError(f'"{text}" is not an absolute path below / without ".."')
-    return "/" + posixpath.normpath(text).lstrip("/")
+    return clean_path(text)
 
 
 def _script(text: str) -> str:
