@@ -4,8 +4,8 @@ import asyncio
 import re
 import signal
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -14,13 +14,14 @@ from rich.console import Console
 
 from fleetcuda.cli.exits import Exit
 from fleetcuda.cli.options import Reach, RestartServices, StateDir, TextFormat, TextOrJson, Yes, with_options
-from fleetcuda.cli.terminal import can_ask
+from fleetcuda.cli.terminal import can_ask, tell_recorded_keys
 from fleetcuda.errors import InputError
 from fleetcuda.operations.applying import Job, carry_out, orders_for, permit
 from fleetcuda.probe import ProbeScript, load_probes
 from fleetcuda.remedy.outcomes import Ending, Outcome
 from fleetcuda.remedy.plan import TargetPlan
 from fleetcuda.remedy.rollout import Pace, Rollout
+from fleetcuda.remote import Fleet
 from fleetcuda.report.console import make_console
 from fleetcuda.report.formats import json_document
 from fleetcuda.report.rollout import RolloutView, outcome_json, print_ending
@@ -101,9 +102,14 @@ def roll_out(job: Job, rolling: Rolling, reach: Reach) -> list[Outcome]:
     )
     settings = reach.settings
 
-    def attend(rollout: Rollout) -> AbstractContextManager[None]:
+    @contextmanager
+    def attend(fleet: Fleet, rollout: Rollout) -> Iterator[None]:
         _stop_on_signals(rollout, view)
-        return reach.terminal.showing(view.live) if progress.is_terminal else nullcontext()
+        try:
+            with reach.terminal.showing(view.live) if progress.is_terminal else nullcontext():
+                yield
+        finally:
+            tell_recorded_keys(fleet.accepted_host_keys)
 
     view.announce(f"run {job.run}")
     return asyncio.run(carry_out(job, orders, rolling.pace, settings, attend))

@@ -5,7 +5,7 @@ import getpass
 import logging
 import sys
 import termios
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
@@ -75,6 +75,11 @@ class _StandardError(logging.Handler):
 def can_ask() -> bool:
     """Is standard input a terminal? It may also be closed."""
     return sys.stdin is not None and sys.stdin.isatty()
+
+
+def tell_recorded_keys(fingerprints: Mapping[str, str]) -> None:
+    for host, fingerprint in fingerprints.items():
+        print(printable(f"recorded the host key of {host}: {fingerprint}"), file=sys.stderr)
 
 
 def start_logging() -> None:

@@ -125,7 +125,7 @@ async def carry_out(
     orders: Orders,
     pace: Pace,
     settings: Settings,
-    attend: Callable[[Rollout], AbstractContextManager[object]] = nullcontext,
+    attend: Callable[[Fleet, Rollout], AbstractContextManager[None]] = lambda *_: nullcontext(),
 ) -> list[Outcome]:
     """`attend` surrounds the rollout, once no passphrase is left to ask for. It may show it, and stop it."""
 
@@ -134,7 +134,7 @@ async def carry_out(
 
     async with Fleet(job.settings(settings)) as fleet:
         await fleet.unlock_keys(target.host for target in job.targets)
-        with attend(rollout := Rollout(fleet, orders, pace, job.work)):
+        with attend(fleet, rollout := Rollout(fleet, orders, pace, job.work)):
             unassigned = [target for target in job.targets if target.name in job.assignments]
             for name, error in (await on_each(fleet, unassigned, job.run, assign)).items():
                 never_reached = isinstance(error, UnreachableError)

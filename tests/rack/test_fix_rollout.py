@@ -107,6 +107,18 @@ def test_a_saved_plan_is_refused_where_a_fact_has_moved(new_rack):
     assert "$CUDA_HOME was /usr/local/cuda-13.0, and is now /usr/local/cuda-12.8" in outcomes["moved"]["reason"]
 
 
+def test_apply_names_a_host_key_that_it_records(new_rack):
+    new_rack.add_host("a")
+    plan = new_rack.inventory.with_name("plan.toml")
+    fleetcuda("plan", new_rack.inventory, "--playbook", playbook(new_rack, MARK), "-o", plan)
+    new_rack.known_hosts.write_text("")
+
+    result = fleetcuda("apply", plan, "--yes", "--accept-new-host-keys")
+
+    assert result.returncode == 0 and new_rack.known_hosts.read_text()
+    assert "recorded the host key of " in result.stderr
+
+
 def test_the_first_failure_stops_and_resume_goes_on(new_rack):
     for name, place in (("a", "r1"), ("b", "r2"), ("c", "r1"), ("d", "r2")):
         new_rack.add_host(name, setup="touch /etc/spoiled" * (name in "cd"), rack=place)
