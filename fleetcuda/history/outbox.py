@@ -44,7 +44,7 @@ class Outbox:
         self._database.execute(query, [time.timestamp(), alert.model_dump_json()])
 
     def is_due(self, drift: Drift, alert_on: AlertOn, *, has_destinations: bool) -> bool:
-        """A run with nowhere to send its news leaves them for a recent one that had."""
+        """A run with nowhere to send its news leaves it for the destinations of recent runs."""
         if alert_on is AlertOn.NEVER or not (has_destinations or self.listening(drift.time)):
             return False
         return drift.moved or alert_on is AlertOn.ALWAYS
