@@ -64,9 +64,10 @@ def survey(
         options = spelled_out(reach.transport, reach.sudo)
         if options and any(finding.fixable for result in results for finding in result.findings):
             print(f"Give `fleetcuda fix` {' '.join(options)} too.")
+    elif output_format is Format.JSON:
+        sys.stdout.writelines(formats.survey_json(results))
     else:
         writers = {
-            Format.JSON: lambda: formats.survey_json(results, probes),
             Format.CSV: lambda: formats.survey_csv(results, probes),
             Format.MARKDOWN: lambda: formats.survey_markdown(results, probes, inventory),
             Format.HTML: lambda: html_page(report),

@@ -8,6 +8,7 @@ from functools import cached_property
 from fleetcuda.text import last_line
 
 _BEGIN = re.compile(r"^(fleetcuda-[0-9a-f]+) begin ", re.MULTILINE)
+_OUT_OF_MEMORY = re.compile("out of (space|memory)|cannot allocate", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -17,10 +18,11 @@ class Section:
 
     def records(self, kind: str, *key: str, fields: int) -> list[list[str]]:
         """What follows the key in the records of one kind. Output is untrusted: another shape is skipped."""
+        wanted, start = list(key), len(key)
         return [
-            record[len(key) :]
+            record[start:]
             for record in self._by_kind.get(kind, ())
-            if len(record) == len(key) + fields and record[: len(key)] == list(key)
+            if len(record) == start + fields and record[:start] == wanted
         ]
 
     def values(self, kind: str, *key: str) -> list[str]:
@@ -50,12 +52,18 @@ def split_sections(output: str) -> dict[str, Section]:
 
 
 def _section(chunk: str, marker: str) -> Section:
-    if f"{marker} flood" in chunk:
-        return Section(failure="printed too much")
-    text, ended, ending = f"\n{chunk}".partition(f"\n{marker} ending\n")
+    chunk = f"\n{chunk}".partition(f"\n{marker} done")[0]
+    text, ended, ending = chunk.partition(f"\n{marker} ending\n")
     if not ended:
-        return Section(failure="timed out" if f"{marker} done" in chunk else "hung, or printed too much")
-    said, _, status = ending.partition(f"\n{marker} done")[0].strip().rpartition("\n")
+        return Section(failure=_why_unended(chunk.strip(), marker))
+    said, _, status = ending.strip().rpartition("\n")
     if status == "0":
         return Section(text.strip("\n"))
     return Section(failure=": ".join(filter(None, [f"failed with exit status {status[:8]}", last_line(said)])))
+
+
+def _why_unended(words: str, marker: str) -> str:
+    """The words are those of the shell that gathered the output, which says nothing when it is killed."""
+    if words.endswith(f"{marker} flood") or _OUT_OF_MEMORY.search(words):
+        return "printed too much"
+    return f"could not be run: {last_line(words)}" if words else "timed out"
