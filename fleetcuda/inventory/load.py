@@ -77,6 +77,8 @@ def _all_targets(
     for index, entry in enumerate(entries):
         if entry.ssh_options and entry.transport == "ssh":
             refuse(("hosts", index), 'ssh_options need transport = "openssh"')
+        if entry.transport == "clustershell" and (entry.jump or "none").lower() != "none":
+            refuse(("hosts", index), 'jump does not go with transport = "clustershell": its topology has the routes')
         try:
             addresses = _addresses(entry.address, hostsets.expand(entry.name))
         except ValueError as error:
@@ -107,8 +109,9 @@ def _with_defaults(entry: HostEntry, defaults: HostKeys) -> HostEntry:
 
 
 def _targets(entry: HostEntry, addresses: list[str], resolve: Callable[[str], Path]) -> Iterator[Target]:
-    identity_file, known_hosts, ssh_config = (
-        resolve(path) if path else None for path in (entry.identity_file, entry.known_hosts, entry.ssh_config)
+    identity_file, known_hosts, ssh_config, topology = (
+        resolve(path) if path else None
+        for path in (entry.identity_file, entry.known_hosts, entry.ssh_config, entry.topology)
     )
     keys = {key: getattr(entry, key) for key in TargetKeys.model_fields}
     unlisted = any(container.id is None for container in entry.containers)
@@ -125,6 +128,7 @@ def _targets(entry: HostEntry, addresses: list[str], resolve: Callable[[str], Pa
             jump=entry.jump,
             sudo=entry.sudo,
             ssh_options=entry.ssh_options,
+            topology=topology,
         )
         node = Target(
             host,

@@ -139,15 +139,20 @@ class HostKeys(TargetKeys):
     address: Annotated[Address | None, _about("Default: the name. {name} inserts it.")] = None
     rack: Annotated[Label | None, _about("For --limit. No batch of a rollout spans two racks.")] = None
     transport: Annotated[
-        str, one_of("ssh", "openssh", "local"), _about("The built-in client, the system's ssh, or the controller.")
+        str,
+        one_of("ssh", "openssh", "clustershell", "local"),
+        _about("The built-in client, the system's ssh, ClusterShell's tree of gateways, or the controller."),
     ] = "ssh"
+    topology: Annotated[LocalPath | None, _about("ClusterShell's routes. Default: clush's topology.conf.")] = None
     user: UserName | None = None
     port: Port | None = None
     identity_file: LocalPath | None = None
     known_hosts: LocalPath | None = None
     ssh_config: LocalPath | None = None
     ssh_options: Annotated[
-        tuple[SshOption, ...], BeforeValidator(as_list), _about('As for ssh -o. They need transport = "openssh".')
+        tuple[SshOption, ...],
+        BeforeValidator(as_list),
+        _about('As for ssh -o. They need transport = "openssh" or "clustershell".'),
     ] = ()
     jump: Annotated[Jump | None, _about("user@bastion:port, or several with commas.")] = None
     sudo: Annotated[bool, _about("Work as root through sudo.")] = False

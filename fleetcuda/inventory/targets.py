@@ -26,6 +26,7 @@ class Host:
     jump: str | None = None
     sudo: bool = False
     ssh_options: tuple[str, ...] = ()
+    topology: Path | None = None
 
 
 @dataclass(frozen=True)

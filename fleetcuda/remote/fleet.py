@@ -15,6 +15,7 @@ from fleetcuda.remote.sudo import Sudo
 from fleetcuda.remote.transport import Transport
 
 if TYPE_CHECKING:
+    from fleetcuda.remote.clustershell import Tree
     from fleetcuda.remote.dialer import Dialer
 
 
@@ -24,7 +25,7 @@ class Fleet:
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._sudo = Sudo(settings.sudo_password)
         self._openssh = OpenSshDialer(settings)
-        self._dialers: list[Dialer | OpenSshDialer] = [self._openssh]
+        self._dialers: list[Dialer | OpenSshDialer | Tree] = [self._openssh]
 
     async def __aenter__(self) -> Self:
         return self
@@ -39,21 +40,32 @@ class Fleet:
         return {host: key for dialer in self._dialers for host, key in dialer.accepted_host_keys.items()}
 
     async def unlock_keys(self, hosts: Iterable[Host]) -> None:
-        """Ask for passphrases now, before any deadline runs. A bad route is reported on connecting."""
+        """Ask for passphrases now, before any deadline runs. A bad route is reported on connecting.
+
+        Raises InputError where ClusterShell's tree cannot be used.
+        """
         for host in map(self._settings.applied_to, hosts):
             if host.transport == "ssh":
                 await self._built_in.unlock_keys(host)
+            elif host.transport == "clustershell":
+                self._tree.check(host)
 
-    def slot(self) -> asyncio.Semaphore:
-        """Hold this while connected to a host."""
+    def slot(self, host: Host | None = None) -> asyncio.Semaphore:
+        """Hold this while connected to a host. Name it, and gateways add their own slots. Raises UnreachableError."""
+        if host and self._settings.applied_to(host).transport == "clustershell":
+            return self._tree.slot(host)
         return self._slots
 
     @asynccontextmanager
-    async def connect(self, host: Host) -> AsyncIterator[Node]:
-        """Raises UnreachableError."""
+    async def connect(self, host: Host, *, read_only: bool = False) -> AsyncIterator[Node]:
+        """Only a `read_only` script may be run again, where its gateway is lost. Raises UnreachableError."""
         host = self._settings.applied_to(host)
+        sudo = self._sudo if host.sudo else None
+        if host.transport == "clustershell":
+            async with self._tree.connect(host, sudo, read_only=read_only) as node:
+                yield node
+            return
         async with self._transport(host) as transport:
-            sudo = self._sudo if host.sudo else None
             node = Node(transport, sudo=sudo, slots=self._settings.per_node, name=host.name)
             await node.settle_sudo()
             yield node
@@ -69,3 +81,10 @@ class Fleet:
 
         self._dialers.append(dialer := Dialer(self._settings))
         return dialer
+
+    @cached_property
+    def _tree(self) -> "Tree":
+        from fleetcuda.remote.clustershell import Tree
+
+        self._dialers.append(tree := Tree(self._settings))
+        return tree

@@ -1,0 +1,121 @@
+"""The way to one host through the tree, and what becomes of a script whose gateway is lost."""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from fleetcuda import hostsets
+from fleetcuda.errors import InputError
+from fleetcuda.inventory import Host
+from fleetcuda.remote.clustershell.config import SSH_FAILED, Clush, why_ssh_failed
+from fleetcuda.remote.clustershell.gateway import Gateway
+from fleetcuda.remote.node import Node, Reply
+from fleetcuda.remote.sudo import Sudo
+from fleetcuda.remote.transport import Limits, Streams, UnreachableError
+from fleetcuda.text import decode, listing
+
+
+class Passage:
+    """A transport on which each script is a login of its own, from a gateway."""
+
+    def __init__(self, host: Host, clush: Clush, choices: Sequence[Sequence[Gateway]]) -> None:
+        """Each of `choices` holds the chains that end in the same machine, in order of preference."""
+        self._host = host
+        self._clush = clush
+        self._choices = choices
+        self._gateway: Gateway | None = None
+        self._refusal: UnreachableError | None = None
+
+    @property
+    def has_a_way(self) -> bool:
+        return bool(self._usable())
+
+    async def find_gateway(self) -> Gateway:
+        """The one in use, or else the least busy that starts. Raises UnreachableError."""
+        while not (gateway := self._gateway) or not await gateway.channel():
+            if not (usable := self._usable()):
+                raise UnreachableError(failures([each for chains in self._choices for each in chains]))
+            if self._gateway is gateway:  # another script of this host's may have moved on already
+                self._move_to(min(usable, key=lambda each: each.visitors))
+        return gateway
+
+    def leave(self) -> None:
+        self._move_to(None)
+
+    @asynccontextmanager
+    async def shell(self, script: bytes) -> AsyncIterator[Streams]:
+        if self._refusal:
+            raise self._refusal  # sshd penalises a second try
+        gateway = self._gateway or await self.find_gateway()
+        if not (channel := await gateway.channel()):
+            raise UnreachableError(failures([gateway]))
+        with channel.running(self._clush.to_host(self._host), script) as command:
+            yield Streams(command.stdout, command.stderr)
+        if command.status == SSH_FAILED and not command.has_printed:
+            error = why_ssh_failed(decode(command.last_words), self._host.user or self._clush.user, self._host.address)
+            detail = "; ".join(filter(None, [f"from gateway {gateway.name}", error.detail]))
+            self._refusal = UnreachableError(error.reason, detail)
+            raise self._refusal
+        if command.stdout.at_eof() and command.status != 0:
+            raise ConnectionResetError
+
+    async def terminal(self, command: str) -> int:
+        raise InputError(
+            f"ClusterShell's tree carries no terminal. Reach {self._host.name} with --transport ssh, "
+            "and with a ProxyJump in your SSH config if only its gateways can"
+        )
+
+    def _usable(self) -> list[Gateway]:
+        firsts = (next((each for each in chains if not each.failure), None) for chains in self._choices)
+        return [each for each in firsts if each]
+
+    def _move_to(self, gateway: Gateway | None) -> None:
+        if self._gateway:
+            self._gateway.visitors -= 1
+        if gateway:
+            gateway.visitors += 1
+        self._gateway = gateway
+
+
+class TreeNode(Node):
+    """Until it is pinned, a script that loses its gateway runs again through another."""
+
+    def __init__(self, passage: Passage, *, sudo: Sudo | None, slots: int, name: str) -> None:
+        super().__init__(passage, sudo=sudo, slots=slots, name=name)
+        self._passage = passage
+        self._pinned: Gateway | None = None
+
+    async def pin(self) -> None:
+        """From now on, a lost gateway is a lost connection. Logs in, as connecting does. Raises UnreachableError."""
+        if cut_short := (await self._run("true", Limits(), None, as_root=False)).cut_short:
+            raise UnreachableError(cut_short)
+        self._pinned = await self._passage.find_gateway()
+
+    async def _run(self, script: str, limits: Limits, container: int | None, *, as_root: bool) -> Reply:
+        while True:
+            gateway = self._pinned or await self._passage.find_gateway()
+            if gateway.failure:
+                raise UnreachableError(failures([gateway]))
+            try:
+                reply = await super()._run(script, limits, container, as_root=as_root)
+            except UnreachableError as error:
+                if not gateway.failure:
+                    raise
+                reply = Reply("", None, error.reason)  # it may have begun, with its first words still on their way
+            if not (reply.cut_short and gateway.failure):
+                return reply
+            if self._pinned:
+                return Reply(reply.text, None, f"{failures([gateway])}, so the outcome is unknown")
+            if not self._passage.has_a_way:
+                return Reply(reply.text, None, failures([gateway]))
+
+
+def failures(gateways: Sequence[Gateway]) -> str:
+    names = defaultdict(list)
+    for gateway in gateways:
+        names[gateway.failure].append(gateway.name)
+    return "; ".join(f"gateway {_folded(each)}{failure}" for failure, each in names.items())
+
+
+def _folded(names: list[str]) -> str:
+    return listing(names, 3) if " " in names[0] else hostsets.fold(names)
