@@ -35,6 +35,11 @@ class Prober:
     #: Further work on a target that answered, over the same connection.
     then: FollowUp | None = None
 
+    @property
+    def is_read_only(self) -> bool:
+        """May its scripts be run twice? A subclass runs something else, so it has to say that itself."""
+        return type(self) is Prober
+
     async def probe(self, node: Node, target: Target, node_facts: Facts | None = None) -> TargetResult:
         """A container is judged with its node's driver, which is looked at afresh unless `node_facts` has it."""
         try:
@@ -113,9 +118,10 @@ class _Visit:
 
     async def run(self, fleet: Fleet) -> None:
         try:
-            async with fleet.slot(), AsyncExitStack() as connection:
+            async with fleet.slot(self._host.host), AsyncExitStack() as connection:
                 with self._watcher.waiting_for(self._host.name):
-                    node = await connection.enter_async_context(fleet.connect(self._host.host))
+                    connecting = fleet.connect(self._host.host, read_only=self._prober.is_read_only)
+                    node = await connection.enter_async_context(connecting)
                 await self._probe_all(node)
         except Exception as failure:
             error = failure if isinstance(failure, UnreachableError) else _our_fault(failure)
