@@ -50,7 +50,7 @@ class Fleet:
             elif host.transport == "clustershell":
                 self._tree.check(host)
 
-    def slot(self, host: Host | None = None) -> asyncio.Semaphore:
+    def slot(self, host: Host | None = None) -> AbstractAsyncContextManager[None]:
         """Hold this while connected to a host. Name it, and gateways add their own slots. Raises UnreachableError."""
         if host and self._settings.applied_to(host).transport == "clustershell":
             return self._tree.slot(host)

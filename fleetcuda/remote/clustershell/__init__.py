@@ -8,7 +8,7 @@ from functools import cache
 
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host
-from fleetcuda.remote.clustershell.config import Clush
+from fleetcuda.remote.clustershell.config import Clush, Ssh
 from fleetcuda.remote.clustershell.gateway import Gateway
 from fleetcuda.remote.clustershell.passage import Passage, TreeNode
 from fleetcuda.remote.clustershell.topology import Chain, Route, Topology, chains
@@ -16,6 +16,9 @@ from fleetcuda.remote.dialing import HANDSHAKES_PER_SSHD
 from fleetcuda.remote.node import Node
 from fleetcuda.remote.settings import Settings
 from fleetcuda.remote.sudo import Sudo
+
+# With more, answers would wait for the controller until their deadlines pass.
+_MOST_AT_A_TIME = 1024
 
 
 class Tree:
@@ -26,8 +29,10 @@ class Tree:
         self._clush = Clush.load(settings.connect_seconds)
         self._topology = cache(Topology)
         self._slots: dict[Route, asyncio.Semaphore] = {}
+        self._all_slots = asyncio.Semaphore(max(settings.concurrency, _MOST_AT_A_TIME))
         self._handshakes: dict[Chain, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(HANDSHAKES_PER_SSHD))
-        self._choices: dict[tuple[Route, tuple[str, ...]], list[list[Gateway]]] = {}
+        self._gateways: dict[tuple[Chain, Ssh], Gateway] = {}
+        self._choices = cache(self._list_choices)
 
     def check(self, host: Host) -> None:
         """Raises InputError for what would keep it from the tree, short of a missing route."""
@@ -40,16 +45,18 @@ class Tree:
             raise InputError(f"{host.name} has a jump host, where ClusterShell's tree takes only its topology's routes")
         self._topology(host.topology)
 
-    def slot(self, host: Host) -> asyncio.Semaphore:
+    @asynccontextmanager
+    async def slot(self, host: Host) -> AsyncIterator[None]:
         """Each gateway adds as many hosts at a time as the controller would take alone. Raises UnreachableError."""
         if (route := self._route(host)) not in self._slots:
             self._slots[route] = asyncio.Semaphore(self._settings.concurrency * (len(route[-1]) if route else 1))
-        return self._slots[route]
+        async with self._slots[route], self._all_slots:
+            yield
 
     @asynccontextmanager
     async def connect(self, host: Host, sudo: Sudo | None, *, read_only: bool) -> AsyncIterator[Node]:
         """Raises UnreachableError, or InputError as `check` does."""
-        passage = Passage(host, self._clush, self._gateways(host))
+        passage = Passage(host, self._clush, self._choices(self._route(host), self._clush.to_gateways(host)))
         try:
             await passage.find_gateway()
             node = TreeNode(passage, sudo=sudo, slots=self._settings.per_node, name=host.name)
@@ -61,18 +68,16 @@ class Tree:
             passage.leave()
 
     async def close(self) -> None:
-        gateways = [each for choices in self._choices.values() for choice in choices for each in choice]
-        await asyncio.gather(*(gateway.close() for gateway in gateways))
+        await asyncio.gather(*(gateway.close() for gateway in self._gateways.values()))
 
     def _route(self, host: Host) -> Route:
         self.check(host)
         return self._topology(host.topology).route(host)
 
-    def _gateways(self, host: Host) -> list[list[Gateway]]:
-        route, ssh = key = self._route(host), self._clush.to_gateways(host)
-        if key not in self._choices:
-            self._choices[key] = [
-                [Gateway(chain, ssh, self._clush, self._handshakes[chain[:1]]) for chain in choice]
-                for choice in chains(route)
-            ]
-        return self._choices[key]
+    def _list_choices(self, route: Route, ssh: Ssh) -> list[list[Gateway]]:
+        return [[self._gateway(chain, ssh) for chain in choice] for choice in chains(route)]
+
+    def _gateway(self, chain: Chain, ssh: Ssh) -> Gateway:
+        if (chain, ssh) not in self._gateways:
+            self._gateways[chain, ssh] = Gateway(chain, ssh, self._clush, self._handshakes[chain[:1]])
+        return self._gateways[chain, ssh]

@@ -17,8 +17,8 @@ from fleetcuda.remote.transport import Limits, UnreachableError
 from fleetcuda.resources import source
 from fleetcuda.text import decode
 
-# Less than a target may stay silent, so that the gateway gets the blame.
-SILENT_SECONDS = 5 * HEARTBEAT_SECONDS
+# Shorter than a target may stay silent, so that the gateway gets the blame.
+_BEATS_MISSED = 5
 _CHUNK = 1 << 16
 _WORDS_KEPT = 4096
 _LAST_WORDS_SECONDS = 2
@@ -78,6 +78,9 @@ class Channel:
     @property
     def last_words(self) -> str:
         return decode(self._last_words)
+
+    def note(self, line: str) -> None:
+        self._keep(f"{line}\n".encode())
 
     async def open(self, greeting: bytes) -> int | None:
         """How many files the last gateway may open, or None if it did not start.
@@ -144,10 +147,8 @@ class Channel:
                 for message in inbox.messages(data):
                     self._take(message)
             await asyncio.wait([self._hearing], timeout=_LAST_WORDS_SECONDS)
-        except TimeoutError:
-            self._note(f"it sent nothing for {SILENT_SECONDS} s\n".encode())
         except (wire.ProtocolError, ValueError) as error:
-            self._note(f"{error}\n".encode())
+            self.note(str(error))
         if not self._open_files.done():
             self._open_files.set_result(None)
         elif self._users or not self._is_retired:
@@ -158,8 +159,15 @@ class Channel:
         await self._child.end()
 
     async def _next_data(self) -> bytes:
-        async with asyncio.timeout(SILENT_SECONDS if self._open_files.done() else None):
-            return await self._child.stdout.read(_CHUNK)
+        """Counts beats and not seconds, so that a pause of our own is not held against the gateway."""
+        missed = 0
+        while missed < _BEATS_MISSED:
+            try:
+                async with asyncio.timeout(HEARTBEAT_SECONDS):
+                    return await self._child.stdout.read(_CHUNK)
+            except TimeoutError:
+                missed += self._open_files.done()
+        raise wire.ProtocolError("it fell silent")
 
     def _take(self, message: Any) -> None:
         """Raises ProtocolError and ValueError."""
@@ -182,15 +190,15 @@ class Channel:
 
     def _take_from_watch(self, message: Any) -> None:
         if message.type == "SER":
-            self._note(wire.line_of(message) + b"\n")
+            self._keep(wire.line_of(message) + b"\n")
         elif message.type == "RET":
-            raise wire.ProtocolError("it ended")
+            raise wire.ProtocolError("")  # its last words say why
         elif message.type == "OUT" and not self._open_files.done():
             self._open_files.set_result(int(wire.line_of(message)))
 
     async def _hear_errors(self) -> None:
         while data := await self._child.stderr.read(_CHUNK):
-            self._note(data)
+            self._keep(data)
 
-    def _note(self, words: bytes) -> None:
+    def _keep(self, words: bytes) -> None:
         self._last_words = (self._last_words + words)[-_WORDS_KEPT:]

@@ -18,7 +18,8 @@ from fleetcuda.remote.openssh.config import quoted
 from fleetcuda.remote.openssh.transcript import Transcript
 from fleetcuda.remote.transport import UnreachableError
 
-SSH_FAILED = 255
+#: ssh and its options, as words.
+Ssh = tuple[str, ...]
 
 # ssh takes the first value that it is given, so these win over every file.
 _ALWAYS = (
@@ -82,11 +83,11 @@ class Clush:
         raise_limit = '{ ulimit -Sn 65536 || ulimit -Sn "$(ulimit -Hn)"; } 2>/dev/null\n'
         return raise_limit + shell.exports(dict(self.variables)) + start
 
-    def to_gateways(self, host: Host) -> tuple[str, ...]:
-        """ssh with its options. As jump hosts do, gateways get the host's files and nothing else of it."""
+    def to_gateways(self, host: Host) -> Ssh:
+        """As jump hosts do, gateways get the host's files and nothing else of it."""
         return self._ssh(_files(host))
 
-    def to_host(self, host: Host) -> tuple[str, ...]:
+    def to_host(self, host: Host) -> Ssh:
         own = [
             *([f"-l{host.user}"] if host.user else []),
             *([f"-p{host.port}"] if host.port else []),
@@ -95,11 +96,11 @@ class Clush:
         ]
         return (*self._ssh(own + _files(host)), "--", host.address, "sh -s")
 
-    def _ssh(self, inventorys: list[str]) -> tuple[str, ...]:
+    def _ssh(self, from_inventory: list[str]) -> Ssh:
         always = [f"-o{option}" for option in (*_ALWAYS, f"ConnectTimeout={self.connect_seconds}")]
         # Of several -F, unlike any other option, ssh takes the last.
-        config = [each for each in inventorys if each.startswith("-F")]
-        first = [each for each in inventorys if each not in config]
+        config = [each for each in from_inventory if each.startswith("-F")]
+        first = [each for each in from_inventory if each not in config]
         return (self.program, *always, *first, *self.options, *config, *([f"-l{self.user}"] if self.user else []))
 
 
@@ -113,13 +114,12 @@ def why_ssh_failed(words: str, user: str | None, name: str) -> UnreachableError:
     return error
 
 
-def why_no_gateway(words: str, python: str) -> str | None:
-    """Where the login worked, and ClusterShell did not start."""
+def why_no_gateway(words: str, python: str, user: str | None, name: str) -> UnreachableError:
     if re.search(r"No module named '?ClusterShell", words):
-        return f"ClusterShell is not installed for {python}: install it, or set {_PYTHON}"
+        return UnreachableError(f"ClusterShell is not installed for {python}: install it, or set {_PYTHON}")
     if re.search(rf"{re.escape(python)}: (command )?not found|not found: {re.escape(python)}", words, re.IGNORECASE):
-        return f"{python} is not installed: install it with ClusterShell, or set {_PYTHON}"
-    return None
+        return UnreachableError(f"{python} is not installed: install it with ClusterShell, or set {_PYTHON}")
+    return UnreachableError(why_ssh_failed(words, user, name).reason.replace("ssh failed: ", "did not start: "))
 
 
 def _files(host: Host) -> list[str]:

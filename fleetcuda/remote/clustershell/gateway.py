@@ -9,7 +9,7 @@ from fleetcuda.remote import shell
 from fleetcuda.remote.children import Child
 from fleetcuda.remote.clustershell import wire
 from fleetcuda.remote.clustershell.channel import Channel
-from fleetcuda.remote.clustershell.config import Clush, why_no_gateway, why_ssh_failed
+from fleetcuda.remote.clustershell.config import Clush, Ssh, why_no_gateway
 from fleetcuda.remote.clustershell.topology import Chain
 from fleetcuda.remote.transport import UnreachableError
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 class Gateway:
     """With an empty chain it runs on the controller, for the hosts that the topology puts right below that."""
 
-    def __init__(self, chain: Chain, ssh: tuple[str, ...], clush: Clush, handshakes: asyncio.Semaphore) -> None:
+    def __init__(self, chain: Chain, ssh: Ssh, clush: Clush, handshakes: asyncio.Semaphore) -> None:
         self.name = " > ".join(chain) or "localhost"
         self.visitors = 0
         #: Follows the gateway's name in a sentence.
@@ -59,14 +59,15 @@ class Gateway:
             try:
                 async with asyncio.timeout(seconds):
                     open_files = await channel.open(wire.greeting(self._chain or (self.name,)))
-            except BaseException as error:
+            except TimeoutError:
+                open_files = None
+                channel.note(f"ClusterShell did not answer within {seconds} s")
+            except BaseException:
                 await channel.close()
-                if isinstance(error, TimeoutError):
-                    raise self._why_not(channel.last_words, f"ClusterShell did not answer within {seconds} s") from None
                 raise
         if open_files is None:
             await channel.close()
-            raise self._why_not(channel.last_words, "")
+            raise why_no_gateway(channel.last_words, self._python, self._clush.user, self.name)
         if self._channels:
             self._channels[-1].retire()
         self._channels.append(channel)
@@ -87,12 +88,6 @@ class Gateway:
             "ssh_path": shell.quote(self._ssh[0]),
             "ssh_options": shell.join(self._ssh[1:]),
         }
-
-    def _why_not(self, words: str, otherwise: str) -> UnreachableError:
-        if reason := why_no_gateway(words, self._python):
-            return UnreachableError(reason)
-        error = why_ssh_failed(words, self._clush.user, self.name)
-        return UnreachableError(otherwise) if otherwise and not words else error
 
     def _lose(self) -> None:
         self._fail(" was lost")

@@ -7,8 +7,9 @@ from contextlib import asynccontextmanager
 from fleetcuda import hostsets
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host
-from fleetcuda.remote.clustershell.config import SSH_FAILED, Clush, why_ssh_failed
+from fleetcuda.remote.clustershell.config import Clush, why_ssh_failed
 from fleetcuda.remote.clustershell.gateway import Gateway
+from fleetcuda.remote.clustershell.relay import SSH_FAILED
 from fleetcuda.remote.node import Node, Reply
 from fleetcuda.remote.sudo import Sudo
 from fleetcuda.remote.transport import Limits, Streams, UnreachableError

@@ -17,10 +17,10 @@ import sys
 import time
 
 HEARTBEAT_SECONDS = 3
+SSH_FAILED = 255
 _CHUNK = 1 << 16
 # Each message costs the controller the same, whatever its size, so small writes are left to add up.
 _GATHER_SECONDS = 0.05
-_SSH_FAILED = 255
 
 
 def say(kind: int, data: bytes) -> None:
@@ -66,18 +66,18 @@ def pass_on(streams: "dict[int, int]", room: int) -> bool:
 
 def run(room: int, argv: "list[str]") -> int:
     """Exits only with 0 or 255, so that no host can imitate the status that stands for a lost gateway."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(_SSH_FAILED))
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(SSH_FAILED))
     words = [os.path.expanduser(word) for word in argv]  # noqa: PTH111 - pathlib is slow to load
     try:
         child = subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     except OSError as error:
         say(2, f"cannot start {argv[0]} on the gateway: {error.strerror}\n".encode())
-        return _SSH_FAILED
+        return SSH_FAILED
     try:
         assert child.stdout and child.stderr
         say(0, b"%d" % os.getpid())
         is_whole = pass_on({child.stdout.fileno(): 1, child.stderr.fileno(): 2}, room)
-        return 0 if is_whole and 0 <= child.wait() < _SSH_FAILED else _SSH_FAILED
+        return 0 if is_whole and 0 <= child.wait() < SSH_FAILED else SSH_FAILED
     finally:
         child.kill()
         child.wait()

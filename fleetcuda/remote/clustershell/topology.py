@@ -2,6 +2,7 @@
 
 import configparser
 import itertools
+import math
 import socket
 import warnings
 from pathlib import Path
@@ -52,7 +53,8 @@ class Topology:
     def _add_children(self, group: Any, route: Route) -> None:
         for child in group.children():
             names = tuple(child.nodeset)
-            self._routes |= dict.fromkeys(names, route)
+            for name in names:  # where sources overlap, a host appears below each
+                self._routes[name] = max(self._routes.get(name, route), route, key=_breadth)
             self._add_children(child, (*route, names))
 
 
@@ -73,6 +75,10 @@ def as_tree(names: Chain) -> Any:
     for parent, child in itertools.pairwise(names):
         graph.add_route(NodeSet(parent), NodeSet(child))
     return graph.to_tree(names[0])
+
+
+def _breadth(route: Route) -> int:
+    return math.prod(map(len, route))
 
 
 def _default_path() -> Path:
