@@ -5,6 +5,7 @@ import json
 import re
 import secrets
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ from fleetcuda.inventory import load_inventory
 from fleetcuda.remote import Fleet, Limits, Settings
 from tests.lab import gateways, layers, practice
 from tests.lab.rack import Rack
+from tests.lab.targets import ADDRESS
 from tests.support import fixing
 from tests.support.cli import command_environment, exit_status, fleetcuda, on_a_terminal, surveyed
 
@@ -218,15 +220,15 @@ def test_what_goes_wrong_is_named(pair):
     pair["gw1"].write(pair.known_hosts, forged)
 
     rows = surveyed(pair.inventory, "--limit", "!gw*", **variables)
-    unknown = "unknown host key: add it to known_hosts on the machine that logs in to it"
+    unknown = "unknown host key: add it to known_hosts on"
     refused = "login as nobody-here refused: no key was accepted"
     assert {name: row["reason"] for name, row in rows.items()} == {
-        "gpu1": unknown,
+        "gpu1": f"{unknown} gateway gw1",
         "gpu2": "host key has CHANGED: the host was reinstalled, or someone is intercepting",
         "lost": f"no route in {variables['CLUSTERSHELL_CFGDIR']}/topology.conf leads to it",
         "gpu3": "gateway gw2: ClusterShell is not installed for python3: install it, or set "
         "CLUSTERSHELL_GW_PYTHON_EXECUTABLE",
-        "gpu4": f"gateway gw3: {unknown}",
+        "gpu4": f"gateway gw3: {unknown} the controller",
         **dict.fromkeys(("pve1", "pve1/200", "pve1/201"), refused),
     }
     assert [logins(pair[name]) for name in ("gpu1", "gpu2", "gw3")] == [0, 0, 0]
@@ -269,6 +271,34 @@ def test_a_fix_that_loses_its_gateway_is_finished_by_resume(pair):
     resumed = fixing.operate(pair, "resume", "--limit", "gpu1", **pair.variables)
     assert fixing.endings(resumed) == (0, {"gpu1": "fixed"})
     assert pair["gpu1"].check("cat /tmp/runs") == "run\n"
+
+
+@pytest.mark.slow
+def test_a_login_that_a_busy_sshd_drops_is_tried_again(new_rack):
+    host = new_rack.add_host("gpu1", setup="echo MaxStartups 1 >/etc/ssh/sshd_config.d/busy.conf", gpu=False, **TREE)
+    grow(new_rack, APART)
+    with (
+        socket.create_connection((ADDRESS, host.port)) as squatter,
+        started(new_rack, "exec", "--limit", "gpu1", "--", "true") as run,
+    ):
+        host.check("timeout 120 sh -c 'until grep -q \"drop connection\" /var/log/sshd.log; do sleep 0.05; done'")
+        squatter.close()
+        assert run.wait(300) == 0
+
+
+@pytest.mark.slow
+def test_no_process_or_descriptor_for_each_host(new_rack):
+    host = new_rack.add_host("gpu", setup="echo MaxStartups 99 >/etc/ssh/sshd_config.d/many.conf", gpu=False, **TREE)
+    grow(new_rack, ["gw[1-2]", "gw[1-2]: gpu[1-40]"])
+    new_rack.inventory.write_text(new_rack.inventory.read_text().replace('"gpu"', '"gpu[1-40]"'))
+    with started(new_rack, "exec", "--limit", "gpu*", "--concurrency", 20, "--", "sh", "-c", GATED) as run:
+        host.check("touch /tmp/runs; timeout 120 sh -c 'until [ $(wc -l </tmp/runs) = 40 ]; do sleep 0.1; done'")
+        process = Path(f"/proc/{run.pid}")
+        assert len((process / f"task/{run.pid}/children").read_text().split()) == 2
+        assert len(list((process / "fd").iterdir())) < 20
+        host.check("touch /tmp/g.open")
+        assert run.wait(300) == 0
+    assert logins(host, new_rack["gw1"]) == logins(host, new_rack["gw2"])
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from ClusterShell.CLI.Config import ClushConfig, ClushConfigError
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host
 from fleetcuda.remote import refusals, shell
+from fleetcuda.remote.clustershell.topology import Chain
 from fleetcuda.remote.dialing import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS
 from fleetcuda.remote.openssh.config import quoted
 from fleetcuda.remote.openssh.transcript import Transcript
@@ -104,22 +105,30 @@ class Clush:
         return (self.program, *always, *first, *self.options, *config, *([f"-l{self.user}"] if self.user else []))
 
 
-def why_ssh_failed(words: str, user: str | None, name: str) -> UnreachableError:
+def why_ssh_failed(words: str, user: str | None, name: str, client: str) -> UnreachableError:
+    """`client` is the machine on which ssh ran."""
     transcript = Transcript()
     for line in words.splitlines():
-        transcript.add(line)
+        if not line.startswith("Warning: Identity file"):
+            transcript.add(line)
     error = transcript.failure(user or "the default user", name, accept_new=False, can_ask=False)
     if error.reason == refusals.UNKNOWN_KEY:
-        return UnreachableError("unknown host key: add it to known_hosts on the machine that logs in to it")
+        return UnreachableError(f"unknown host key: add it to known_hosts on {client}")
+    if isinstance(error, refusals.DroppedError) and "kex_exchange_identification" not in words:
+        return UnreachableError(refusals.CLOSED_DURING_LOGIN)
+    if error.detail:
+        error.detail = f"on {client}: {error.detail}"
     return error
 
 
-def why_no_gateway(words: str, python: str, user: str | None, name: str) -> UnreachableError:
+def why_no_gateway(words: str, python: str, user: str | None, chain: Chain) -> UnreachableError:
     if re.search(r"No module named '?ClusterShell", words):
         return UnreachableError(f"ClusterShell is not installed for {python}: install it, or set {_PYTHON}")
     if re.search(rf"{re.escape(python)}: (command )?not found|not found: {re.escape(python)}", words, re.IGNORECASE):
         return UnreachableError(f"{python} is not installed: install it with ClusterShell, or set {_PYTHON}")
-    return UnreachableError(why_ssh_failed(words, user, name).reason.replace("ssh failed: ", "did not start: "))
+    client = "the machine before it" if chain[1:] else "the controller"
+    error = why_ssh_failed(words, user, " > ".join(chain), client)
+    return UnreachableError(error.reason.replace("ssh failed: ", "did not start: "))
 
 
 def _files(host: Host) -> list[str]:

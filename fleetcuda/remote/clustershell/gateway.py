@@ -67,7 +67,7 @@ class Gateway:
                 raise
         if open_files is None:
             await channel.close()
-            raise why_no_gateway(channel.last_words, self._python, self._clush.user, self.name)
+            raise why_no_gateway(channel.last_words, self._python, self._clush.user, self._chain)
         if self._channels:
             self._channels[-1].retire()
         self._channels.append(channel)

@@ -1,5 +1,7 @@
 """The way to one host through the tree, and what becomes of a script whose gateway is lost."""
 
+import asyncio
+import random
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -11,9 +13,12 @@ from fleetcuda.remote.clustershell.config import Clush, why_ssh_failed
 from fleetcuda.remote.clustershell.gateway import Gateway
 from fleetcuda.remote.clustershell.relay import SSH_FAILED
 from fleetcuda.remote.node import Node, Reply
+from fleetcuda.remote.refusals import DroppedError
 from fleetcuda.remote.sudo import Sudo
 from fleetcuda.remote.transport import Limits, Streams, UnreachableError
 from fleetcuda.text import decode, listing
+
+_BACKOFF_SECONDS = (0.5, 1, 2, 4)
 
 
 class Passage:
@@ -53,10 +58,11 @@ class Passage:
         with channel.running(self._clush.to_host(self._host), script) as command:
             yield Streams(command.stdout, command.stderr)
         if command.status == SSH_FAILED and not command.has_printed:
-            error = why_ssh_failed(decode(command.last_words), self._host.user or self._clush.user, self._host.address)
-            detail = "; ".join(filter(None, [f"from gateway {gateway.name}", error.detail]))
-            self._refusal = UnreachableError(error.reason, detail)
-            raise self._refusal
+            user = self._host.user or self._clush.user
+            error = why_ssh_failed(decode(command.last_words), user, self._host.address, f"gateway {gateway.name}")
+            if not isinstance(error, DroppedError):
+                self._refusal = error
+            raise error
         if command.stdout.at_eof() and command.status != 0:
             raise ConnectionResetError
 
@@ -93,6 +99,15 @@ class TreeNode(Node):
         self._pinned = await self._passage.find_gateway()
 
     async def _run(self, script: str, limits: Limits, container: int | None, *, as_root: bool) -> Reply:
+        """Every script is a login, which a busy sshd may drop before it begins."""
+        for pause in _BACKOFF_SECONDS:
+            try:
+                return await self._through_a_gateway(script, limits, container, as_root=as_root)
+            except DroppedError:
+                await asyncio.sleep(pause * random.uniform(0.5, 1.5))
+        return await self._through_a_gateway(script, limits, container, as_root=as_root)
+
+    async def _through_a_gateway(self, script: str, limits: Limits, container: int | None, *, as_root: bool) -> Reply:
         while True:
             gateway = self._pinned or await self._passage.find_gateway()
             if gateway.failure:
