@@ -27,7 +27,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_routes_however_the_file_was_saved(folder, encoding):
-    text = f"{ROUTES}gw[1-2]: gpu[01-04],sub\ngw1: own\nsub: deep.example.com\n"
+    text = f"{ROUTES}gw[1-2]: gpu[01-04],sub  # rack 1\ngw1: 'own'\nsub: deep.example.com\n"
     (folder / "topology.conf").write_text(text, encoding, newline="\r\n")
     route = Topology(None).route
     assert route(Host("gw2", "gw2")) == ()

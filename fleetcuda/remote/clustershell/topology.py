@@ -3,6 +3,7 @@
 import configparser
 import itertools
 import math
+import re
 import socket
 import warnings
 from pathlib import Path
@@ -24,12 +25,16 @@ Chain = tuple[str, ...]
 #: For each level of the tree, the gateways that can stand in for each other.
 Route = tuple[tuple[str, ...], ...]
 
+# ClusterShell would take them for parts of a name.
+_COMMENTS_AND_QUOTES = re.compile(r"""[ \t][#;].*|["']""")
+
 
 class _Parser(TopologyParser):  # type: ignore[misc]
     def read(self, path: Path) -> None:
         """ClusterShell's own would skip a missing file, and keep the cause of a syntax error to itself."""
+        text = _COMMENTS_AND_QUOTES.sub("", read_text(path))
         try:
-            self.read_string(read_text(path), path.name)
+            self.read_string(text, path.name)
         except configparser.Error as error:
             raise TopologyError(" ".join(error.message.split())) from None
         if not (self.has_section("routes") or self.has_section("Main")):
