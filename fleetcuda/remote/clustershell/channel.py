@@ -20,6 +20,8 @@ from fleetcuda.text import decode
 # Shorter than a target may stay silent, so that the gateway gets the blame.
 _BEATS_MISSED = 5
 _CHUNK = 1 << 16
+# Enough for the controller to see a flood, and a bound on what a gateway may have to hold.
+_MAX_BYTES = Limits.output_bytes + (1 << 20)
 _WORDS_KEPT = 4096
 _LAST_WORDS_SECONDS = 2
 _WATCH = 1
@@ -99,7 +101,7 @@ class Channel:
         number, command = next(self._numbers), Command()
         self._commands[number] = command
         # An ending gateway kills the shell. The relay outlives that by a moment, to end its program.
-        arguments = shell.join([command.tag, str(Limits.output_bytes), *argv])
+        arguments = shell.join([command.tag, str(_MAX_BYTES), *argv])
         self._order(number, f"{self._relay} {arguments}; exit", stdin)
         self._users += 1
         try:
