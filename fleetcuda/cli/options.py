@@ -63,6 +63,7 @@ TextOrJson = Annotated[TextFormat, typer.Option("--format")]
 class Client(StrEnum):
     SSH = "ssh"
     OPENSSH = "openssh"
+    CLUSTERSHELL = "clustershell"
 
 
 Transport = Annotated[
@@ -70,7 +71,7 @@ Transport = Annotated[
     typer.Option(
         "--transport",
         envvar="FLEETCUDA_TRANSPORT",
-        help="The built-in client, or the system's ssh [default: the inventory's].",
+        help="The built-in client, the system's ssh, or ClusterShell's tree [default: the inventory's].",
     ),
 ]
 Sudo = Annotated[

@@ -35,3 +35,8 @@ def validate(
     files = {path for each in selected for path in (each.host.identity_file, each.host.ssh_config) if path}
     for path in sorted(path for path in files if not os.access(path, os.R_OK)):
         print(f"warning: {path} cannot be read on this machine", file=sys.stderr)
+    if in_tree := [each.host for each in selected if each.host.transport == "clustershell"]:
+        from fleetcuda.remote.clustershell.topology import obstacles
+
+        for obstacle in obstacles(in_tree):
+            print(f"warning: {obstacle}", file=sys.stderr)

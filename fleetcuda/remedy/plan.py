@@ -101,7 +101,7 @@ class Plan(Table):
     inventory: str
     made: datetime
     by: str
-    transport: Literal["ssh", "openssh"] | None = None
+    transport: Literal["ssh", "openssh", "clustershell"] | None = None
     sudo: bool | None = None
     hosts: dict[str, Destination] = {}
     targets: tuple[TargetPlan, ...] = ()

@@ -30,7 +30,7 @@ class Settings:
     #: Asks a person for a passphrase, or for whatever else the system's ssh wants to know.
     ask_passphrase: AskSecret | None = None
     #: These two, where set, replace the inventory's.
-    transport: Literal["ssh", "openssh"] | None = None
+    transport: Literal["ssh", "openssh", "clustershell"] | None = None
     sudo: bool | None = None
     #: Kept here so that a command which connects twice asks for a passphrase once.
     key_files: "dict[Path, Credentials]" = field(default_factory=dict, repr=False)
@@ -41,8 +41,8 @@ class Settings:
         check_number("per_node", self.per_node, at_least=1)
         if self.connect_seconds is not None:
             check_number("connect_seconds", self.connect_seconds, at_least=0.001, whole=False)
-        if self.transport not in (None, "ssh", "openssh"):
-            raise InputError(f'transport should be "ssh" or "openssh", not {self.transport!r}')
+        if self.transport not in (None, "ssh", "openssh", "clustershell"):
+            raise InputError(f'transport should be "ssh", "openssh" or "clustershell", not {self.transport!r}')
         if self.sudo not in (None, True, False):
             raise InputError(f"sudo should be True, False or None, not {self.sudo!r}")
         if self.accept_new_host_keys not in (True, False):

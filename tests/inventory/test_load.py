@@ -97,7 +97,7 @@ def test_two_ranges_pair_in_the_order_written(load):
         (
             "sudo = true",
             'transport = "locl"',
-            ':17: hosts[2].transport: "locl" is not one of ssh, openssh, local. Did you',
+            ':17: hosts[2].transport: "locl" is not one of ssh, openssh, clustershell, local. Did you',
         ),
         ("2222", "99999", ":5: defaults.port: should be less than or equal to 65535, but is 99999"),
         ("2222", "true", ":5: defaults.port: should be a number"),

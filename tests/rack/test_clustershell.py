@@ -302,6 +302,17 @@ def test_no_process_or_descriptor_for_each_host(new_rack):
 
 
 @pytest.mark.slow
+def test_a_plan_remembers_the_option(new_rack, tmp_path):
+    host = new_rack.add_host("gpu1", gpu=False)
+    variables = grow(new_rack, APART).variables
+    mark = ("--limit", "gpu1", "--playbook", fixing.playbook(new_rack, fixing.MARK), "-o", tmp_path / "plan.toml")
+    assert fleetcuda("plan", new_rack.inventory, *mark, "--transport", "clustershell", **variables).returncode == 1
+    applied = fixing.operate(new_rack, "apply", tmp_path / "plan.toml", **variables)
+    assert fixing.endings(applied) == (0, {"gpu1": "fixed"})
+    assert logins(host) == logins(host, new_rack["gw1"])
+
+
+@pytest.mark.slow
 def test_a_gateway_that_falls_silent(pair):
     def freeze():
         pair["gw1"].check("kill -STOP $(pgrep -f '^python3 -m ClusterShell.Gateway')")

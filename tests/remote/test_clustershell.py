@@ -97,6 +97,13 @@ def test_an_inventory_with_a_jump_host_is_not_valid(folder):
     assert result.returncode == 2 and "jump does not go with" in result.stderr
 
 
+def test_validate_warns_of_hosts_without_a_route(folder):
+    routes = write_topology(folder / "topology.conf", ["gw", "gw: a[1-2]"])
+    (folder / "lab.toml").write_text('[[hosts]]\nname = "a[1-4]"\ntransport = "clustershell"\n')
+    result = fleetcuda("validate", folder / "lab.toml")
+    assert (result.returncode, result.stderr) == (0, f"warning: a[3-4]: no route in {routes} leads to it\n")
+
+
 @pytest.mark.skipif(not SSH, reason="OpenSSH's client is not installed")
 def test_what_ssh_makes_of_the_options(folder):
     lax = "-oStrictHostKeyChecking=no"

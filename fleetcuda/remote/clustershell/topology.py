@@ -6,6 +6,9 @@ import math
 import re
 import socket
 import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,7 @@ from ClusterShell.NodeSet import NodeSet, NodeSetException
 from ClusterShell.NodeUtils import GroupResolverError, GroupSourceError
 from ClusterShell.Topology import TopologyError, TopologyGraph, TopologyParser
 
+from fleetcuda import hostsets
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host
 from fleetcuda.remote.transport import UnreachableError
@@ -61,6 +65,18 @@ class Topology:
             for name in names:  # where sources overlap, a host appears below each
                 self._routes[name] = max(self._routes.get(name, route), route, key=_breadth)
             self._add_children(child, (*route, names))
+
+
+def obstacles(hosts: Iterable[Host]) -> list[str]:
+    """What would keep these hosts from being reached from this machine, as far as the routes tell."""
+    topology = cache(Topology)
+    names: dict[str, list[str]] = defaultdict(list)
+    for host in hosts:
+        try:
+            topology(host.topology).route(host)
+        except (InputError, UnreachableError) as error:
+            names[str(error)].append(host.name)
+    return [f"{hostsets.fold(each)}: {reason}" for reason, each in names.items()]
 
 
 def chains(route: Route) -> list[list[Chain]]:
