@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: survey test test-slow lint docs recordings picture lab-tools lab lab-down agreement incidents bench bench-history clean
+.PHONY: survey test test-slow lint docs recordings picture lab-tools lab lab-down agreement incidents bench bench-tree bench-history clean
 
 # The survey's own exit code (1: errors found, 3: incomplete) is its answer, not a failure of make.
 survey: $(READY)
@@ -47,6 +47,9 @@ incidents: $(READY)
 
 bench: $(READY) .venv/pyinfra/ready
 	$(BIN)/python -m tests.benchmarks $(BENCH)
+
+bench-tree: $(READY)
+	$(BIN)/python -m tests.benchmarks.tree
 
 bench-history: $(READY)
 	$(BIN)/python -m tests.benchmarks.history

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fleetcuda.cli.terminal import Terminal, be_verbose
+from fleetcuda.cli.terminal import Terminal, be_verbose, can_ask
 from fleetcuda.errors import InputError
 from fleetcuda.remote import Settings
 
@@ -127,7 +127,7 @@ class Reach:
             connect_seconds=self.connect_timeout,
             accept_new_host_keys=self.accept_new_host_keys,
             sudo_password=_read_sudo_password(self.terminal) if self.ask_sudo_password else None,
-            ask_passphrase=self.terminal.ask if sys.stdin and sys.stdin.isatty() else None,
+            ask_passphrase=self.terminal.ask if can_ask() else None,
             transport=self.transport.value if self.transport else None,
             sudo=self.sudo,
         )
@@ -165,7 +165,7 @@ with_reach = with_options("reach", Reach)
 
 def _read_sudo_password(terminal: Terminal) -> str:
     """From the terminal, or from a pipe such as a password manager's."""
-    password = terminal.ask("sudo password: ") if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
+    password = terminal.ask("sudo password: ") if can_ask() else sys.stdin and sys.stdin.readline().rstrip("\r\n")
     if not password:
         raise InputError("--ask-sudo-password: no password was given")
     return password

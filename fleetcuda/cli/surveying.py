@@ -11,6 +11,7 @@ import typer
 
 from fleetcuda.cli.exits import Exit
 from fleetcuda.cli.options import Reach
+from fleetcuda.cli.terminal import tell_recorded_keys
 from fleetcuda.inventory import Inventory, Selection
 from fleetcuda.operations.surveying import survey_fleet
 from fleetcuda.probe import Probe, ProbeScript
@@ -33,8 +34,7 @@ def run_connected(reach: Reach, work: Callable[[Fleet], Awaitable[T]], name: str
             try:
                 return await work(fleet)
             finally:
-                for host, fingerprint in fleet.accepted_host_keys.items():
-                    print(printable(f"recorded the host key of {host}: {fingerprint}"), file=sys.stderr)
+                tell_recorded_keys(fleet.accepted_host_keys)
 
     async def run_tidily() -> T:
         with _unwinding_on_signals():

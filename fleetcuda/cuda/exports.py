@@ -64,7 +64,7 @@ def _host_compiler(scene: Scene) -> dict[str, str]:
 
 
 def interpreter_of(env: PythonEnv) -> str:
-    if env.kind in ("venv", "conda"):
+    if env.can_be_activated:
         return f"{env.prefix}/bin/python"
     return f"{env.prefix if env.kind == 'standalone' else '/usr'}/bin/python{release(env.version) or 3}"
 

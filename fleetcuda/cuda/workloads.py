@@ -104,5 +104,5 @@ def _activated(login: Login, env: PythonEnv) -> Variables:
     """The login's variables after `activate`."""
     path = login.variables.get("PATH", Variable(value=""))
     own_path = {"PATH": path.model_copy(update={"value": f"{env.prefix}/bin:{path.value}"})}
-    variables = login.variables | (own_path if env.kind in ("venv", "conda") else {}) | (env.activation or {})
+    variables = login.variables | (own_path if env.can_be_activated else {}) | (env.activation or {})
     return {name: variable for name, variable in variables.items() if variable.value}

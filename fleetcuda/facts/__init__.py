@@ -79,6 +79,10 @@ class PythonEnv(Fact):
     torch: Torch | None = None
     activation: Variables | None = {}
 
+    @property
+    def can_be_activated(self) -> bool:
+        return self.kind in ("venv", "conda")
+
 
 class PathFact(Fact):
     kind: Literal["program", "file", "folder", "dangling", "hidden"]
@@ -176,13 +180,13 @@ class Facts(Fact):
         """Where a folder's path leads, or None if nowhere. Raises CannotTellError."""
         if self.folder_paths is None:
             raise CannotTellError("headers and libraries could not be examined")
-        if clean_path(path) not in self.folder_paths:
+        if (clean := clean_path(path)) not in self.folder_paths:
             raise CannotTellError(f"{path} could not be examined")
-        return self.folder_paths[clean_path(path)]
+        return self.folder_paths[clean]
 
     def folder(self, path: str) -> Folder:
         """Empty if it does not exist. Raises CannotTellError."""
-        return (self.folders or {}).get(self.real_folder(path) or "", Folder())
+        return (self.folders or {}).get(self.real_folder(path) or "") or Folder()
 
 
 def clean_path(path: str) -> str:

@@ -28,6 +28,9 @@ class Section:
     def values(self, kind: str, *key: str) -> list[str]:
         return [record[0] for record in self.records(kind, *key, fields=1)]
 
+    def first(self, kind: str, *key: str) -> str | None:
+        return next(iter(self.values(kind, *key)), None)
+
     def pairs(self, kind: str, *key: str) -> dict[str, str]:
         return {record[0]: record[1] for record in self.records(kind, *key, fields=2)}
 

@@ -89,7 +89,7 @@ class Drain:
             return f"{listing(processes, 2)} on the GPUs"
         if used := [int(mib) for mib in seen.values("memory") if mib.isdecimal() and int(mib[:9]) > _IDLE_MIB]:
             return f"{max(used):,} MiB of a GPU's memory is in use"
-        return next(iter(seen.values("unknown")), None)
+        return seen.first("unknown")
 
     async def _must(self, script: str, name: str) -> None:
         reply = await self._hook(script)

@@ -96,9 +96,9 @@ def shortened(workloads: tuple[str, ...]) -> list[str]:
 
 
 def group_unchecked(results: Iterable[TargetResult]) -> list[tuple[str, str]]:
-    """What could not be checked, and where."""
+    """Where something could not be checked, and what."""
     where: dict[str, list[str]] = {}
     for result in results:
         for note in result.unchecked:
             where.setdefault(note, []).append(result.target.name)
-    return [(note, hostsets.fold(names)) for note, names in where.items()]
+    return [(hostsets.fold(names), note) for note, names in where.items()]

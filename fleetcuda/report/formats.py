@@ -80,7 +80,7 @@ def survey_markdown(results: Sequence[TargetResult], probes: Sequence[Probe], in
             "",
             "### Not checked",
             "",
-            *(f"- {escaped(names)}: {escaped(note)}" for note, names in unchecked),
+            *(f"- {escaped(names)}: {escaped(note)}" for names, note in unchecked),
         ]
     return "\n".join(lines) + "\n"
 

@@ -50,7 +50,7 @@ def html_page(report: Report) -> str:
         trend=charts.trend(report.nights, report.time.astimezone().date()),
         headings=headings(report.probes),
         rows=[(result, cells(result, report.probes)) for result in report.results],
-        unchecked=[(names, note) for note, names in group_unchecked(report.results)],
+        unchecked=group_unchecked(report.results),
         details=_details(report.results),
     )
 

@@ -40,7 +40,7 @@ def print_findings(console: Console, results: Sequence[TargetResult], inventory:
     print_list(console, "really tried", _tell_checks(results))
     details = dict.fromkeys(result.detail for result in results if result.detail)
     print_list(console, "not reached", list(details))
-    print_list(console, "not checked", [f"{names}: {note}" for note, names in group_unchecked(results)])
+    print_list(console, "not checked", [f"{names}: {note}" for names, note in group_unchecked(results)])
 
 
 def _tell_checks(results: Sequence[TargetResult]) -> list[str]:
@@ -51,7 +51,7 @@ def _tell_checks(results: Sequence[TargetResult]) -> list[str]:
                 where.setdefault((each.check, each.passed), {})[result.target.name] = None
     lines = []
     for check in dict.fromkeys(check for check, _ in where):
-        fails = list(where.get((check, False), ()))
+        fails = where.get((check, False), {})
         passes = [name for name in where.get((check, True), ()) if name not in fails]
         outcomes = [
             f"{verb} on {hostsets.fold(names)}" for verb, names in (("passes", passes), ("fails", fails)) if names
@@ -66,6 +66,6 @@ def print_list(console: Console, title: str, lines: list[str]) -> None:
     console.print()
     console.print(plain(title, "bold"))
     if len(lines) > _LINES_SHOWN + 1:
-        lines[_LINES_SHOWN:] = [f"and {len(lines) - _LINES_SHOWN:,} more; --format json has them all"]
+        lines = [*lines[:_LINES_SHOWN], f"and {len(lines) - _LINES_SHOWN:,} more; --format json has them all"]
     for line in lines:
         print_indented(console, plain(line), 2)

@@ -89,7 +89,7 @@ def system_install(facts: Facts, packages: Sequence[str], *, again: bool = False
 
 
 def pip(facts: Facts, env: PythonEnv | None, command: str, *arguments: str) -> str:
-    python = f"{env.prefix}/bin/python" if env and env.kind in ("venv", "conda") else "python3"
+    python = f"{env.prefix}/bin/python" if env and env.can_be_activated else "python3"
     if env and env.kind == "venv" and f"{env.prefix}/bin/pip" not in (facts.paths or {}):  # as uv makes them
         return f"$ {join(['uv', 'pip', command, '--python', python, *arguments])}"
     return f"$ {join([python, '-m', 'pip', command, *arguments])}"

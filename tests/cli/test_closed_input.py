@@ -12,7 +12,11 @@ from tests.support.cli import command_environment
 
 @pytest.mark.parametrize(
     ("arguments", "words"),
-    [(["apply", "plan.toml"], "add --yes"), (["shell", "hosts.ini", "a"], "a shell needs a terminal")],
+    [
+        (["apply", "plan.toml"], "add --yes"),
+        (["shell", "hosts.ini", "a"], "a shell needs a terminal"),
+        (["survey", "hosts.ini", "--ask-sudo-password"], "no password was given"),
+    ],
 )
 def test_a_command_that_would_ask_says_that_it_cannot(tmp_path, arguments, words):
     written(tmp_path, {"plan.toml": OLD_PLAN, "hosts.ini": HOST})

@@ -47,7 +47,7 @@ def parse_smi(section: Section) -> SmiAnswer:
         silent_seconds=next(
             (int(text) for text in section.values("smi-hung") if re.fullmatch("[0-9]{1,5}", text)), None
         ),
-        stuck_process=next(iter(section.values("smi-stuck")), None),
+        stuck_process=section.first("smi-stuck"),
     )
 
 

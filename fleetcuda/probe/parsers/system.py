@@ -14,8 +14,8 @@ def parse_system(section: Section) -> System:
         family=tuple(f"{os_release.get('ID', '')} {os_release.get('ID_LIKE', '')}".split()),
         kernel=kernel,
         machine=machine,
-        glibc=next(iter(section.values("glibc")), None),
-        probed_as=next(iter(section.values("user")), None),
+        glibc=section.first("glibc"),
+        probed_as=section.first("user"),
         cores=next((int(text) for text in section.values("cores") if re.fullmatch(r"[1-9][0-9]{0,5}", text)), None),
         memory_mib=min(filter(None, map(_mebibytes, section.values("memory"))), default=None),
     )
@@ -27,4 +27,4 @@ def _mebibytes(size: str) -> int | None:
 
 
 def parse_packages(section: Section) -> tuple[str | None, dict[str, str]]:
-    return next(iter(section.values("manager")), None), dict(sorted(section.pairs("package").items()))
+    return section.first("manager"), dict(sorted(section.pairs("package").items()))

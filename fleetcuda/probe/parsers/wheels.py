@@ -42,7 +42,7 @@ def _contents(section: Section, prefix: str) -> Contents:
         torch_code=tuple(" ".join(section.values("torch-code", prefix)).split()) or None,
         torch_preloads="_preload_cuda_deps" in traits,
         torch_frees_locks="FileLock" in traits,
-        triton_ptxas=next(iter(section.values("triton-ptxas", prefix)), None),
+        triton_ptxas=section.first("triton-ptxas", prefix),
         python_header=next(iter(headers), None),
     )
 

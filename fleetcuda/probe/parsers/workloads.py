@@ -103,7 +103,7 @@ def _python_of(runs: dict[str, str], variables: Variables, locator: Locator) -> 
         if _is_python(program):
             return locator.of_program(program) if "/" in program else locator.activated_in(variables)
     env = locator.of_program(start)
-    return env if env and env.kind in ("venv", "conda") else locator.activated_in(variables)
+    return env if env and env.can_be_activated else locator.activated_in(variables)
 
 
 def _is_launcher(runs: dict[str, str]) -> bool:

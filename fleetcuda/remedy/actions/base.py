@@ -104,7 +104,7 @@ class Action(Table):
             before=tuple(inspection.values("before")),
             after=self.wants(),
             holds=bool(inspection.records("holds", fields=0)),
-            refusal=next(iter(inspection.values("refuse")), None),
+            refusal=inspection.first("refuse"),
         )
 
     def describe_verification(self) -> str:

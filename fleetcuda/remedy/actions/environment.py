@@ -62,7 +62,7 @@ class SetEnvironment(Action):
     def resolved(self, facts: Facts) -> Self:
         if self.scope == "python":
             env = facts.environment(self.owner)
-            if env is None or env.kind not in ("venv", "conda"):
+            if env is None or not env.can_be_activated:
                 raise CannotPlanError(f"{self.owner} is not a Python environment with an activation script")
             return self.model_copy(update={"conda": env.kind == "conda"})
         if self.scope != "service":

@@ -123,7 +123,7 @@ class AddHeaders(Action):
         return [_FAMILIES[name] for name in self.families]
 
     def resolved(self, facts: Facts) -> Self:
-        roots = [env for env in facts.python or () if env.owner == "root" and env.kind in ("venv", "conda")]
+        roots = [env for env in facts.python or () if env.owner == "root" and env.can_be_activated]
         pythons = tuple(f"{env.prefix}/bin/python" for env in roots) if self.wheel else ()
         return self.model_copy(update={"pythons": self.pythons or pythons})
 

@@ -83,7 +83,7 @@ class PythonPackages(Action):
             ),
             after=(*(f"{name}{need.specifier}" for name, need in unmet.items()), f"in {self.python}"),
             holds=not unmet,
-            refusal=next(iter(inspection.values("refuse")), None),
+            refusal=inspection.first("refuse"),
             # Until a package is installed, what it will replace is not known.
             disturbs=any(name in installed or need.extras for name, need in unmet.items()),
         )

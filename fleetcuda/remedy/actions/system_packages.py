@@ -101,7 +101,7 @@ class SystemPackages(Action):
                 *(f"{each.name} {each.old}" for each in replaced),
             ),
             after=tuple(f"{each.name} {each.new}" for each in changes),
-            refusal=next(iter(inspection.values("refuse")), None) or self._refusal(changes, lines, is_apt),
+            refusal=inspection.first("refuse") or self._refusal(changes, lines, is_apt),
             disturbs=any(each.old != each.new for each in replaced),
             inputs={
                 "A_NEW": " ".join(each.name for each in changes if not each.old),

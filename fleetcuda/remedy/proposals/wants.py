@@ -111,7 +111,7 @@ def _place(scene: Scene, finding: Finding, names: Sequence[str]) -> dict[str, An
     ]
     # A stub harms every program of the login, so it is removed there.
     of_login = env is None or (finding.code == "stub-library-loaded" and inherited)
-    if env and env.kind in ("venv", "conda") and env.prefix != login.python and not of_login:
+    if env and env.can_be_activated and env.prefix != login.python and not of_login:
         return where_to_set(scene, whole_target=False)
     files = [(each.origin or "").rpartition(":")[0] for each in inherited]
     own = [file for file in files if posixpath.split(file)[0] == login.home and file.endswith(_RC_FILES)]
