@@ -1,23 +1,22 @@
 import sys
 from dataclasses import replace
-from datetime import timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fleetcuda.alerts import URLS_VARIABLE, deliver, load_destinations
+from fleetcuda.alerts import deliver, load_destinations
+from fleetcuda.cli.alerting import AlertsFile, AlertWhen
 from fleetcuda.cli.exits import Exit, FailOn, survey_exit
 from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, Reach, StateDir, with_reach
 from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles, now, recent_nights
 from fleetcuda.cli.surveying import run_survey
-from fleetcuda.history.baseline import load_baseline
 from fleetcuda.history.drift import Drift
 from fleetcuda.history.location import locked, state_folder
 from fleetcuda.history.moments import shown
-from fleetcuda.history.outbox import Outbox
-from fleetcuda.history.policy import apply_policy
+from fleetcuda.history.outbox import AlertOn, Outbox
+from fleetcuda.history.policy import Policy
 from fleetcuda.history.recording import compare, record
 from fleetcuda.history.store import History
 from fleetcuda.inventory import Selection, load_inventory
@@ -42,19 +41,6 @@ class Format(StrEnum):
     PROMETHEUS = "prometheus"
 
 
-class AlertOn(StrEnum):
-    CHANGE = "change"
-    ALWAYS = "always"
-    NEVER = "never"
-
-
-AlertsFile = Annotated[
-    Path | None,
-    typer.Option("--alerts-file", metavar="FILE", help=f"Apprise URLs, one a line; adds to {URLS_VARIABLE}."),
-]
-AlertWhen = Annotated[AlertOn, typer.Option("--alert-on", help="change: also when a target is lost or returns.")]
-
-
 @with_reach
 def drift(
     reach: Reach,
@@ -77,24 +63,22 @@ def drift(
     fleet, selection = load_inventory(inventory), Selection(limit or ())
     probes = load_probes(playbook or (), reach.probe_timeout)
     selection.check(fleet.targets)
-    load_baseline(fleet)  # refuses a bad one before the wait
-    files = ReportFiles(html, prometheus)
+    policy, files = Policy(fleet), ReportFiles(html, prometheus)
     destinations = [] if dry_run or alert_on is AlertOn.NEVER else load_destinations(alerts_file)
     folder = state_folder(fleet, state_dir)
 
     # The lock covers the survey too: else an older view of a target could be recorded after a newer one.
     with locked(folder, _say_waiting), History.open(folder, create=True) as history:
-        results = apply_policy(fleet, run_survey(fleet, selection, probes, reach))
+        results = list(map(policy.applied_to, run_survey(fleet, selection, probes, reach)))
         comparison = compare(history, fleet, selection, results, now())
         found, outbox = comparison.drift, Outbox(history)
-        if found.time - comparison.clock > timedelta(days=1):
+        if comparison.clock_was_wrong:
             print(f"warning: the history's last run is dated {shown(found.time)}; a clock was wrong", file=sys.stderr)
         report = Report(fleet, found.time, found.results, probes, found)
         if not dry_run:
             with history.transaction():
                 record(history, comparison, fleet.drift.keep_days)
-                heard = alert_on is not AlertOn.NEVER and (destinations or outbox.listening(found.time))
-                if heard and (found.moved or alert_on is AlertOn.ALWAYS):
+                if outbox.is_due(found, alert_on, has_destinations=bool(destinations)):
                     outbox.add(alert_for(report), found.time)
             files = replace(files, html=html or folder / "report.html")
         for failure in deliver(outbox, destinations, found.time):

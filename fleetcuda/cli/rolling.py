@@ -4,8 +4,8 @@ import asyncio
 import re
 import signal
 import sys
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -14,11 +14,12 @@ from rich.console import Console
 
 from fleetcuda.cli.exits import Exit
 from fleetcuda.cli.options import Reach, RestartServices, StateDir, TextFormat, TextOrJson, Yes, with_options
+from fleetcuda.cli.terminal import can_ask, tell_recorded_keys
 from fleetcuda.errors import InputError
 from fleetcuda.operations.applying import Job, carry_out, orders_for, permit
 from fleetcuda.probe import ProbeScript, load_probes
 from fleetcuda.remedy.outcomes import Ending, Outcome
-from fleetcuda.remedy.plan import Step
+from fleetcuda.remedy.plan import TargetPlan
 from fleetcuda.remedy.rollout import Pace, Rollout
 from fleetcuda.remote import Fleet
 from fleetcuda.report.console import make_console
@@ -61,9 +62,9 @@ class Rolling:
         """With JSON on standard output, all that people read goes to standard error."""
         return make_console(stderr=self.output_format is TextFormat.JSON)
 
-    def permit(self, steps: Iterable[Step]) -> None:
+    def permit(self, plans: Iterable[TargetPlan]) -> None:
         """Raises InputError for steps that need a flag of their own."""
-        permit(steps, allow_irreversible=self.allow_irreversible, restart_services=self.restart_services)
+        permit(plans, allow_irreversible=self.allow_irreversible, restart_services=self.restart_services)
 
     def conclude(
         self, run: str | None, outcomes: Sequence[Outcome], *, some_left_out: bool, **extra: Any
@@ -85,7 +86,7 @@ def confirm(question: str, *, yes: bool) -> None:
     """Raises InputError unless the user agrees."""
     if yes:
         return
-    if not sys.stdin.isatty():
+    if not can_ask():
         raise InputError("nothing was changed: there is no terminal to ask on, so add --yes")
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
@@ -99,18 +100,19 @@ def roll_out(job: Job, rolling: Rolling, reach: Reach) -> list[Outcome]:
     orders = orders_for(
         job, prober, view, force=rolling.force, restart_services=rolling.restart_services, break_lock=rolling.break_lock
     )
-    settings = job.settings(reach.settings)
+    settings = reach.settings
 
-    async def run() -> list[Outcome]:
-        async with Fleet(settings) as fleet:
-            await fleet.unlock_keys(target.host for target in job.targets)
-            rollout = Rollout(fleet, orders, rolling.pace, job.work)
-            _stop_on_signals(rollout, view)
+    @contextmanager
+    def attend(fleet: Fleet, rollout: Rollout) -> Iterator[None]:
+        _stop_on_signals(rollout, view)
+        try:
             with reach.terminal.showing(view.live) if progress.is_terminal else nullcontext():
-                return await carry_out(job, fleet, rollout)
+                yield
+        finally:
+            tell_recorded_keys(fleet.accepted_host_keys)
 
     view.announce(f"run {job.run}")
-    return asyncio.run(run())
+    return asyncio.run(carry_out(job, orders, rolling.pace, settings, attend))
 
 
 def _stop_on_signals(rollout: Rollout, view: RolloutView) -> None:

@@ -9,8 +9,7 @@ from fleetcuda.cli.options import Deep, InventoryPath, Limit, ProbePlaybooks, Re
 from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles, now, recorded_nights
 from fleetcuda.cli.surveying import run_survey
 from fleetcuda.errors import InputError
-from fleetcuda.history.baseline import load_baseline
-from fleetcuda.history.policy import apply_policy
+from fleetcuda.history.policy import Policy
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.probe import load_probes
 from fleetcuda.remedy.deep import deep_checks
@@ -56,24 +55,24 @@ def survey(
         raise InputError("--run-kernel needs --deep")
     probes = load_probes(playbook or (), reach.probe_timeout)
     fleet, files = load_inventory(inventory), ReportFiles(html, prometheus)
-    load_baseline(fleet)  # refuses a bad one before the wait
+    policy, then = Policy(fleet), deep_checks(run_kernel) if deep else None
     nights = recorded_nights(fleet, state_dir) if html or output_format is Format.HTML else ()
-    results = apply_policy(
-        fleet, run_survey(fleet, Selection(limit or ()), probes, reach, deep_checks(run_kernel) if deep else None)
-    )
+    results = list(map(policy.applied_to, run_survey(fleet, Selection(limit or ()), probes, reach, then)))
     report = Report(fleet, now(), results, probes, nights=nights)
     if output_format in (Format.TEXT, Format.TABLE):
         print_survey(make_console(), results, probes, inventory)
         options = spelled_out(reach.transport, reach.sudo)
         if options and any(finding.fixable for result in results for finding in result.findings):
             print(f"Give `fleetcuda fix` {' '.join(options)} too.")
-    elif output_format is Format.MARKDOWN:
-        sys.stdout.write(formats.survey_markdown(results, probes, inventory))
     elif output_format is Format.JSON:
         sys.stdout.writelines(formats.survey_json(results))
-    elif output_format is Format.CSV:
-        sys.stdout.write(formats.survey_csv(results, probes))
     else:
-        sys.stdout.write(html_page(report) if output_format is Format.HTML else prometheus_text(report))
+        writers = {
+            Format.CSV: lambda: formats.survey_csv(results, probes),
+            Format.MARKDOWN: lambda: formats.survey_markdown(results, probes, inventory),
+            Format.HTML: lambda: html_page(report),
+            Format.PROMETHEUS: lambda: prometheus_text(report),
+        }
+        sys.stdout.write(writers[output_format]())
     files.write(report)
     raise typer.Exit(survey_exit(results, fail_on))

@@ -1,12 +1,13 @@
 """Every way in which a target would build: the shared ground for rules and for `show`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from fleetcuda.cuda.picks import Pick, Picker, Tool
 from fleetcuda.cuda.releases import Release, release
 from fleetcuda.cuda.workloads import Workload, find_workloads
-from fleetcuda.facts import CannotTellError, Facts, Toolkit
+from fleetcuda.facts import CannotTellError, Facts, Toolkit, Variable
 
 _RUN_TIME_BUILDERS = {Tool.FLASHINFER, Tool.TORCH}
 
@@ -22,7 +23,7 @@ class Build:
     release: Release
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scene:
     """One workload on one target, and what each tool picks there."""
 
@@ -36,6 +37,11 @@ class Scene:
     def picker(self) -> Picker:
         return Picker(self.facts, self.workload)
 
+    def with_variables(self, values: Mapping[str, str]) -> "Scene":
+        """The same workload with these set, and what each tool would pick then."""
+        variables = self.workload.variables | {name: Variable(value=value) for name, value in values.items()}
+        return make_scene(self.facts, replace(self.workload, variables=variables), self.capabilities)
+
     def uses(self, tool: Tool) -> bool:
         """A person may run anything. A service that has torch or FlashInfer builds through those alone."""
         builders = _RUN_TIME_BUILDERS & {*self.picks, *self.unknown}
@@ -48,9 +54,9 @@ class Scene:
         """The working picks of the tools in use."""
         return [build for tool in self.picks if self.uses(tool) and (build := self.build(tool))]
 
-    def build(self, tool: Tool) -> Build | None:
+    def build(self, tool: Tool, *, even_unusable: bool = False) -> Build | None:
         pick = self.picks.get(tool)
-        if not pick or not pick.nvcc or why_unusable(self.facts, pick):
+        if not pick or not pick.nvcc or (not even_unusable and why_unusable(self.facts, pick)):
             return None
         toolkit, version = self.facts.toolkit(pick.nvcc.toolkit), release(pick.nvcc.version)
         return Build(self.facts, self.workload, pick, toolkit, version) if toolkit and version else None

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fleetcuda.cuda.builds import Build
-from fleetcuda.cuda.picks import Picker, Tool
+from fleetcuda.cuda.picks import OWN_FLAGS, Picker, Tool
 from fleetcuda.cuda.releases import Release, bundles_cccl
 from fleetcuda.facts import Facts, System, clean_path
 
-_TOOL_FLAGS = {Tool.FLASHINFER: "FLASHINFER_EXTRA_CUDAFLAGS", Tool.CMAKE: "CUDAFLAGS"}
 _INCLUDE = ("-I", "--include-path")
 _SYSTEM_INCLUDE = ("-isystem", "--system-include")
 _LIBRARY = ("-L", "--library-path")
@@ -46,7 +45,7 @@ def include_order(build: Build) -> list[Place]:
     `-isystem`, so under them CPATH gets ahead of it, although it does not under plain nvcc.
     """
     tool, home = build.pick.tool, build.pick.home
-    tool_flags = _TOOL_FLAGS.get(tool, "")
+    tool_flags = OWN_FLAGS.get(tool, "")
     before = _from_flags(build, _SYSTEM_INCLUDE, "NVCC_PREPEND_FLAGS")
     by_tool = [Place(f"{home}/include")] if tool in (Tool.TORCH, Tool.FLASHINFER) and home else []
     if tool is Tool.TORCH:
@@ -62,10 +61,10 @@ def include_order(build: Build) -> list[Place]:
         Place(build.toolkit.include),
         *_from_list(build, "CPATH"),
     ]
-    real = build.facts.real_folder
-    demoted = {real(place.folder) for place in system}
-    ordered = [place for place in user if real(place.folder) not in demoted] + system
-    return [place for place in ordered if real(place.folder)]
+    real = {place.folder: build.facts.real_folder(place.folder) for place in system + user}
+    demoted = {real[place.folder] for place in system}
+    ordered = [place for place in user if real[place.folder] not in demoted] + system
+    return [place for place in ordered if real[place.folder]]
 
 
 def uses_cccl_subfolder(build: Build) -> bool:
@@ -115,7 +114,8 @@ def system_libraries(facts: Facts) -> list[str]:
 
 def first_with(facts: Facts, order: list[Place], *names: str) -> Place | None:
     """The first place that holds one of the files. Raises CannotTellError."""
-    return next((place for place in order if set(names) & set(facts.folder(place.folder).files)), None)
+    wanted = set(names)
+    return next((place for place in order if not wanted.isdisjoint(facts.folder(place.folder).files)), None)
 
 
 def _from_list(build: Build, variable: str) -> list[Place]:
@@ -125,7 +125,7 @@ def _from_list(build: Build, variable: str) -> list[Place]:
 def _from_flags(build: Build, options: tuple[str, str], *variables: str) -> list[Place]:
     return [
         Place(folder, variable)
-        for variable in variables
+        for variable in filter(build.workload.get, variables)
         for value in _option_values(build.workload.get(variable), options)
         for folder in value.split(",")
         if folder.startswith("/")

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from fleetcuda.inventory import Host, Target
 from fleetcuda.remedy.plan import Step
-from fleetcuda.remedy.site import Site, SkipError, StepError
+from fleetcuda.remedy.site import Site, SkipError, StepError, why_failed
 from fleetcuda.remote import Node, Reply, shell
 from fleetcuda.remote.local import LocalTransport
 from fleetcuda.resources import source
@@ -77,7 +77,7 @@ class Drain:
         self._drained = True
 
     async def _is_ours(self) -> bool:
-        return (await self._site.call('grep -qsxF "$FC_RUN" "$STATE/drained-by"')).exit_status == 0
+        return await drained_by(self._site) == self._site.run
 
     async def _why_busy(self, *, gpus: bool) -> str | None:
         if self._hooks.idle and (answer := await self._hook(self._hooks.idle)).exit_status != 0:
@@ -89,13 +89,12 @@ class Drain:
             return f"{listing(processes, 2)} on the GPUs"
         if used := [int(mib) for mib in seen.values("memory") if mib.isdecimal() and int(mib[:9]) > _IDLE_MIB]:
             return f"{max(used):,} MiB of a GPU's memory is in use"
-        return next(iter(seen.values("unknown")), None)
+        return seen.first("unknown")
 
     async def _must(self, script: str, name: str) -> None:
         reply = await self._hook(script)
         if reply.exit_status != 0:
-            said = last_line(reply.text) or f"exit status {reply.exit_status}"
-            raise StepError(f"the {name} hook failed: {said}", reply.text)
+            raise StepError(f"the {name} hook failed: {why_failed(reply)}", reply.text)
 
     async def _hook(self, script: str) -> Reply:
         site = self._site
@@ -107,6 +106,11 @@ class Drain:
         return await site.call(
             f"{shell.exports(variables)}PATH=$FC_CALLER_PATH:$PATH\nunset LC_ALL\n{command}", _HOOK_SECONDS
         )
+
+
+async def drained_by(node: Site) -> str:
+    """The run that has drained the host, or nothing. Raises LostError."""
+    return (await node.call('cat "$STATE/drained-by" 2>/dev/null')).text.strip()
 
 
 def _at_work(target: Target) -> str:
