@@ -81,6 +81,11 @@ async def test_a_login_script_that_prints_and_reads(start):
     assert await run(server.host()) == Reply("hello\n", 0)
 
 
+async def test_a_login_script_that_complains_at_length(start):
+    server = await start("ForceCommand seq 500000 >&2; $SSH_ORIGINAL_COMMAND")
+    assert await run(server.host()) == Reply("hello\n", 0)
+
+
 async def test_a_long_banner_with_no_line_break(start, tmp_path):
     (tmp_path / "banner").write_text("Permission denied (publickey). " * 500)
     assert await run((await start(f"Banner {tmp_path}/banner")).host()) == Reply("hello\n", 0)

@@ -12,6 +12,7 @@ from fleetcuda.remote.transport import Reader, SessionTurns, Streams, Unreachabl
 
 _SSH_FAILED = 255
 _CHECK_SECONDS = 5
+_MORE_THAN_SSH_SAYS = 4096
 
 
 @dataclass
@@ -86,9 +87,10 @@ class Master:
             session = await Child.start(*self._ssh, "-T", "master", "sh -s")
             try:
                 session.feed(script)
-                if first := await session.stdout.read(1):
-                    return session, Streams(_Resumed(first, session.stdout), session.stderr)
-                errors = await session.stderr.read(1 << 16)
+                first, errors = await _first_words(session)
+                if first or len(errors) == _MORE_THAN_SSH_SAYS:
+                    return session, Streams(_Resumed(first, session.stdout), _Resumed(errors, session.stderr))
+                errors = errors or await session.stderr.read(1 << 16)
             except BaseException:
                 await session.end()
                 raise
@@ -99,6 +101,23 @@ class Master:
                 return session, Streams(session.stdout, _Resumed(errors, session.stderr))
             await session.end()
         raise UnreachableError("sshd refused a session")
+
+
+async def _first_words(session: Child) -> tuple[bytes, bytes]:
+    """Of standard output and error. A login that writes much to the latter would block before it wrote the former."""
+    printed = asyncio.create_task(session.stdout.read(1))
+    said = asyncio.create_task(session.stderr.readexactly(_MORE_THAN_SSH_SAYS))
+    try:
+        await asyncio.wait([printed, said], return_when=asyncio.FIRST_COMPLETED)
+        if not said.done() or said.exception():
+            await printed
+    finally:
+        printed.cancel()
+        said.cancel()
+        first, errors = await asyncio.gather(printed, said, return_exceptions=True)
+    if isinstance(errors, asyncio.IncompleteReadError):
+        errors = errors.partial
+    return first if isinstance(first, bytes) else b"", errors if isinstance(errors, bytes) else b""
 
 
 async def _drain(stream: Reader) -> None:
