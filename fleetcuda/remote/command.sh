@@ -7,6 +7,7 @@ end_group() {
     kill -KILL -$$
 }
 
+command -v -- "$2" >/dev/null || [ -e "$2" ] || { printf '%s: command not found\n' "$2" && exit 127; }
 fleetcuda_tether end_group "$1"
 shift
 (exec "$@" 2>&1)

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.faults.night import FOREVER, HANG, ONLY_BUSYBOX, SUDOER, eventually, exists, wait_for_hang
+from tests.lab import gateways
 
 slow = pytest.mark.slow
 LOGS_OUTPUT = "echo 'Defaults use_pty,log_output' >>/etc/sudoers\n"
@@ -123,3 +124,19 @@ def test_ctrl_c_ends_a_hung_login_and_nvidia_smi_but_no_daemon(night, tools):
     assert running.wait().code == 130
     eventually(lambda: len(night.left_on("victim")), 1)
     victim.check("kill $(cat /tmp/pid)")
+
+
+@slow
+@pytest.mark.parametrize("command", ["exec", "survey"])
+def test_ctrl_c_reaches_through_a_gateway(night, monkeypatch, command):
+    victim = night.rack.add_host("victim", transport="clustershell")
+    gateway = gateways.add_gateway(night.rack, "gw1")
+    for name, value in gateways.connect(night.rack, [gateway], ["gw1", "gw1: victim"], night.folder / "tree").items():
+        monkeypatch.setenv(name, value)
+    hang = ("--", "sh", "-c", HANG) if command == "exec" else night.probe(HANG, timeout=3600)
+    running = night.start(command, "--limit", "victim", *hang)
+    wait_for_hang(victim)
+
+    running.signal(signal.SIGINT)
+
+    assert running.wait().code == 130
