@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from fleetcuda.errors import InputError
+from fleetcuda.files import read_text
 from fleetcuda.history.outbox import Alert, Outbox
 from fleetcuda.text import count
-from fleetcuda.tomlfile import read_text
 
 URLS_VARIABLE = "FLEETCUDA_ALERT_URLS"
 

@@ -1,10 +1,30 @@
-"""Writes the files that other programs read while we write them."""
+"""Reads the files that people write, and writes those that other programs read meanwhile."""
 
+import json
 import os
+import re
 import secrets
 from pathlib import Path
 
 from fleetcuda.errors import InputError
+
+MAX_BYTES = 16 * 1024 * 1024
+
+
+def read_text(path: Path) -> str:
+    """The text of a file, whichever encoding and line endings the editor chose."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if len(raw) > MAX_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
+    try:
+        text = raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", errors="replace")
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def check_writable(path: Path) -> None:

@@ -8,10 +8,9 @@ from datetime import time
 from pathlib import Path
 
 from fleetcuda.errors import InputError
-from fleetcuda.files import check_writable, write_atomically
+from fleetcuda.files import check_writable, read_text, write_atomically
 from fleetcuda.inventory.hostlist import PREFIX
 from fleetcuda.text import printable
-from fleetcuda.tomlfile import read_text
 
 _PLAIN = re.compile(r"[\w@+=:,./-]+", re.ASCII)
 

@@ -11,9 +11,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from fleetcuda.errors import InputError, did_you_mean
+from fleetcuda.files import read_text
 from fleetcuda.text import printable
 
-MAX_BYTES = 16 * 1024 * 1024
 _MAX_ERRORS_SHOWN = 10
 
 Place = tuple[str | int, ...]
@@ -133,22 +133,6 @@ class TomlFile:
             if hits:
                 offset = hits[0].start()
         return None if offset is None else self.text.count("\n", 0, offset) + 1
-
-
-def read_text(path: Path) -> str:
-    """The text of a file, whichever encoding and line endings the editor chose."""
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    if len(raw) > MAX_BYTES:
-        raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
-    try:
-        text = raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")
-    return re.sub(r"\r\n?", "\n", text)
 
 
 def explain_error(error: ErrorDetails) -> tuple[Place, str]:

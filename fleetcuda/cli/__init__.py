@@ -1,39 +1,15 @@
 """The command line: a module per command, arguments in and an exit code out."""
 
+import gc
 import sys
 import traceback
+from collections.abc import Iterable
+from importlib import import_module
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from fleetcuda.cli import (
-    apply,
-    baseline,
-    diff,
-    discover,
-    drift,
-    env,
-    exec,
-    explain,
-    fix,
-    history,
-    importing,
-    init,
-    plan,
-    playbooks,
-    prune,
-    resume,
-    rollback,
-    runs,
-    schedule,
-    schema,
-    script,
-    shell,
-    show,
-    survey,
-    validate,
-)
 from fleetcuda.cli.examples import epilog
 from fleetcuda.cli.exits import Exit
 from fleetcuda.cli.options import Verbose
@@ -42,20 +18,29 @@ from fleetcuda.cli.streams import steady_streams
 from fleetcuda.cli.terminal import be_verbose, start_logging
 from fleetcuda.errors import InputError
 
-app = typer.Typer(
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
-    epilog=epilog("survey --hosts 'gpu[01-16]'", "survey hosts.ini", "discover root@pve1 --survey"),
+_COMMANDS = (
+    *("init", "import", "discover", "validate"),
+    *("survey", "show", "explain", "env", "exec", "shell", "script"),
+    *("plan", "apply", "fix", "resume", "rollback", "runs", "prune", "playbooks"),
+    *("drift", "history", "diff", "baseline", "schedule", "schema"),
 )
-for command in (
-    *(init.init, importing.import_, discover.discover, validate.validate),
-    *(survey.survey, show.show, explain.explain, env.env, exec.exec_, shell.shell, script.script),
-    *(plan.plan, apply.apply, fix.fix, resume.resume, rollback.rollback, runs.runs, prune.prune, playbooks.playbooks),
-    *(drift.drift, history.history, diff.diff, baseline.baseline, schedule.schedule, schema.schema),
-):
-    register(app, command)
+# Where Python has the name already: the module, and its function.
+_RENAMED = {"import": ("importing", "import_"), "exec": ("exec", "exec_")}
+
+
+def make_app(commands: Iterable[str] = _COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
+        epilog=epilog("survey --hosts 'gpu[01-16]'", "survey hosts.ini", "discover root@pve1 --survey"),
+        callback=_fleetcuda,
+    )
+    for name in commands:
+        module, function = _RENAMED.get(name, (name, name))
+        register(app, getattr(import_module(f"fleetcuda.cli.{module}"), function))
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -64,7 +49,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _fleetcuda(
     _: Annotated[
         bool,
@@ -79,8 +63,10 @@ def _fleetcuda(
 
 @steady_streams()
 def main() -> None:
+    gc.set_threshold(50_000)  # nearly all that imports and surveys make is kept, so frequent sweeps are waste
     try:
-        app(prog_name="fleetcuda")
+        # To load only the command that is asked for shortens every start.
+        make_app([word for word in sys.argv[1:2] if word in _COMMANDS] or _COMMANDS)(prog_name="fleetcuda")
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(Exit.BAD_INPUT)

@@ -6,10 +6,11 @@ import shlex
 from pathlib import Path
 
 from fleetcuda.errors import InputError
+from fleetcuda.files import read_text
 from fleetcuda.inventory import ansible
 from fleetcuda.inventory.entries import Entry
 from fleetcuda.inventory.hostlist import PREFIX, read_host_list
-from fleetcuda.tomlfile import TomlFile, read_text
+from fleetcuda.tomlfile import TomlFile
 
 _TOML = re.compile(
     r"""^[^\S\n]*(\[\[|(hosts|defaults[\w.]*)\s*=\s*["'\[{])|\A(\s*#.*\n)*\s*(name|version)\s*="""

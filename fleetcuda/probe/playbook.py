@@ -9,8 +9,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from fleetcuda.errors import did_you_mean
+from fleetcuda.files import read_text
 from fleetcuda.resources import playbooks_folder
-from fleetcuda.tomlfile import FormatVersion, Table, TomlFile, as_list, read_text
+from fleetcuda.tomlfile import FormatVersion, Table, TomlFile, as_list
 
 # A probe travels as one argument of `sh -c`, and Linux allows 128 KiB.
 _MAX_SCRIPT_BYTES = 100_000

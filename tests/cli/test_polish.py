@@ -17,7 +17,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from fleetcuda.cli import app
+from fleetcuda.cli import make_app
 from fleetcuda.cli.examples import EXAMPLES
 from fleetcuda.errors import InputError
 from fleetcuda.probe import load_probes
@@ -27,12 +27,14 @@ from tests.support.cli import fleetcuda
 from tests.support.sshd import free_port
 
 ROOT = Path(__file__).parents[2]
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(make_app()).commands
 EXAMPLE = ROOT / "inventories/example.toml"
 
 
 def invoke(*arguments, **options):
-    return CliRunner().invoke(app, list(map(str, arguments)), prog_name="fleetcuda", catch_exceptions=False, **options)
+    return CliRunner().invoke(
+        make_app(), list(map(str, arguments)), prog_name="fleetcuda", catch_exceptions=False, **options
+    )
 
 
 def parsed(name, *arguments):

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 from fleetcuda.errors import InputError
+from fleetcuda.files import read_text
 from fleetcuda.inventory.ansible.connection import entries_of
 from fleetcuda.inventory.ansible.defaults import configured_defaults
 from fleetcuda.inventory.ansible.hidden import is_vault, json_route
@@ -15,7 +16,6 @@ from fleetcuda.inventory.ansible.model import Model
 from fleetcuda.inventory.ansible.tree import parse_data, read_tree
 from fleetcuda.inventory.ansible.vars_files import VARS_FOLDERS, VarsFiles, has_vars, vars_places
 from fleetcuda.inventory.entries import Entry
-from fleetcuda.tomlfile import read_text
 
 _DATA_SUFFIXES = (".yml", ".yaml", ".json")
 SUFFIXES = (".ini", *_DATA_SUFFIXES)

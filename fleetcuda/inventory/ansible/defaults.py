@@ -6,9 +6,9 @@ import stat
 from pathlib import Path
 
 from fleetcuda.errors import InputError
+from fleetcuda.files import read_text
 from fleetcuda.inventory.ansible.model import Value, Variables
 from fleetcuda.text import printable
-from fleetcuda.tomlfile import read_text
 
 # In the environment, each is ANSIBLE_ and its key in capitals.
 _VARIABLES = {

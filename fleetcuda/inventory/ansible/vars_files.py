@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 
 from fleetcuda.errors import InputError
+from fleetcuda.files import read_text
 from fleetcuda.inventory.ansible.defaults import is_working_folder_trusted
 from fleetcuda.inventory.ansible.hidden import is_vault, json_route
 from fleetcuda.inventory.ansible.model import Variables, located
 from fleetcuda.inventory.ansible.tree import mapping, parse_data
-from fleetcuda.tomlfile import read_text
 
 VARS_FOLDERS = ("group_vars", "host_vars")
 _SUFFIXES = ("", ".yml", ".yaml", ".json")

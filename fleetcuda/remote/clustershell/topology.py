@@ -19,10 +19,10 @@ from ClusterShell.Topology import TopologyError, TopologyGraph, TopologyParser
 
 from fleetcuda import hostsets
 from fleetcuda.errors import InputError
+from fleetcuda.files import read_text
 from fleetcuda.inventory import Host
 from fleetcuda.remote.transport import UnreachableError
 from fleetcuda.text import printable
-from fleetcuda.tomlfile import read_text
 
 #: The gateways on the way to a host, the controller's neighbour first. Empty for that neighbour itself.
 Chain = tuple[str, ...]
