@@ -6,6 +6,7 @@ from tests.faults.night import ANN, FOREVER, HANG, ONLY_BUSYBOX, eventually, exi
 from tests.lab import layers
 from tests.support.cases import HELPERS
 from tests.support.cli import codes
+from tests.support.fixing import MARK, playbook
 
 slow = pytest.mark.slow
 BROKEN_TOOLKIT = f"{HELPERS}choose /usr/local/cuda; rm /usr/local/cuda/nvvm/bin/cicc\n"
@@ -88,6 +89,19 @@ def test_an_nvidia_smi_that_cannot_be_killed(night):
     assert "an earlier nvidia-smi is stuck" in tomorrow.rows["stuck"][1]
     eventually(lambda: night.left_on("stuck"), ["nvidia-smi"])
     host.check("kill $(cat /run/hung-mount.pid)")
+
+
+@slow
+def test_a_fix_starts_no_second_nvidia_smi(night):
+    host = night.rack.add_host("stuck", [layers.HUNG_MOUNT], STUCK_SMI)
+    host.check("setsid -f nvidia-smi >/dev/null 2>&1; sleep 1; kill -KILL $(pgrep -x nvidia-smi)")
+    eventually(lambda: int(host.check("ps -o etimes= -C nvidia-smi")) > 20)
+
+    book = playbook(night.rack, MARK | {"disturbs": True})
+    ended = night.run("fix", "--playbook", book, "--limit", "stuck", "--yes", "--format", "json")
+
+    assert (ended.code, ended.rows["stuck"][0]) == (3, "skipped") and "does not answer" in ended.rows["stuck"][1]
+    assert host.check("pgrep -c -x nvidia-smi") == "1\n"
 
 
 @pytest.mark.parametrize(

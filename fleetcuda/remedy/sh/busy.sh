@@ -3,8 +3,8 @@
 
 smi=$(PATH=$FC_CALLER_PATH:$PATH && command -v nvidia-smi) && [ -e /proc/driver/nvidia ] || exit 0
 trusted "$smi" || { emit unknown "others can change $smi"; exit 0; }
-ask() { timeout -s KILL 20 "$real" "$1" --format=csv,noheader,nounits 2>&1; }
-if processes=$(ask --query-compute-apps=pid,process_name) && memory=$(ask --query-gpu=memory.used); then
+ask() { ask_smi 20 "$real" "$1" && [ "$status" = 0 ] && printf '%s\n' "$answer"; }
+if ! smi_is_stuck 20 && processes=$(ask --query-compute-apps=pid,process_name) && memory=$(ask --query-gpu=memory.used); then
     printf '%s\n' "$processes" | sed -n "s/^[0-9][0-9]*, /process$TAB/p"
     printf '%s\n' "$memory" | sed "s/^/memory$TAB/"
 else
