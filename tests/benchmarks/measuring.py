@@ -83,9 +83,14 @@ def medians(jobs, hosts, rounds):
 
 
 def print_costs(title, costs):
-    print(f"\n{title:44}{'seconds':>9}{'controller CPU':>16}{'hosts CPU':>11}")
+    """The ratios are of the first job's costs to each one's."""
+    first, *_ = costs.values()
+    print(f"\n{title:36}{'seconds':>9}{'ratio':>7}{'controller CPU':>16}{'ratio':>7}{'hosts CPU':>11}")
     for name, cost in costs.items():
-        print(f"  {name:42}{cost.seconds:9.2f}{cost.controller_cpu:16.2f}{cost.hosts_cpu:11.2f}")
+        print(
+            f"  {name:34}{cost.seconds:9.1f}{first.seconds / cost.seconds:7.2f}"
+            f"{cost.controller_cpu:16.1f}{first.controller_cpu / cost.controller_cpu:7.2f}{cost.hosts_cpu:11.1f}"
+        )
 
 
 def verdict(what, value, *, at_most=None, at_least=None):
