@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: survey test test-slow lint docs recordings picture lab-tools lab lab-down agreement incidents bench bench-tree bench-history clean
+.PHONY: survey test test-slow lint docs recordings picture lab-tools lab lab-down agreement incidents bench benchmark benchmark-tree benchmark-history clean
 
 # The survey's own exit code (1: errors found, 3: incomplete) is its answer, not a failure of make.
 survey: $(READY)
@@ -45,13 +45,13 @@ agreement: $(READY)
 incidents: $(READY)
 	$(BIN)/python -m pytest -m slow tests/rack/test_incidents_end_to_end.py
 
-bench: $(READY) .venv/pyinfra/ready
+bench benchmark: $(READY) .venv/pyinfra/ready
 	$(BIN)/python -m tests.benchmarks $(BENCH)
 
-bench-tree: $(READY)
+benchmark-tree: $(READY)
 	$(BIN)/python -m tests.benchmarks.tree
 
-bench-history: $(READY)
+benchmark-history: $(READY)
 	$(BIN)/python -m tests.benchmarks.history
 
 clean:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from fleetcuda.errors import InputError
 from fleetcuda.history.baseline import load_baseline
-from fleetcuda.history.policy import apply_policy
+from fleetcuda.history.policy import Policy
 from fleetcuda.inventory import Inventory, Selection, Target, load_inventory
 from fleetcuda.inventory.hostlist import locator
 from fleetcuda.operations.applying import Applied, carry_out, new_job, orders_for, permit
@@ -76,8 +76,10 @@ async def survey(
 ) -> list[TargetResult]:
     """One result for each selected target, in the inventory's order. Changes nothing."""
     prober = Prober(ProbeScript(load_probes()), then=deep_checks(False) if deep else None)
+    policy = Policy(inventory)
     async with Fleet(settings or Settings()) as fleet:
-        return apply_policy(inventory, await survey_fleet(inventory, _selection(limit), fleet, prober, Unwatched()))
+        results = await survey_fleet(inventory, _selection(limit), fleet, prober, Unwatched())
+    return list(map(policy.applied_to, results))
 
 
 async def plan(

@@ -6,7 +6,7 @@ from fleetcuda.cli.exits import FailOn, survey_exit
 from fleetcuda.cli.one_target import TargetName
 from fleetcuda.cli.options import InventoryPath, ProbePlaybooks, Reach, TextFormat, TextOrJson, with_reach
 from fleetcuda.cli.surveying import run_survey
-from fleetcuda.history.policy import apply_policy
+from fleetcuda.history.policy import Policy
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.probe import load_probes
 from fleetcuda.report.console import make_console
@@ -25,7 +25,7 @@ def show(
     """Show one target in full, with who picks which compiler and why."""
     probes = load_probes(playbook or (), reach.probe_timeout)
     fleet = load_inventory(inventory)
-    results = apply_policy(fleet, run_survey(fleet, Selection.exactly(target), probes, reach))
+    results = list(map(Policy(fleet).applied_to, run_survey(fleet, Selection.exactly(target), probes, reach)))
     if output_format is TextFormat.JSON:
         sys.stdout.writelines(survey_json(results))
     else:

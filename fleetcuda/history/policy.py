@@ -1,6 +1,6 @@
 """Applies what the inventory's owner has decided: the baseline, and the findings to live with."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
 
@@ -37,11 +37,6 @@ class Policy:
         """Adds departures to `findings`, and moves the accepted ones to `accepted`. Idempotent."""
         tables = [table for table, selection in self._baseline if selection.selects(result.target)]
         return _accept(_hold_against(result, tables), self._acceptances)
-
-
-def apply_policy(inventory: Inventory, results: Iterable[TargetResult]) -> list[TargetResult]:
-    """Raises InputError."""
-    return list(map(Policy(inventory).applied_to, results))
 
 
 def _hold_against(result: TargetResult, tables: list[Wanted]) -> TargetResult:

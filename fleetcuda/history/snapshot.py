@@ -34,8 +34,6 @@ _SOURCES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "nvcc in ": (("logins", "services", "python", "paths", "toolkits"), _JUDGED),
     FINDING: (_JUDGED_FROM, ()),
 }
-# A custom probe that was not asked for has not gone, and one that is asked for the first time is not new.
-_OPTIONAL = PROBE
 
 
 class Snapshot(Fact):
@@ -80,13 +78,16 @@ class Snapshot(Fact):
         return cls(blind=blind, unsure=tuple(dict.fromkeys(unsure)), doubts=tuple(doubts))
 
     def updated(self, seen: "Snapshot") -> "Snapshot":
-        """The last known state: what is seen now, and this snapshot's values for what is not."""
+        """The last known state: what is seen now, and this snapshot's values for what is not.
+
+        A custom probe that was not asked for has not gone.
+        """
         more_doubts = not set(seen.doubts) <= set(self.doubts)
         kept = {
             key: value
             for key, value in self.values.items()
             if (key.startswith(seen.blind) and (key not in seen.values or is_error(key, value)))
-            or (key not in seen.values and (key.startswith(_OPTIONAL) or (more_doubts and seen.may_hide(key))))
+            or (key not in seen.values and (key.startswith(PROBE) or (more_doubts and seen.may_hide(key))))
         }
         if not kept and not (seen.blind or seen.unsure):
             return seen
@@ -118,7 +119,8 @@ def _only_seen_by(sighted: Snapshot, other: Snapshot, key: str) -> bool:
     blind = key.startswith(other.blind) and not key.startswith(sighted.blind)
     if key in other.values:
         return blind and is_error(key, sighted.values.get(key, ""))  # the same error, told in full
-    return blind or key.startswith(_OPTIONAL) or (other.may_hide(key) and not set(other.doubts) <= set(sighted.doubts))
+    # A custom probe that is asked for the first time is not new.
+    return blind or key.startswith(PROBE) or (other.may_hide(key) and not set(other.doubts) <= set(sighted.doubts))
 
 
 def _lacks(facts: Facts, fields: tuple[str, ...], sections: set[str]) -> bool:

@@ -43,7 +43,7 @@ async def find_targets(inventory: Inventory, selection: Selection, fleet: Fleet)
         if not selection.looks_inside(host := targets[0]):
             return targets
         try:
-            async with fleet.slot(), fleet.connect(host.host) as node:
+            async with fleet.slot(host.host), fleet.connect(host.host) as node:
                 running = await node.containers(Limits())
         except UnreachableError as error:
             raise InputError(f"the containers of {host.name} could not be listed: {error.reason}") from None

@@ -30,6 +30,7 @@ real_folder() {
 # real_file PATH: sets $real. Only a link costs a process, and not one that leads where a neighbour did.
 real_file() {
     _from=$PWD real=
+    case $1 in /*) ;; *) set -- "$PWD/$1" ;; esac
     cd -P "${1%/*}/" 2>/dev/null || return 1
     _folder=${PWD%/} real=${PWD%/}/${1##*/}
     cd "$_from" || cd /
@@ -210,14 +211,16 @@ read_variables() {
 }
 
 # answer_of RUNNER ARGV...: sets $text to what a discovered program prints. RUNNER is `exec` or `with_errors`.
-# An answer without end costs this shell its life, and not the host its memory.
+# An answer without end costs a subshell its life, and not the host its memory.
 # shellcheck disable=SC3045
 answer_of() {
-    [ -z "${FC_MEMORY:-}" ] || ulimit -S -v 65536
-    text=$([ -z "${FC_MEMORY:-}" ] || ulimit -S -v "$FC_MEMORY"; "$@" 2>/dev/null)
-    set -- $?
-    [ -z "${FC_MEMORY:-}" ] || ulimit -S -v "$FC_MEMORY"
-    return "$1"
+    text=$(
+        ulimit -S -v 65536
+        _text=$(ulimit -S -v "$FC_MEMORY"; "$@" 2>/dev/null)
+        _status=$?
+        printf %s "$_text"
+        exit "$_status"
+    )
 }
 
 with_errors() { exec "$@" 2>&1; }
@@ -228,15 +231,18 @@ text_in() {
     text=${text%%"$NL"*}
 }
 
-# release_in FILE: sets $text to the release string inside one of NVIDIA's programs.
-release_in() { text_in "$1" 'Cuda compilation tools, release [0-9][0-9., V]*'; }
+# release_in FILE: prints the release string inside one of NVIDIA's programs.
+release_in() {
+    text_in "$1" 'Cuda compilation tools, release [0-9][0-9., V]*'
+    printf %s "$text"
+}
 
-# release_of PTXAS: the same, but asked of the program where it may be run, which is quicker.
+# release_of PTXAS: sets $text to the same, but asked of the program where it may be run, which is quicker.
 release_of() {
     if trusted "$1" && answer_of exec "$real" --version; then
         text="release${text#*release}" text=${text%%"$NL"*}
     else
-        release_in "$1"
+        text=$(release_in "$1")
     fi
 }
 

@@ -23,13 +23,22 @@ exec 2>/dev/null
 FC_MEMORY=$(ulimit -S -v) && export FC_MEMORY
 
 # Arguments: the marker and the probe. Its last words on standard error and its status follow its output.
-# fc_capped is for users' probes, which may print anything. It costs processes that the built-in ones are spared.
+# fc_capped is for users' probes, which may print anything and leave children. It costs processes that built-in ones are spared.
+# No probe runs on the left of && or ||, where bash would ignore its `set -e`.
 # shellcheck disable=SC2016
 fc_gather='
+fc_marker=$1
 fc_capped() {
     exec 4>&1
-    exit "$({ { { (fc_probe=$1; set --; eval "$fc_probe") 2>&1 >&6 4>&- 5>&- 6>&-; echo "$?" >&5; } |
-        tail -c 400 >&2; } 6>&1 | head -c 4000001 >&4; } 5>&1)"
+    fc_status=$({ {
+        {
+            (fc_probe=$1; set --; eval "$fc_probe") 2>&1 >&6 4>&- 5>&- 6>&-
+            fc_status=$?
+            printf "\n%s\n" "$fc_marker" >&6 && echo "$fc_status" >&5
+        } | tail -c 400 >&2
+    } 6>&1 | (ulimit -S -v 65536; exec sed -n -e "/^$fc_marker\$/q" -e p) | tr -d "\000" | head -c 4000001 >&4; } 5>&1)
+    [ -n "$fc_status" ] || echo "$fc_marker flood"
+    exit "${fc_status:-1}"
 }
 ulimit -S -v 65536 2>/dev/null
 fc_output=$(
@@ -39,7 +48,8 @@ fc_output=$(
     printf "\n%s ending\n" "$1"
     [ "$fc_status" = 0 ] || printf %s "$fc_said" | tail -c 400
     printf "\n%s" "$fc_status"
-) && [ ${#fc_output} -le 4000000 ] || fc_output="$1 flood"
+)
+[ $? = 0 ] && [ ${#fc_output} -le 4000000 ] || fc_output="$1 flood"
 printf "%s\n" "$fc_output"'
 
 fc_run() {

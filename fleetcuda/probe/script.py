@@ -8,7 +8,7 @@ from fleetcuda.probe.playbook import Probe
 from fleetcuda.remote import Limits, shell
 from fleetcuda.resources import source
 
-# Beyond a probe's own deadline: for the relay to give up, and for a slow link.
+# Beyond a probe's own deadline: for a slow host, and a slow link.
 _SLACK_SECONDS = 10
 
 

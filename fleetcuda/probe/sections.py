@@ -8,6 +8,7 @@ from functools import cached_property
 from fleetcuda.text import last_line
 
 _BEGIN = re.compile(r"^(fleetcuda-[0-9a-f]+) begin ", re.MULTILINE)
+_FLOODED = "printed too much"
 _OUT_OF_MEMORY = re.compile("out of (space|memory)|cannot allocate", re.IGNORECASE)
 
 
@@ -56,17 +57,19 @@ def split_sections(output: str) -> dict[str, Section]:
 
 def _section(chunk: str, marker: str) -> Section:
     chunk = f"\n{chunk}".partition(f"\n{marker} done")[0]
+    if f"{marker} flood" in chunk:
+        return Section(failure=_FLOODED)
     text, ended, ending = chunk.partition(f"\n{marker} ending\n")
     if not ended:
-        return Section(failure=_why_unended(chunk.strip(), marker))
+        return Section(failure=_why_unended(chunk.strip()))
     said, _, status = ending.strip().rpartition("\n")
     if status == "0":
         return Section(text.strip("\n"))
     return Section(failure=": ".join(filter(None, [f"failed with exit status {status[:8]}", last_line(said)])))
 
 
-def _why_unended(words: str, marker: str) -> str:
+def _why_unended(words: str) -> str:
     """The words are those of the shell that gathered the output, which says nothing when it is killed."""
-    if words.endswith(f"{marker} flood") or _OUT_OF_MEMORY.search(words):
-        return "printed too much"
+    if _OUT_OF_MEMORY.search(words):
+        return _FLOODED
     return f"could not be run: {last_line(words)}" if words else "timed out"

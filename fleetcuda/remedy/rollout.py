@@ -105,7 +105,7 @@ class Rollout:
 
     async def _visit(self, targets: list[Target]) -> None:
         try:
-            async with self._fleet.slot(), self._fleet.connect(targets[0].host) as node:
+            async with self._fleet.slot(targets[0].host), self._fleet.connect(targets[0].host) as node:
                 await self._work_through(node, targets)
         except (UnreachableError, LostError, SkipError, StepError) as error:
             waiting = [target.name for target in targets if target.name not in self._outcomes]

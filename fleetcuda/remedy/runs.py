@@ -74,7 +74,7 @@ async def on_each(
 
     async def visit(host: Host) -> None:
         try:
-            async with fleet.slot(), fleet.connect(host) as node:
+            async with fleet.slot(host), fleet.connect(host) as node:
                 for target in on_host[host]:
                     try:
                         await work(Site(node, target, run))

@@ -20,9 +20,9 @@ from fleetcuda.inventory import Target
 from fleetcuda.remote import shell
 from fleetcuda.remote.dialing import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS
 from fleetcuda.remote.host_keys import HostKeys
+from fleetcuda.remote.keyboard import relay
 from fleetcuda.remote.keyring import agent_socket, key_files
 from fleetcuda.remote.refusals import UNKNOWN_KEY, WAY_OUT
-from fleetcuda.remote.relay import relay
 from fleetcuda.remote.routes import Route, find_route
 from fleetcuda.remote.transport import UnreachableError
 

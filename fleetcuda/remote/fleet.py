@@ -50,9 +50,9 @@ class Fleet:
             elif host.transport == "clustershell":
                 self._tree.check(host)
 
-    def slot(self, host: Host | None = None) -> AbstractAsyncContextManager[None]:
-        """Hold this while connected to a host. Name it, and gateways add their own slots. Raises UnreachableError."""
-        if host and self._settings.applied_to(host).transport == "clustershell":
+    def slot(self, host: Host) -> AbstractAsyncContextManager[None]:
+        """Hold this while connected to the host. Gateways add their own slots. Raises UnreachableError."""
+        if self._settings.applied_to(host).transport == "clustershell":
             return self._tree.slot(host)
         return self._slots
 

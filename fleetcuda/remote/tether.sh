@@ -17,7 +17,7 @@ fleetcuda_watch() {
     _beats=0
     while [ "$_beats" != "$2" ] && kill -0 $$; do
         sleep 1 2>/dev/null &
-        wait $! || exit
+        wait $! || [ $? != 127 ] || exit
         printf '\0' >&2 || break
         _beats=$((_beats + 1))
     done

@@ -33,8 +33,7 @@ describe_lost_parts() {
 
 ask_nvcc() {
     if [ ! -x "$program" ] || ! trusted "$program"; then
-        release_in "$program"
-        emit version "$program" "$text"
+        emit version "$program" "$(release_in "$program")"
     elif answer_of with_errors "$real" --version; then
         answer="release${text#*release}"
         emit version "$program" "${answer%%"$NL"*}"
@@ -44,8 +43,7 @@ ask_nvcc() {
         emit architectures "$program" "$*"
     else
         answer=${text:-exit status $?}
-        release_in "$program"
-        emit version "$program" "$text"
+        emit version "$program" "$(release_in "$program")"
         emit fails "$program" "${answer%%"$NL"*}"
     fi
 }
@@ -63,7 +61,7 @@ describe_nvcc() {
     if [ -f "${1%/*}/nvcc.profile" ] && real_folder "${1%/*}"; then
         emit nvcc-home "$1" "${real%/*}"
         if first_time "parts $real"; then describe_lost_parts "${real%/*}"; fi
-    elif release_in "$program" && [ -z "$text" ]; then
+    elif [ -z "$(release_in "$program")" ]; then
         emit wrapper "$1" "" # a compiled launcher, such as ccache or the HPC SDK's
         return
     fi

@@ -20,11 +20,22 @@ network=$NL$network$NL
 
 is_mount() { case $network in *"$NL$1$NL"*) ;; *) false ;; esac; }
 
-under_mount() { [ -n "$1" ] && { is_mount "$1" || under_mount "${1%/*}"; }; }
-
+# Follows links a name at a time, so as to stop short of the mount.
 on_network() {
     [ "$network" != "$NL$NL" ] || return 1
-    under_mount "$1" || { [ -L "$1" ] && link=$(readlink "$1") && under_mount "/${link#/}"; }
+    reached='' ahead=$1/ links=0
+    while [ -n "$ahead" ] && [ "$links" -le 40 ]; do
+        name=${ahead%%/*} ahead=${ahead#*/}
+        case $name in '' | .) continue ;; ..) reached=${reached%/*} && continue ;; esac
+        if is_mount "$reached/$name"; then return 0; fi
+        if [ -L "$reached/$name" ]; then
+            ahead=$(readlink "$reached/$name")/$ahead links=$((links + 1))
+            case $ahead in /*) reached= ;; esac
+        else
+            reached=$reached/$name
+        fi
+    done
+    return 1
 }
 
 # A hung mount under a home or on PATH stalls other probes, which cannot say why.

@@ -9,7 +9,7 @@ part() {
     shift
     for file; do
         [ -f "$file" ] || continue
-        if [ "$name" = ptxas ]; then release_of "$file"; else release_in "$file"; fi
+        if [ "$name" = ptxas ]; then release_of "$file"; else text=$(release_in "$file"); fi
         emit part "$root" "$name" "$text"
         return
     done

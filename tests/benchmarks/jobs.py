@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from importlib.metadata import version
 from pathlib import Path
 
 import tomli_w
@@ -31,26 +32,26 @@ def inventory(rack, name, hosts, **defaults):
     return path
 
 
-def survey(name, path, exit_status=0, **statuses):
+def survey(name, path, statuses):
     """With the report in the terminal, whose last line must count these statuses."""
 
     def check(status, output):
         totals = output.read_text().splitlines()[-1]
         counted = {word: int(number.replace(",", "")) for number, word in re.findall(r"[:,] ([\d,]+) (\w+)", totals)}
-        assert (status, counted) == (exit_status, statuses), output.read_text()
+        assert (status, counted) == (_exit_status(statuses), statuses), output.read_text()
 
     return Job(name, [PROGRAMS / "fleetcuda", "survey", path], check)
 
 
-def survey_as_json(name, path, targets, open_files):
+def survey_as_json(name, path, statuses, open_files):
     """JSON is the largest of the reports."""
 
     def check(status, output):
         # Read by another process: a child's peak memory counts from that of its parent.
         count = "import json, sys; print(json.dumps([each['status'] for each in json.load(sys.stdin)['targets']]))"
         with output.open() as document:
-            statuses = Counter(json.loads(subprocess.check_output([sys.executable, "-c", count], stdin=document)))
-        assert (status, statuses) == (0, {"ok": targets}), statuses
+            counted = Counter(json.loads(subprocess.check_output([sys.executable, "-c", count], stdin=document)))
+        assert (status, counted) == (_exit_status(statuses), statuses), counted
 
     limited = ["prlimit", f"--nofile={open_files}", PROGRAMS / "fleetcuda"]
     return Job(name, [*limited, "survey", path, "--format", "json"], check)
@@ -93,6 +94,17 @@ def ansible(rack, hosts):
         Job(name, ["env", *(f"{key}={value}" for key, value in settings.items()), *command], check)
         for name, settings in (("Ansible", as_it_comes), ("Ansible, tuned", tuned))
     ]
+
+
+def versions():
+    ask = "from importlib.metadata import version; print(version('pyinfra'))"
+    pyinfra = subprocess.check_output([PYINFRA_PYTHON, "-c", ask], text=True).strip()
+    others = (f"{name} {version(name)}" for name in ("asyncssh", "fabric", "ClusterShell", "ansible-core"))
+    return ", ".join([*others, f"pyinfra {pyinfra}"])
+
+
+def _exit_status(statuses):
+    return 1 if "error" in statuses else 3 if "unreachable" in statuses else 0
 
 
 def _counts(pattern, expected):

@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+from collections import Counter
 
 from fleetcuda.probe import ProbeScript, load_probes, parse_facts
 from tests.benchmarks import jobs
@@ -11,10 +12,22 @@ from tests.lab.targets import ADDRESS
 from tests.support.cli import fleetcuda
 
 *_, HEALTHY_LAYERS, HEALTHY_SETUP = practice.HEALTHY
+# No two surveys of a host see the same facts, so none is spared its diagnosis.
+UNLIKE = "\necho 'export TORCH_EXTENSIONS_DIR=/scratch/$RANDOM$RANDOM$RANDOM' >>/etc/profile.d/cuda.sh"
+# All of 127.0.0.0/8, which is safe only because the benchmark has a network namespace of its own.
+ON_EVERY_ADDRESS = "\nsed -i 's/ListenAddress [^:]*/ListenAddress 0.0.0.0/' /etc/ssh/sshd_config.d/lab.conf"
+FAULT = "\nrm /usr/local/cuda/include/curand*.h"
+BROKEN_SHARE = 10
 OPEN_FILES = 1024
 HUNG_SHARE = 20
 BEHIND_BASTION = 100
 CONTAINERS = 30
+
+
+def add_hosts(rack, count):
+    setup = HEALTHY_SETUP + UNLIKE + ON_EVERY_ADDRESS
+    names = [f"{'bad' if number % BROKEN_SHARE == 1 else 'gpu'}{number:03}" for number in range(count)]
+    return [rack.add_host(name, HEALTHY_LAYERS, setup + FAULT * name.startswith("bad")) for name in names]
 
 
 def probe(rack, hosts, sizes):
@@ -36,7 +49,7 @@ def probe(rack, hosts, sizes):
 
 
 def peers(rack, hosts, sizes):
-    ours = jobs.survey("fleetcuda survey", jobs.inventory(rack, "peers", _tables(hosts)), ok=len(hosts))
+    ours = jobs.survey("fleetcuda survey", jobs.inventory(rack, "peers", _tables(hosts)), _statuses(hosts))
     bare, *others = jobs.peers(rack, hosts)
     ansible, tuned = jobs.ansible(rack, hosts)
     costs = medians([ours, bare, *others, ansible, tuned], hosts, sizes.rounds)
@@ -49,6 +62,7 @@ def peers(rack, hosts, sizes):
         verdict(f"time against {bare.name}", ratio(ours, bare), at_most=1.15),
         *(verdict(f"time against {other.name}", ratio(ours, other), at_most=1) for other in others),
         verdict("times faster than Ansible", ratio(ansible, ours), at_least=3),
+        verdict("times faster than Ansible, tuned", ratio(tuned, ours), at_least=3),
     ]
 
 
@@ -56,12 +70,14 @@ def hung(rack, hosts, sizes):
     """They take the login and then say nothing, which costs the longest wait. The very last host is one of them."""
     stuck = rack.add_host("stuck", setup="echo 'ForceCommand exec sleep 120' >/etc/ssh/sshd_config.d/stuck.conf")
     tables = _tables(hosts)
-    chosen = tables[::-HUNG_SHARE]
-    none = jobs.survey("none hung", jobs.inventory(rack, "none-hung", tables), ok=len(hosts))
-    for table in chosen:
+    for table in (chosen := tables[::-HUNG_SHARE]):
         table["port"] = stuck.port
-    statuses = {"unreachable": len(chosen), "ok": len(hosts) - len(chosen)}
-    some = jobs.survey(f"{len(chosen)} hung", jobs.inventory(rack, "hung", tables), exit_status=3, **statuses)
+    others = [host for host, table in zip(hosts, tables, strict=True) if table not in chosen]
+    none = jobs.survey(
+        f"the other {len(others)} alone", jobs.inventory(rack, "none", _tables(others)), _statuses(others)
+    )
+    statuses = _statuses(others) + Counter(unreachable=len(chosen))
+    some = jobs.survey(f"with {len(chosen)} hung", jobs.inventory(rack, "hung", tables), statuses)
     costs = medians([none, some], [*hosts, stuck], sizes.rounds)
     print_costs(f"{len(hosts)} hosts", costs)
     longer = costs[some.name].seconds - costs[none.name].seconds
@@ -70,7 +86,7 @@ def hung(rack, hosts, sizes):
 
 
 def limits(rack, hosts, sizes):
-    """Every sshd has Debian's default limits. A failure fails the job's check."""
+    """Every sshd has Debian's default limits. A wrong row fails the job's check, and so the benchmark."""
     bastion, behind = rack.add_host("bastion", gpu=False), hosts[:BEHIND_BASTION]
     through = jobs.inventory(rack, "bastion", _tables(behind), jump=f"root@{ADDRESS}:{bastion.port}")
     node, containers = rack.add_node("pve1"), min(CONTAINERS, len(hosts))
@@ -78,11 +94,10 @@ def limits(rack, hosts, sizes):
         rack.add_container(node, vmid, HEALTHY_LAYERS, HEALTHY_SETUP)
     inside = jobs.inventory(rack, "node", _tables([node]), containers="all")
     surveys = [
-        jobs.survey(f"{len(behind)} hosts behind one bastion", through, ok=len(behind)),
-        jobs.survey(f"a node with {containers} containers", inside, ok=1 + containers),
+        jobs.survey(f"{len(behind)} hosts behind one bastion", through, _statuses(behind)),
+        jobs.survey(f"a node with {containers} containers", inside, Counter(ok=1 + containers)),
     ]
-    print_costs("sshd's limits", medians(surveys, [*behind, bastion, node], sizes.rounds))
-    print("  met     no target failed in any round")
+    print_costs("sshd's limits, no failure", medians(surveys, [*behind, bastion, node], sizes.rounds))
     return []
 
 
@@ -96,7 +111,8 @@ def scale(rack, hosts, sizes):
 
     def survey(targets):
         path = jobs.inventory(rack, f"scale-{targets}", tables[:targets], known_hosts=str(known_hosts))
-        return jobs.survey_as_json(f"{targets:,} targets", path, targets, OPEN_FILES)
+        statuses = _statuses(host for _, host in places[:targets])
+        return jobs.survey_as_json(f"{targets:,} targets", path, statuses, OPEN_FILES)
 
     costs = medians([survey(sizes.targets // 10), survey(sizes.targets)], hosts, rounds=1)
     print_costs(f"{OPEN_FILES:,} open files, one run each", costs)
@@ -112,3 +128,7 @@ def scale(rack, hosts, sizes):
 
 def _tables(hosts):
     return [{"name": host.name, "port": host.port} for host in hosts]
+
+
+def _statuses(hosts):
+    return Counter("error" if host.name.startswith("bad") else "ok" for host in hosts)

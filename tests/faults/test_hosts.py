@@ -38,6 +38,7 @@ def test_hung_mounts_where_environments_are_searched(night):
     mounts = ("/data", "/opt/shared/tools", "/home/ann", "/root/nfs", "/mnt/export")
     found = ["/home/bob/.conda/envs/a", "/opt/shared/env", "/root/.venv", "/srv/env"]
     setup = [HELPERS, *(f"old_env {each}" for each in found), "ln -s /mnt/export/all /workspace"]
+    setup += ["ln -s export /mnt/near; ln -s mnt/near/app /app; ln -s ../mnt/near/cy /home/cy; ln -s venv /venv"]
     night.rack.add_host(
         "victim", [layers.HUNG_MOUNT], "\n".join(setup + [f"hung-mount killable {at}" for at in mounts])
     )

@@ -31,7 +31,9 @@ def every_way_in(rack):
 )
 def test_a_command_ends_with_its_controller(night, transport, number, code):
     victims = every_way_in(night.rack)
-    stubborn = f"exec 2>/dev/null; (trap '' TERM; {FOREVER}) & trap 'touch /tmp/tidied' TERM; {HANG}"
+    stubborn = (
+        f"exec 2>/dev/null; (trap '' TERM; {FOREVER}) & timeout 600 {FOREVER} & trap 'touch /tmp/tidied' TERM; {HANG}"
+    )
     running = night.start("exec", "--transport", transport, "--", "sh", "-c", ON_THE_VICTIMS + stubborn)
     wait_for_hang(*victims)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from fleetcuda.history.peers import find_outliers
-from fleetcuda.history.policy import apply_policy
+from fleetcuda.history.policy import Policy
 from fleetcuda.history.ranges import allows, parse_range
 from fleetcuda.inventory import load_inventory
 from tests.support.nights import changed, result_for, seen, upgraded_nvvm, with_kernel
@@ -187,9 +187,9 @@ class TestAccepted:
         self.accept(site, "baseline-departure")
         site.baseline.write_text('[[wanted]]\nkernel = "7"')
         inventory = load_inventory(site.inventory)
-        once = apply_policy(inventory, [result_for(inventory.targets[0], upgraded_nvvm())])
+        once = Policy(inventory).applied_to(result_for(inventory.targets[0], upgraded_nvvm()))
         assert [each.wanted["key"] for each in once[0].accepted] == ["kernel"]
-        assert apply_policy(inventory, once) == once
+        assert Policy(inventory).applied_to(once) == once
 
     @pytest.mark.parametrize(
         ("table", "words"),

@@ -24,7 +24,11 @@ def load(tmp_path):
 
 
 def collect(probes, shell="sh"):
-    script = for_standard_input(ProbeScript(probes).body()).encode()
+    """`shell` also stands in for the `sh` that the script starts."""
+    script = for_standard_input(
+        ProbeScript(probes).body().replace('"$1" sh -c "$fc_h', f'"$1" {shell} -c "$fc_h')
+    ).encode()
+    assert f'{shell} -c "$fc_h'.encode() in script
     output = subprocess.run([shell, "-s"], input=script, capture_output=True, timeout=60, check=True)
     assert output.stderr == b""
     return parse_facts(output.stdout.decode(errors="replace"), probes)
@@ -40,6 +44,7 @@ def collect(probes, shell="sh"):
         ("yes | tr -d '\\n'", "printed too much"),
         ("yes >&2", "timed out"),
         ("echo no such file >&2; exit 3", "failed with exit status 3: no such file"),
+        ("set -e; false; echo reached", "failed with exit status 1"),
         ("if then", "failed with exit status 2"),
     ],
 )
@@ -121,3 +126,22 @@ def test_a_link_is_not_taken_for_a_hard_link_in_another_folder(load, tmp_path):
     assert collect(load({"name": "real", "run": run})).custom["real"].split() == [
         str(tmp_path / name / "real") for name in "aba"
     ]
+
+
+@pytest.mark.parametrize("shell", ["dash", "bash"])
+@pytest.mark.parametrize(
+    ("run", "fact"),
+    [
+        ("printf 'a\\0b'", "ab"),
+        ("sleep 5 2>/dev/null & echo prompt", "prompt"),
+        ("cd /etc; trusted passwd && echo $real", "/etc/passwd"),
+        (
+            'echo "Cuda compilation tools, release 1.2" >$HOME/f; echo "[$(release_in $HOME/f)]"',
+            "[Cuda compilation tools, release 1.2]",
+        ),
+        ("answer_of exec yes; echo survived", "survived"),
+    ],
+)
+def test_what_a_users_probe_may_do(load, monkeypatch, tmp_path, shell, run, fact):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert collect(load({"name": "own", "run": run, "timeout": 4}), shell).custom == {"own": fact}

@@ -9,7 +9,7 @@ from tests.support.sshd import free_port, new_key, public
 
 async def hello_from_all(hosts):
     async def hello(fleet, host):
-        async with fleet.slot(), fleet.connect(host) as node:
+        async with fleet.slot(host), fleet.connect(host) as node:
             return (await node.run("echo hello", Limits())).text
 
     async with Fleet(Settings()) as fleet:

@@ -121,10 +121,10 @@ class Site:
         monkeypatch.setenv("FLEETCUDA_STATE_DIR", str(folder / "state"))
         monkeypatch.setenv("COLUMNS", "200")
         monkeypatch.delenv("FLEETCUDA_ALERT_URLS", raising=False)
-        for module in (cli.drift, cli.survey, cli.diff, cli.baseline, cli.show):
-            monkeypatch.setattr(module, "run_survey", self._survey)
-        for module in (cli.drift, cli.survey, cli.outputs):
-            monkeypatch.setattr(module, "now", lambda: self.time)
+        for module in ("drift", "survey", "diff", "baseline", "show"):
+            monkeypatch.setattr(f"fleetcuda.cli.{module}.run_survey", self._survey)
+        for module in ("drift", "survey", "outputs"):
+            monkeypatch.setattr(f"fleetcuda.cli.{module}.now", lambda: self.time)
 
     @property
     def database(self):
