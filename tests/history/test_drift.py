@@ -2,7 +2,6 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from fleetcuda import cli
 from fleetcuda.facts import RunMark
 from tests.support.nights import INVENTORY, START, changed, seen, upgraded_nvvm, with_gap, with_kernel
 
@@ -192,8 +191,8 @@ class TestRunLabels:
 
 
 def test_a_crash_does_not_pass_for_changes(recorded, monkeypatch):
-    monkeypatch.setattr(cli.drift, "alert_for", lambda _: 1 / 0)
-    monkeypatch.setattr(cli.drift, "load_destinations", lambda _: ["somewhere"])
+    monkeypatch.setattr("fleetcuda.cli.drift.alert_for", lambda _: 1 / 0)
+    monkeypatch.setattr("fleetcuda.cli.drift.load_destinations", lambda _: ["somewhere"])
     recorded.fleet["pve1/203"] = upgraded_nvvm()
     assert recorded.night().code == 70
     assert recorded.night("--alert-on", "never").code == 1

@@ -188,7 +188,7 @@ class TestAccepted:
         site.baseline.write_text('[[wanted]]\nkernel = "7"')
         inventory = load_inventory(site.inventory)
         once = Policy(inventory).applied_to(result_for(inventory.targets[0], upgraded_nvvm()))
-        assert [each.wanted["key"] for each in once[0].accepted] == ["kernel"]
+        assert [each.wanted["key"] for each in once.accepted] == ["kernel"]
         assert Policy(inventory).applied_to(once) == once
 
     @pytest.mark.parametrize(
