@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import sys
-from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 
@@ -43,15 +42,19 @@ def survey(name, path, statuses):
     return Job(name, [PROGRAMS / "fleetcuda", "survey", path], check)
 
 
-def survey_as_json(name, path, statuses, open_files):
-    """JSON is the largest of the reports."""
+def survey_as_json(name, path, statuses, open_files, wrong_rows):
+    """JSON is the largest of the reports. The run is too long to throw away, so `wrong_rows` gets those to be told."""
 
-    def check(status, output):
+    def check(_, output):
         # Read by another process: a child's peak memory counts from that of its parent.
-        count = "import json, sys; print(json.dumps([each['status'] for each in json.load(sys.stdin)['targets']]))"
+        rows = "[(each['name'], each['status'], each['reason']) for each in json.load(sys.stdin)['targets']]"
         with output.open() as document:
-            counted = Counter(json.loads(subprocess.check_output([sys.executable, "-c", count], stdin=document)))
-        assert (status, counted) == (_exit_status(statuses), statuses), counted
+            listed = subprocess.check_output(
+                [sys.executable, "-c", f"import json, sys; print(json.dumps({rows}))"], stdin=document
+            )
+        for (target, status, reason), expected in zip(json.loads(listed), statuses, strict=True):
+            if status != expected or reason:
+                wrong_rows.append(f"{target} of {name}: {status}: {reason}")
 
     limited = ["prlimit", f"--nofile={open_files}", PROGRAMS / "fleetcuda"]
     return Job(name, [*limited, "survey", path, "--format", "json"], check)

@@ -109,15 +109,20 @@ def scale(rack, hosts, sizes):
     known_hosts.write_text("".join(f"[{address}]:{host.port} {host.host_key}\n" for address, host in places))
     tables = [{"name": f"gpu{n:05}", "address": address, "port": host.port} for n, (address, host) in enumerate(places)]
 
+    wrong_rows = []
+
     def survey(targets):
         path = jobs.inventory(rack, f"scale-{targets}", tables[:targets], known_hosts=str(known_hosts))
-        statuses = _statuses(host for _, host in places[:targets])
-        return jobs.survey_as_json(f"{targets:,} targets", path, statuses, OPEN_FILES)
+        statuses = [_status(host) for _, host in places[:targets]]
+        return jobs.survey_as_json(f"{targets:,} targets", path, statuses, OPEN_FILES, wrong_rows)
 
     costs = medians([survey(sizes.targets // 10), survey(sizes.targets)], hosts, rounds=1)
     print_costs(f"{OPEN_FILES:,} open files, one run each", costs)
     few, many = costs.values()
+    for row in wrong_rows[:10]:
+        print(f"  {row}")
     return [
+        verdict("rows that are wrong or incomplete", len(wrong_rows), at_most=0),
         verdict("peak memory in MB", many.megabytes, at_most=1000),
         verdict("time per target against a tenth as many", many.seconds / few.seconds / 10, at_most=1.2),
         verdict(
@@ -130,5 +135,9 @@ def _tables(hosts):
     return [{"name": host.name, "port": host.port} for host in hosts]
 
 
+def _status(host):
+    return "error" if host.name.startswith("bad") else "ok"
+
+
 def _statuses(hosts):
-    return Counter("error" if host.name.startswith("bad") else "ok" for host in hosts)
+    return Counter(map(_status, hosts))
