@@ -12,7 +12,7 @@ from fleetcuda.inventory import Host, Inventory, Selection, Target
 from fleetcuda.inventory.targets import by_host
 from fleetcuda.probe import ProbeScript, parse_facts
 from fleetcuda.probe.parsers.driver import with_node
-from fleetcuda.remote import ContainerStoppedError, Fleet, Node, UnreachableError
+from fleetcuda.remote import ContainerStoppedError, Fleet, Node, Reply, UnreachableError, shell
 from fleetcuda.results import Judge, TargetResult
 
 FollowUp = Callable[[Node, TargetResult], Awaitable[TargetResult]]
@@ -34,17 +34,14 @@ class Prober:
     seconds: float | None = None
     #: Further work on a target that answered, over the same connection.
     then: FollowUp | None = None
+    #: May its scripts be run twice?
+    is_read_only: bool = True
     _judge: Judge = field(default_factory=Judge, init=False, compare=False, repr=False)
-
-    @property
-    def is_read_only(self) -> bool:
-        """May its scripts be run twice? A subclass runs something else, so it has to say that itself."""
-        return type(self) is Prober
 
     async def probe(self, node: Node, target: Target, node_facts: Facts | None = None) -> TargetResult:
         """A container is judged with its node's driver, which is looked at afresh unless `node_facts` has it."""
         try:
-            reply = await node.run(self.script.body(target), self.script.limits(self.seconds), target.container)
+            reply = await self._run(node, self.script, target)
         except ContainerStoppedError:
             return TargetResult(target)
         except UnreachableError as error:
@@ -63,10 +60,14 @@ class Prober:
         if not script.probes:
             return Facts()
         try:
-            reply = await node.run(script.body(), script.limits(self.seconds))
+            reply = await self._run(node, script)
         except UnreachableError as error:
             return parse_facts("", script.probes, cut_short=error.reason)
         return parse_facts(reply.text, script.probes, cut_short=reply.cut_short)
+
+    async def _run(self, node: Node, script: ProbeScript, target: Target | None = None) -> Reply:
+        container = target.container if target else None
+        return await node.run(shell.with_tether(script.body(target)), script.limits(self.seconds), container)
 
 
 def unreachable(target: Target, error: UnreachableError, prefix: str = "") -> TargetResult:

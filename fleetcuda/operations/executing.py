@@ -40,6 +40,7 @@ class Executing(Prober):
     """Runs a command where a survey would probe, so that selections and containers work alike."""
 
     script: ProbeScript = field(default_factory=lambda: ProbeScript(load_probes()[:1]))
+    is_read_only: bool = False
     command: Sequence[str] = ()
     _done: dict[str, Execution] = field(default_factory=dict)
     #: One copy of each, however many targets print it.
@@ -61,9 +62,6 @@ class Executing(Prober):
         output = self._outputs.setdefault(reply.text, reply.text)
         self._done[target.name] = Execution(target.name, status, reply.exit_status, output, reply.cut_short)
         return TargetResult(target, Facts())
-
-    async def driver_of(self, node: Node) -> Facts:
-        return Facts()
 
     @property
     def hint(self) -> str | None:

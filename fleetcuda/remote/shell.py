@@ -80,14 +80,18 @@ def for_standard_input(body: str) -> str:
 
 
 def framed(body: str, marker: str) -> str:
-    """Marks where the body's output starts and ends, past anything that a login script prints. It may take a tether."""
-    body = source("remote/tether.sh") + body
+    """Marks where the body's output starts and ends, past anything that a login script prints."""
     return f"printf '\\n%s\\n' {marker}-begin\n(\n{body}\n)\nprintf '\\n%s %s\\n' {marker}-end \"$?\""
+
+
+def with_tether(script: str) -> str:
+    """Lets the script call `fleetcuda_tether`."""
+    return source("remote/tether.sh") + script
 
 
 def tethered(command: Sequence[str], seconds: int) -> str:
     """Runs a command, with standard error joined to its output, for no longer than its channel is open."""
-    runner = ("sh", "-c", source("remote/tether.sh", "remote/command.sh"), "fleetcuda", str(seconds))
+    runner = ("sh", "-c", with_tether(source("remote/command.sh")), "fleetcuda", str(seconds))
     return (
         f'{call("set", "--", *runner, *command)}if command -v setsid >/dev/null; then set -- setsid "$@"; fi\nexec "$@"'
     )

@@ -5,8 +5,16 @@
 fleetcuda_tether() {
     fleetcuda_watch "$@" &
     # shellcheck disable=SC2064
-    trap "kill -USR1 $!" EXIT
+    trap "fleetcuda_release $!" EXIT
 }
+
+# A watcher that has ended may have left its id to a process that is not our child.
+fleetcuda_release() {
+    if read -r _own </proc/self/stat && read -r _its <"/proc/$1/stat"; then
+        case ${_its##*) } in ?" ${_own%% *} "*) ;; *) return ;; esac
+    fi
+    kill -USR1 "$1"
+} 2>/dev/null
 
 fleetcuda_watch() {
     trap '' HUP PIPE TERM
