@@ -8,7 +8,6 @@ import typer
 
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Target, load_inventory
-from fleetcuda.remedy.playbook import built_in_playbooks
 from fleetcuda.rules import RULES
 
 Completer = Callable[..., Iterable[str]]
@@ -20,6 +19,8 @@ def finding_codes() -> list[str]:
 
 def playbook_names(incomplete: str) -> list[str]:
     """With none to offer, the shell falls back on file names."""
+    from fleetcuda.remedy.playbook import built_in_playbooks  # slow to load, and every command loads this module
+
     return [name for name in built_in_playbooks() if name.startswith(incomplete)]
 
 

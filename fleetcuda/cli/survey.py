@@ -12,7 +12,6 @@ from fleetcuda.errors import InputError
 from fleetcuda.history.policy import Policy
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.probe import load_probes
-from fleetcuda.remedy.deep import deep_checks
 from fleetcuda.report import formats
 from fleetcuda.report.console import make_console
 from fleetcuda.report.content import Report
@@ -55,7 +54,11 @@ def survey(
         raise InputError("--run-kernel needs --deep")
     probes = load_probes(playbook or (), reach.probe_timeout)
     fleet, files = load_inventory(inventory), ReportFiles(html, prometheus)
-    policy, then = Policy(fleet), deep_checks(run_kernel) if deep else None
+    policy, then = Policy(fleet), None
+    if deep:
+        from fleetcuda.remedy.deep import deep_checks  # slow to load
+
+        then = deep_checks(run_kernel)
     nights = recorded_nights(fleet, state_dir) if html or output_format is Format.HTML else ()
     results = list(map(policy.applied_to, run_survey(fleet, Selection(limit or ()), probes, reach, then)))
     report = Report(fleet, now(), results, probes, nights=nights)

@@ -5,7 +5,6 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from fleetcuda.history.moments import shown
@@ -23,6 +22,8 @@ _PAGE = PACKAGE / "report/page"
 
 
 def html_page(report: Report) -> str:
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined  # slow to load, and most runs write no page
+
     environment = Environment(
         loader=FileSystemLoader(_PAGE),
         autoescape=True,

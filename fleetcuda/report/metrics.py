@@ -1,8 +1,6 @@
 """A run as a textfile for the node exporter of Prometheus."""
 
-from collections import Counter
-
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
+from collections import Counter, defaultdict
 
 from fleetcuda.history.traits import Traits
 from fleetcuda.report.content import Report
@@ -16,15 +14,21 @@ class _Gauges:
     """Every sample names its inventory and command, so that several files can share a folder."""
 
     def __init__(self, report: Report) -> None:
-        self.registry = CollectorRegistry()
         self._common = {"inventory": report.inventory.name, "command": "drift" if report.drift else "survey"}
-        self._gauges: dict[str, Gauge] = {}
+        self._samples: dict[tuple[str, str], list[tuple[dict[str, str], float]]] = defaultdict(list)
 
     def set(self, name: str, description: str, value: float, **labels: str) -> None:
-        labels = self._common | labels
-        if name not in self._gauges:
-            self._gauges[name] = Gauge(f"fleetcuda_{name}", description, list(labels), registry=self.registry)
-        self._gauges[name].labels(*map(printable, labels.values())).set(value)
+        self._samples[name, description].append((self._common | labels, value))
+
+    def text(self) -> str:
+        from prometheus_client import CollectorRegistry, Gauge, generate_latest  # slow to load, and seldom needed
+
+        registry = CollectorRegistry()
+        for (name, description), samples in self._samples.items():
+            gauge = Gauge(f"fleetcuda_{name}", description, list(samples[0][0]), registry=registry)
+            for labels, value in samples:
+                gauge.labels(*map(printable, labels.values())).set(value)
+        return generate_latest(registry).decode()
 
 
 def prometheus_text(report: Report) -> str:
@@ -52,4 +56,4 @@ def prometheus_text(report: Report) -> str:
         for each in drift.unseen:
             since = each.since.timestamp() if each.since else 0
             gauges.set("unseen_since_timestamp_seconds", "When it was last seen, or 0.", since, target=each.target)
-    return generate_latest(gauges.registry).decode()
+    return gauges.text()
