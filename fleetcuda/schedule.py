@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import time
 from pathlib import Path
@@ -67,13 +67,19 @@ class Job:
         return f"{self.at.minute} {self.at.hour} * * * {' '.join(map(_for_cron, self.command))}\n"
 
 
-def drift_command(inventory: Path) -> list[str]:
-    """With this Python, and from any folder. Raises InputError."""
+def drift_command(inventory: Path, **options: Iterable[Path | str | None]) -> list[str]:
+    """With this Python, and from any folder. An option is given once for each value that it has. Raises InputError."""
     is_list = str(inventory).startswith(PREFIX)
     if not is_list and (str(inventory) == "-" or inventory.is_fifo()):
         raise InputError("a pipe will not be there at night; `fleetcuda import` makes a file of it")
     source = inventory if is_list else inventory.absolute()
-    return [sys.executable, "-P", "-m", "fleetcuda", "drift", str(source), "--quiet"]
+    words = (
+        f"--{option.replace('_', '-')}={value.absolute() if isinstance(value, Path) else value}"
+        for option, values in options.items()
+        for value in values
+        if value is not None
+    )
+    return [sys.executable, "-P", "-m", "fleetcuda", "drift", str(source), "--quiet", *words]
 
 
 def write_units(job: Job, folder: Path, force: bool) -> list[Path]:

@@ -40,7 +40,16 @@ def schedule(
     """Print or write a systemd service and timer, or a cron line, for a nightly drift run. Starts nothing."""
     if cron and (write or user):
         raise InputError("--cron prints one line for `crontab -e`; --write and --user are for systemd")
-    command = drift_command(inventory)
+    command = drift_command(
+        inventory,
+        state_dir=[state_root(state_dir)],
+        html=[html],
+        prometheus=[prometheus],
+        alerts_file=[alerts_file],
+        playbook=playbook or (),
+        limit=limit or (),
+        alert_on=[] if alert_on is AlertOn.CHANGE else [alert_on],
+    ) + spelled_out(transport, sudo)
     fleet = load_inventory(inventory)
     # What would fail at night should fail now.
     Selection(limit or ()).check(fleet.targets)
@@ -51,12 +60,6 @@ def schedule(
     elif os.environ.get(URLS_VARIABLE):
         print(f"warning: the schedule will not have {URLS_VARIABLE}; give it --alerts-file", file=sys.stderr)
 
-    paths = [("state-dir", state_root(state_dir)), ("html", html), ("prometheus", prometheus)]
-    paths += [("alerts-file", alerts_file), *(("playbook", each) for each in playbook or ())]
-    command += [f"--{option}={path.absolute()}" for option, path in paths if path]
-    command += [f"--limit={each}" for each in limit or ()]
-    command += [] if alert_on is AlertOn.CHANGE else [f"--alert-on={alert_on}"]
-    command += spelled_out(transport, sudo)
     owner = None if user else getpass.getuser()
     job = Job(f"fleetcuda-{short_name(fleet)}", fleet.name, command, parse_time_of_day(at), owner)
 

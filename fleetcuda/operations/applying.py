@@ -133,7 +133,7 @@ async def carry_out(
         await site.assign(job.assignments[site.target.name])
 
     async with Fleet(job.settings(settings)) as fleet:
-        await fleet.unlock_keys(target.host for target in job.targets)
+        await fleet.prepare([target.host for target in job.targets])
         with attend(fleet, rollout := Rollout(fleet, orders, pace, job.work)):
             unassigned = [target for target in job.targets if target.name in job.assignments]
             for name, error in (await on_each(fleet, unassigned, job.run, assign)).items():

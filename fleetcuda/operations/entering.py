@@ -27,7 +27,7 @@ async def enter(
     service: str | None = None,
 ) -> int:
     """The shell's exit status. Raises UnreachableError, or InputError where there is no such workload."""
-    await fleet.unlock_keys([target.host])
+    await fleet.prepare([target.host])
     async with fleet.connect(target.host) as node:
         if python is not None:
             workload = _with_python(await _facts(node, replace(target, python=(python,)), prober), python, target)

@@ -32,7 +32,7 @@ async def survey_fleet(
     inventory: Inventory, selection: Selection, fleet: Fleet, prober: Prober, watcher: Watcher
 ) -> list[TargetResult]:
     """Raises InputError."""
-    await fleet.unlock_keys(hosts_to_visit(inventory, selection))
+    await fleet.prepare(hosts_to_visit(inventory, selection))
     return await survey(inventory, selection, fleet, prober, watcher)
 
 

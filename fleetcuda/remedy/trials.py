@@ -82,7 +82,7 @@ class Trials:
         )
         status, output = answer.values("status"), "\n".join(answer.values("said"))
         if not status:
-            return Trial(None, next(iter(answer.values("skipped")), answer.text))
+            return Trial(None, answer.first("skipped") or answer.text)
         if status == [_KILLED]:
             return Trial(None, f"it was killed, for want of memory or after {_SECONDS} s")
         if status == [_NOT_FOUND] and (dropped := answer.values("dropped")):

@@ -7,6 +7,7 @@ import random
 import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from typing import Generic, Protocol, Self, TypeVar
 
@@ -46,6 +47,7 @@ class Link(Protocol):
     async def wait_closed(self) -> None: ...
 
 
+T = TypeVar("T")
 W = TypeVar("W", bound=Way)
 L = TypeVar("L", bound=Link)
 
@@ -58,12 +60,7 @@ class Dialing(ABC, Generic[W, L]):
 
     async def dial(self, way: W) -> L:
         """Raises UnreachableError."""
-        for pause in _BACKOFF_SECONDS:
-            try:
-                return await self._attempt(way)
-            except DroppedError:
-                await asyncio.sleep(pause * random.uniform(0.5, 1.5))
-        return await self._attempt(way)
+        return await again_if_dropped(lambda: self._attempt(way), _BACKOFF_SECONDS)
 
     async def close(self) -> None:
         for jump in reversed(self._jumps.values()):
@@ -93,6 +90,16 @@ class Dialing(ABC, Generic[W, L]):
         if isinstance(jump, UnreachableError):
             raise jump
         return jump
+
+
+async def again_if_dropped(attempt: Callable[[], Awaitable[T]], pauses: Iterable[float]) -> T:
+    """A busy sshd drops handshakes at random. The pauses vary, so that those it dropped do not come back together."""
+    for pause in pauses:
+        try:
+            return await attempt()
+        except DroppedError:
+            await asyncio.sleep(pause * random.uniform(0.5, 1.5))
+    return await attempt()
 
 
 async def hang_up(link: Link) -> None:

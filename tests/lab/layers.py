@@ -153,13 +153,15 @@ DEBIAN_PACKAGES = Layer(
     """,
 )
 
+_FROM_DEBIAN_13 = "sed -n '1s/bookworm/trixie/p' /etc/apt/sources.list >/run/sources.list"
+
 #: Debian 13's C library, 2.41, unpacked over the base's.
 NEWER_GLIBC = Layer(
     "glibc-2.41",
     parents=(DEBIAN,),
     script=_DOWNLOAD
-    + """
-        sed -n '1s/bookworm/trixie/p' /etc/apt/sources.list >/run/sources.list
+    + f"""
+        {_FROM_DEBIAN_13}
         download /run/glibc libc6 libc6-dev libc-bin
         for deb in *.deb; do dpkg-deb --extract "$deb" tree; done
         cp -a --remove-destination tree/usr/. /usr
@@ -212,8 +214,8 @@ SUDO_RS = Layer(
     "sudo-rs",
     parents=(NEWER_GLIBC,),
     script=_DOWNLOAD
-    + """
-        sed -n '1s/bookworm/trixie/p' /etc/apt/sources.list >/run/sources.list
+    + f"""
+        {_FROM_DEBIAN_13}
         download /run/sudo-rs sudo-rs
         dpkg-deb --extract sudo-rs_*.deb tree
         install -m 4755 tree/usr/bin/sudo-rs /usr/bin/sudo

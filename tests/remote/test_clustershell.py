@@ -88,7 +88,7 @@ async def test_what_a_tree_cannot_honour_is_refused(folder, keys, settings, clus
     (folder / "clush.conf").write_text(f"[Main]\n{clush}\n")
     async with Fleet(Settings(**settings)) as fleet:
         with pytest.raises(InputError, match=said):
-            await fleet.unlock_keys([Host("a", "a", "clustershell", **keys)])
+            await fleet.prepare([Host("a", "a", "clustershell", **keys)])
 
 
 def test_an_inventory_with_a_jump_host_is_not_valid(folder):

@@ -1,10 +1,9 @@
 """The way to one host through the tree, and what becomes of a script whose gateway is lost."""
 
-import asyncio
-import random
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 
 from fleetcuda import hostsets
 from fleetcuda.errors import InputError
@@ -12,6 +11,7 @@ from fleetcuda.inventory import Host
 from fleetcuda.remote.clustershell.config import Clush, why_ssh_failed
 from fleetcuda.remote.clustershell.gateway import Gateway
 from fleetcuda.remote.clustershell.relay import SSH_FAILED
+from fleetcuda.remote.dialing import again_if_dropped
 from fleetcuda.remote.node import Node, Reply
 from fleetcuda.remote.refusals import DroppedError
 from fleetcuda.remote.sudo import Sudo
@@ -100,12 +100,8 @@ class TreeNode(Node):
 
     async def _run(self, script: str, limits: Limits, container: int | None, *, as_root: bool) -> Reply:
         """Every script is a login, which a busy sshd may drop before it begins."""
-        for pause in _BACKOFF_SECONDS:
-            try:
-                return await self._through_a_gateway(script, limits, container, as_root=as_root)
-            except DroppedError:
-                await asyncio.sleep(pause * random.uniform(0.5, 1.5))
-        return await self._through_a_gateway(script, limits, container, as_root=as_root)
+        attempt = partial(self._through_a_gateway, script, limits, container, as_root=as_root)
+        return await again_if_dropped(attempt, _BACKOFF_SECONDS)
 
     async def _through_a_gateway(self, script: str, limits: Limits, container: int | None, *, as_root: bool) -> Reply:
         while True:
