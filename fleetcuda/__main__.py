@@ -1,3 +1,17 @@
-from fleetcuda.cli import main
+"""The program: the command line, with Python's collector told how little there is to find."""
 
-main()
+import gc
+
+
+def main() -> None:
+    gc.set_threshold(50_000)  # nearly all that imports and surveys make is kept, so frequent sweeps are waste
+    from fleetcuda import cli
+
+    try:
+        cli.main()
+    finally:
+        gc.freeze()  # and so is the last one, which takes a tenth of a second
+
+
+if __name__ == "__main__":
+    main()

@@ -63,7 +63,6 @@ def _fleetcuda(
 
 @steady_streams()
 def main() -> None:
-    gc.set_threshold(50_000)  # nearly all that imports and surveys make is kept, so frequent sweeps are waste
     try:
         # To load only the command that is asked for shortens every start.
         make_app([word for word in sys.argv[1:2] if word in _COMMANDS] or _COMMANDS)(prog_name="fleetcuda")

@@ -4,6 +4,7 @@ None means "could not tell"; an empty collection means "looked, and there is non
 """
 
 import posixpath
+from functools import lru_cache
 from typing import Literal
 
 from fleetcuda.facts.base import CannotTellError as CannotTellError
@@ -189,5 +190,6 @@ class Facts(Fact):
         return (self.folders or {}).get(self.real_folder(path) or "") or Folder()
 
 
+@lru_cache(4096)  # a diagnosis asks for the same few paths hundreds of times
 def clean_path(path: str) -> str:
     return "/" + posixpath.normpath(path).lstrip("/") if path.startswith("/") else path
