@@ -1,6 +1,5 @@
 """The command line: a module per command, arguments in and an exit code out."""
 
-import gc
 import sys
 import traceback
 from collections.abc import Iterable
