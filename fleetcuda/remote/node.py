@@ -118,11 +118,11 @@ class Node:
         if not begun:
             raise self._why_not_begun(output, container)
         if ending := end.search(printed):
-            return Reply(decode(bytes(printed[: ending.start()])), int(ending[1]))
-        return Reply(decode(bytes(printed)), None, output.cut_short or "the session ended early")
+            return Reply(decode(printed[: ending.start()]), int(ending[1]))
+        return Reply(decode(printed), None, output.cut_short or "the session ended early")
 
     def _why_not_begun(self, output: Output, container: int | None) -> Exception:
-        words = decode(bytes(output.stdout[-4096:] + b"\n" + output.stderr[-4096:]))
+        words = decode(output.stdout[-4096:] + b"\n" + output.stderr[-4096:])
         if f"container '{container}' not running" in words:
             return ContainerStoppedError()
         if elsewhere := re.search(

@@ -28,6 +28,7 @@ class SshTransport:
             raise ConnectionResetError from error
         finally:
             process.close()
+            process.collect_output()  # or what was not read stays until Python's collector finds the connection
 
     async def terminal(self, command: str) -> int:
         return await self._terminal(command)

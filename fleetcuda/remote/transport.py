@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 _BEAT = b"\0"  # from tether.sh, and no sign that the script is getting on
@@ -79,11 +79,11 @@ class SessionTurns:
             yield
 
 
-@dataclass
+@dataclass(frozen=True)
 class Output:
-    stdout: bytearray = field(default_factory=bytearray)
-    stderr: bytearray = field(default_factory=bytearray)
-    cut_short: str | None = None
+    stdout: bytes
+    stderr: bytes
+    cut_short: str | None
 
 
 class _FloodError(Exception):
@@ -92,16 +92,16 @@ class _FloodError(Exception):
 
 async def collect(transport: Transport, script: bytes, limits: Limits, end: re.Pattern[bytes]) -> Output:
     """Read until `end` or the end of output. Waiting for the latter alone would let a stray child hold us."""
-    output = Output()
+    stdout, stderr, cut_short = bytearray(), bytearray(), None
 
     async def read(reader: Reader, buffer: bytearray) -> None:
         while chunk := await reader.read(_CHUNK):
-            if buffer is output.stderr and not chunk.strip(_BEAT):
+            if buffer is stderr and not chunk.strip(_BEAT):
                 continue
             buffer += chunk
             if not silence.expired():
                 silence.reschedule(asyncio.get_running_loop().time() + limits.silent_seconds)
-            if len(output.stdout) + len(output.stderr) > limits.output_bytes:
+            if len(stdout) + len(stderr) > limits.output_bytes:
                 del buffer[limits.output_bytes :]  # so that equal floods fold
                 raise _FloodError
             if end.search(buffer, max(0, len(buffer) - len(chunk) - _MARKER_REACH)):
@@ -113,18 +113,25 @@ async def collect(transport: Transport, script: bytes, limits: Limits, end: re.P
             asyncio.timeout(limits.silent_seconds) as silence,
             transport.shell(script) as streams,
         ):
-            await _read_both(read(streams.stdout, output.stdout), read(streams.stderr, output.stderr))
+            await _read_both(read(streams.stdout, stdout), read(streams.stderr, stderr))
     except TimeoutError:
-        output.cut_short = (
+        cut_short = (
             f"did not finish within {limits.seconds:g} s"
             if deadline.expired()
             else f"hung: no output for {limits.silent_seconds:g} s"
         )
     except _FloodError:
-        output.cut_short = f"flooded: sent more than {limits.output_bytes / (1 << 20):g} MiB"
+        cut_short = f"flooded: sent more than {limits.output_bytes / (1 << 20):g} MiB"
     except ConnectionError:
-        output.cut_short = "the connection was lost"
-    return output
+        cut_short = "the connection was lost"
+    return Output(_drained(stdout), _drained(stderr), cut_short)
+
+
+def _drained(buffer: bytearray) -> bytes:
+    """An exception's frames hold the buffer until Python's collector next runs, which may be many targets later."""
+    content = bytes(buffer)
+    buffer.clear()
+    return content
 
 
 async def _read_both(stdout: Coroutine[None, None, None], stderr: Coroutine[None, None, None]) -> None:

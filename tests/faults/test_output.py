@@ -34,11 +34,11 @@ def test_a_login_that_never_stops_printing(night, transport):
 def test_a_command_that_floods_a_fleet_is_kept_once(night):
     host = night.rack["healthy"]
     with night.rack.inventory.open("a") as inventory:
-        inventory.write(f'[[hosts]]\nname = "gpu[01-30]"\nport = {host.port}\n')
+        inventory.write(f'[[hosts]]\nname = "gpu[001-250]"\nport = {host.port}\n')
 
     ended = night.run("exec", "--concurrency", 2, "--", "yes", "y" * 1000)
 
-    assert (ended.code, ended.stdout.partition("\n")[0]) == (3, f"gpu[01-30],healthy  incomplete: {FLOODED}")
+    assert (ended.code, ended.stdout.partition("\n")[0]) == (3, f"gpu[001-250],healthy  incomplete: {FLOODED}")
 
 
 @pytest.mark.parametrize("flood", [pytest.param("yes", marks=slow), "tr '\\0' x </dev/zero"], ids=["lines", "one-line"])
