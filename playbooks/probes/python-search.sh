@@ -2,12 +2,15 @@
 # Python environments in the usual places. The search is bounded in depth and time, stays on each
 # file system, and touches a network one only for the homes of examined users: it may never answer.
 
-homes='' paths=''
-while IFS=$TAB read -r kind _ home name value; do
-    case $kind:$name in
-    login:*) [ "$home" = / ] || homes=$homes$home$NL ;;
-    examined:*) paths=$paths:$home ;;
-    var:PATH) paths=$paths:$value ;;
+homes='' paths='' silent_logins=0
+while IFS=$TAB read -r kind _ home _ value; do
+    case $kind in
+    examined) paths=$paths:$home silent_logins=$((silent_logins + 1)) ;;
+    login)
+        silent_logins=$((silent_logins - 1))
+        [ "$home" = / ] || homes=$homes$home$NL
+        ;;
+    var) paths=$paths:$value ;;
     esac
 done
 IFS=$NL
@@ -20,14 +23,14 @@ network=$NL$network$NL
 
 is_mount() { case $network in *"$NL$1$NL"*) ;; *) false ;; esac; }
 
-# Follows links a name at a time, so as to stop short of the mount.
+# on_network PATH: sets $mount. Follows links a name at a time, so as to stop short of it.
 on_network() {
     [ "$network" != "$NL$NL" ] || return 1
     reached='' ahead=$1/ links=0
     while [ -n "$ahead" ] && [ "$links" -le 40 ]; do
         name=${ahead%%/*} ahead=${ahead#*/}
         case $name in '' | .) continue ;; ..) reached=${reached%/*} && continue ;; esac
-        if is_mount "$reached/$name"; then return 0; fi
+        if is_mount "$reached/$name"; then mount=$reached/$name && return 0; fi
         if [ -L "$reached/$name" ]; then
             ahead=$(readlink "$reached/$name")/$ahead links=$((links + 1))
             case $ahead in /*) reached= ;; esac
@@ -38,12 +41,28 @@ on_network() {
     return 1
 }
 
-# A hung mount under a home or on PATH stalls other probes, which cannot say why.
-for point in $network; do
-    case $paths: in *:"$point"[:/]*) ;; *) continue ;; esac
-    (within exec $(((FC_SECONDS + 3) / 4)) stat -f "$point") >/dev/null 2>&1
-    if [ $? = 137 ]; then emit note "the mount $point does not answer" && break; fi
-done
+# The network mounts that other probes touch: those of homes, variables and toolkits.
+mounts_in_use() {
+    for folder in /usr/local /opt; do
+        on_network "$folder" || set -- "$@" "$folder"/cuda*
+    done
+    set -f
+    IFS=:
+    # shellcheck disable=SC2086
+    for path in /usr/local /opt/nvidia/hpc_sdk "$@" $paths; do
+        case $path in /*) if first_time "$path" && on_network "$path"; then printf '%s\n' "$mount"; fi ;; esac
+    done
+}
+
+# A hung mount stalls other probes, which cannot say why. A login that stayed silent may have met any.
+if [ "$network" != "$NL$NL" ]; then
+    if [ "$silent_logins" = 0 ]; then suspects=$(mounts_in_use); else suspects=$network; fi
+    for point in $suspects; do
+        first_time "mount $point" || continue
+        (within exec $(((FC_SECONDS + 3) / 4)) stat -f "$point") >/dev/null 2>&1
+        if [ $? = 137 ]; then emit note "the mount $point does not answer" && break; fi
+    done
+fi
 
 # Tools keep their environments in hidden folders, which the search below skips.
 look_in_home() {

@@ -66,6 +66,30 @@ def test_a_hung_mount_on_path(night, kind):
 
 
 @slow
+def test_a_hung_mount_is_named_wherever_it_is_met(night):
+    ways = {
+        "first-on-path": ("/mnt/tools", "login 'export PATH=/mnt/tools/bin:$PATH'"),
+        "library-path": ("/mnt/tools", "login 'export LD_LIBRARY_PATH=/mnt/tools/lib'"),
+        "cuda-home": ("/mnt/tools", "login 'export CUDA_HOME=/mnt/tools/cuda'"),
+        "linked": ("/mnt/tools", "ln -s /mnt/tools/cuda /usr/local/cuda"),
+        **{
+            point.replace("/", "-")[1:]: (point, "")
+            for point in ("/opt", "/opt/cuda", "/opt/nvidia", "/usr/local/cuda")
+        },
+    }
+    for name, (point, setup) in ways.items():
+        night.rack.add_host(name, [layers.HUNG_MOUNT], f"{HELPERS}{setup}\nhung-mount killable {point}")
+
+    ended = night.survey("--probe-timeout", 6)
+
+    assert ended.code == 3
+    for name, (point, _) in ways.items():
+        victim = ended.targets[name]
+        assert (name, victim["status"], victim["findings"]) == (name, "incomplete", [])
+        assert f"the mount {point} does not answer" in victim["unchecked"], name
+
+
+@slow
 def test_a_hung_home_costs_no_other_login(night):
     setup = f"{ANN}{BROKEN_TOOLKIT}hung-mount killable /home/ann"
     night.rack.add_host("victim", [CUDA, layers.HUNG_MOUNT], setup, users=["ann"])
@@ -148,6 +172,20 @@ def test_a_home_with_very_many_files(night, thousands):
         ended = night.survey()
 
     assert (ended.code, environments(ended.targets["hoarder"])) == (0, ["/root/env", "/srv/env"])
+
+
+@slow
+def test_a_search_that_runs_out_of_time_keeps_what_it_found(night):
+    """No number of files is too many on every machine, so the search is stopped once it has done its work."""
+    stalls = f'/usr/bin/find.real "$@"; case "$*" in *pyvenv.cfg*) {FOREVER} ;; esac'
+    host = night.rack.add_host("hoarder", setup=f"{HELPERS}old_env /srv/env; cp /usr/bin/find /usr/bin/find.real")
+    host.write("/usr/bin/find", f"#!/bin/sh\n{stalls}\n")
+
+    ended = night.survey()
+
+    hoarder = ended.targets["hoarder"]
+    assert (ended.code, environments(hoarder)) == (3, ["/srv/env"])
+    assert gaps(hoarder) == {"python-search": "it ran out of time: name the environments with python = [...]"}
 
 
 def test_busybox_as_the_only_shell_and_utilities(night):
