@@ -16,6 +16,7 @@ import pytest
 from fleetcuda import fabric
 from fleetcuda.inventory import load_inventory
 from fleetcuda.remote import Fleet, Limits, Settings
+from tests.faults.night import eventually, exists
 from tests.lab import gateways, layers, practice
 from tests.lab.rack import Rack
 from tests.lab.targets import ADDRESS
@@ -74,7 +75,7 @@ def logins(host, by=None):
 
 
 def wait_until_gone(host, programs="ssh|python3"):
-    host.check(f"timeout 60 sh -c 'while grep -sqxE \"{programs}\" /proc/[0-9]*/comm; do sleep 0.05; done'")
+    eventually(lambda: host.run(f"grep -shxE '{programs}' /proc/[0-9]*/comm").stdout, "")
 
 
 def command_lines():
@@ -118,6 +119,8 @@ def lose_in_mid_run(rack, command, *arguments, lose=None):
             host.check("touch /tmp/g.open")
         output, errors = run.communicate(timeout=300)
     assert "Traceback" not in errors, errors
+    for host in hosts:
+        wait_until_gone(host, "timeout|sleep")
     rows = {each["name"]: each for each in json.loads(output)["targets"]}
     return run.returncode, rows, errors, [host.check("cat /tmp/runs").count("run") for host in hosts]
 
@@ -155,6 +158,41 @@ def test_without_another_gateway_the_row_says_that_it_was_lost(pair):
     assert (code, runs, rows["gpu2"]["status"]) == (3, [1, 1], "ok")
     assert rows["gpu1"]["status"] in ("incomplete", "unreachable")  # by how much it had sent
     assert "gateway gw1 was lost" in rows["gpu1"]["reason"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("second_try", "reason"),
+    [
+        ("sed -i '1i touch /tmp/again.at; sleep 3600' ~/.bashrc", "gateway gw[1-2] was lost"),
+        (">/etc/ssh/authorized_keys", "gateway gw1 was lost; then login as root refused"),
+    ],
+    ids=["lost-too", "refused"],
+)
+def test_a_second_try_that_fails_keeps_the_facts_of_the_first(pair, second_try, reason):
+    host = grow(pair, SHARED)["gpu1"]
+    with started(pair, *gated_survey(pair), "--limit", "gpu1") as run:
+        fixing.wait_at(host, "g")
+        # Only the gated probe is left, so the others have been sent.
+        eventually(lambda: host.check("pgrep -c -f 'timeout -s KIL[L] [12]0 ' || :"), "0\n")
+        host.check(second_try)
+        pair["gw1"].close()
+        if "lost; then" not in reason:
+            eventually(lambda: exists(host, "/tmp/again.at"))
+            pair["gw2"].close()
+        (row,) = json.loads(run.communicate(timeout=300)[0])["targets"]
+    assert (run.returncode, row["status"], reason in row["reason"]) == (3, "incomplete", True), row["reason"]
+    assert row["facts"]["system"]
+
+
+@pytest.mark.slow
+def test_gateways_with_debian_12s_clustershell(pair, tmp_path):
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path / "old"]
+    subprocess.run([*pip, "ClusterShell==1.9.1"], check=True)
+    added = [gateways.add_gateway(pair, name, tmp_path / "old/ClusterShell") for name in ("gw1", "gw2")]
+    pair.variables = gateways.connect(pair, added, SHARED, tmp_path / "clustershell")
+    code, _, errors, runs = lose_in_mid_run(pair, *gated_survey(pair))
+    assert (code, errors, sorted(runs)) == (0, "warning: gateway gw1 was lost\n", [1, 2])
 
 
 def test_a_command_is_never_run_twice(pair):

@@ -104,22 +104,38 @@ class TreeNode(Node):
         return await again_if_dropped(attempt, _BACKOFF_SECONDS)
 
     async def _through_a_gateway(self, script: str, limits: Limits, container: int | None, *, as_root: bool) -> Reply:
+        """Where no gateway sees it to its end, the reply holds the most that any of them saw."""
+        lost: list[Gateway] = []
+        seen = ""
         while True:
-            gateway = self._pinned or await self._passage.find_gateway()
-            if gateway.failure:
-                raise UnreachableError(failures([gateway]))
             try:
-                reply = await super()._run(script, limits, container, as_root=as_root)
+                gateway, reply = await self._try_one(script, limits, container, as_root=as_root)
             except UnreachableError as error:
-                if not gateway.failure:
+                if not seen or isinstance(error, DroppedError):
                     raise
-                reply = Reply("", None, error.reason)  # it may have begun, with its first words still on their way
+                after = f"{failures(lost)}; then " if self._passage.has_a_way else ""  # else it names every gateway
+                return Reply(seen, None, after + error.reason)
             if not (reply.cut_short and gateway.failure):
                 return reply
+            lost.append(gateway)
+            seen = max(seen, reply.text, key=len)
             if self._pinned:
-                return Reply(reply.text, None, f"{failures([gateway])}, so the outcome is unknown")
+                return Reply(seen, None, f"{failures(lost)}, so the outcome is unknown")
             if not self._passage.has_a_way:
-                return Reply(reply.text, None, failures([gateway]))
+                return Reply(seen, None, failures(lost))
+
+    async def _try_one(
+        self, script: str, limits: Limits, container: int | None, *, as_root: bool
+    ) -> tuple[Gateway, Reply]:
+        gateway = self._pinned or await self._passage.find_gateway()
+        if gateway.failure:
+            raise UnreachableError(failures([gateway]))
+        try:
+            return gateway, await super()._run(script, limits, container, as_root=as_root)
+        except UnreachableError as error:
+            if not gateway.failure:
+                raise
+            return gateway, Reply("", None, error.reason)  # it may have begun, with its first words still on their way
 
 
 def failures(gateways: Sequence[Gateway]) -> str:
