@@ -2,6 +2,7 @@
 
 import errno
 import io
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,11 +31,11 @@ class _Outlet(io.FileIO):
 @contextmanager
 def steady_streams() -> Iterator[None]:
     """A reader that leaves, like `head`, is no failure. Output that was lost otherwise has its own exit code."""
-    if not (sys.stdout and sys.stderr) or (sys.stdout, sys.stderr) != (sys.__stdout__, sys.__stderr__):
-        yield  # whoever replaced or closed them is in charge of them
+    if (sys.stdout, sys.stderr) != (sys.__stdout__, sys.__stderr__):
+        yield  # whoever replaced them is in charge of them
         return
-    sys.stdout, outlet = _steady(sys.stdout)
-    sys.stderr, _ = _steady(sys.stderr)
+    sys.stdout, outlet = _steady(sys.stdout or _nowhere(1))
+    sys.stderr, _ = _steady(sys.stderr or _nowhere(2))
     try:
         yield
     finally:
@@ -42,6 +43,12 @@ def steady_streams() -> Iterator[None]:
         if outlet.failure and outlet.failure.errno != errno.EPIPE:
             print(f"error: standard output is incomplete: {outlet.failure.strerror}", file=sys.stderr)
             sys.exit(Exit.OUTPUT_LOST)
+
+
+def _nowhere(descriptor: int) -> TextIO:
+    """For a stream that was closed. Its number must be taken, or a file or connection would get it."""
+    os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+    return open(descriptor, "w", encoding="utf-8", closefd=False)
 
 
 def _steady(stream: TextIO) -> tuple[TextIO, _Outlet]:

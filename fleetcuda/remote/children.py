@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Self
 
-from fleetcuda.remote.transport import UnreachableError
+from fleetcuda.remote.refusals import unless_out_of_files
 
 _REAP_SECONDS = 2
 
@@ -35,7 +35,7 @@ class Child(asyncio.subprocess.SubprocessStreamProtocol):
                 cls, *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=environment, start_new_session=True
             )
         except OSError as error:
-            raise UnreachableError(f"cannot start {command[0]}: {error.strerror}") from None
+            raise unless_out_of_files(error, f"cannot start {command[0]}: {error.strerror}") from None
         child._process = process
         return child
 

@@ -175,6 +175,10 @@ def _in_plain_words(error: Exception, route: Route, keys: Credentials, client: _
             return UnreachableError(refusals.NO_SUCH_NAME)
         case OSError() if error.errno == errno.ECONNREFUSED or f"Errno {errno.ECONNREFUSED}]" in str(error):
             return UnreachableError(refusals.CLOSED_PORT)
+        case OSError(errno=errno.EMFILE):
+            return UnreachableError(refusals.NO_OPEN_FILES)
+        case ValueError() if "Unknown local username" in str(error):  # the route had it, so /etc/passwd did not open
+            return UnreachableError(refusals.NO_OPEN_FILES)
         case OSError() if error.errno:
             return UnreachableError(f"cannot connect: {os.strerror(error.errno).lower()}", error.filename)
     return UnreachableError(f"SSH failed: {error}")

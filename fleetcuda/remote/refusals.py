@@ -1,11 +1,14 @@
 """Why a login failed, in words that are the same whichever client tried."""
 
+import errno
+
 from fleetcuda.remote.transport import UnreachableError
 
 WAY_OUT = 'use --transport openssh, or transport = "openssh"'
 
 CLOSED_PORT = "connection refused: nothing listens on the SSH port"
 CLOSED_DURING_LOGIN = "the host closed the connection during login"
+NO_OPEN_FILES = "the controller has run out of open files: lower --concurrency, or raise `ulimit -n`"
 NO_SUCH_NAME = "the name does not resolve"
 NOWHERE_TO_RECORD = "unknown host key, and no file to record it in: set known_hosts"
 REVOKED_KEY = "host key refused: it is revoked"
@@ -32,4 +35,8 @@ def timed_out(seconds: float, *, began_login: bool) -> UnreachableError:
 
 
 def no_room_for_sockets(error: OSError) -> UnreachableError:
-    return UnreachableError(f"the controller's temporary folder cannot be used: {error.strerror}; set TMPDIR")
+    return unless_out_of_files(error, f"the controller's temporary folder cannot be used: {error.strerror}; set TMPDIR")
+
+
+def unless_out_of_files(error: OSError, reason: str) -> UnreachableError:
+    return UnreachableError(NO_OPEN_FILES if error.errno == errno.EMFILE else reason)

@@ -127,6 +127,11 @@ class Night:
         self._processes_before = {}
         rack.add_host("healthy")
 
+    def add_aliases(self, count):
+        """More names for the healthy host, from gpu001."""
+        with self.rack.inventory.open("a") as inventory:
+            inventory.write(f'[[hosts]]\nname = "gpu[001-{count:03}]"\nport = {self.rack["healthy"].port}\n')
+
     def start(self, command, *arguments, stdin="", stdout=None):
         """`fleetcuda COMMAND INVENTORY ARGUMENTS`."""
         self._note_processes()

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from fleetcuda.remote.refusals import NO_OPEN_FILES
 from tests.faults.night import exists
 from tests.lab.shell import check
 from tests.support.fixing import MARK, playbook
@@ -132,6 +133,26 @@ def test_the_systems_ssh_with_no_room_for_its_sockets(night, disk):
 
     reason = f"the controller's temporary folder cannot be used: {NO_SPACE}; set TMPDIR"
     assert (ended.code, ended.rows["healthy"]) == (3, ("unreachable", reason))
+
+
+@pytest.mark.parametrize("transport", ["ssh", pytest.param("openssh", marks=slow)])
+@pytest.mark.parametrize("names", [pytest.param(["USER=root"], marks=slow), ["-uUSER", "-uLOGNAME"]])
+def test_too_few_open_files(night, transport, names):
+    night.add_aliases(40)
+    night.enter = ["prlimit", "--nofile=24", "env", *names]
+
+    ended = night.run("exec", "--transport", transport, "--format", "json", "--", "sleep", 2)
+
+    assert (ended.code, {reason for _, reason in ended.rows.values()} - {None}) == (3, {NO_OPEN_FILES})
+
+
+@pytest.mark.parametrize("closing", [">&-", "2>&-", "<&- >&- 2>&-"])
+def test_closed_streams_change_neither_the_answer_nor_the_files(night, closing):
+    night.enter = ["sh", "-c", f'exec "$@" {closing}', "sh"]
+
+    ended = night.run("survey", "--html", page := night.folder / "report.html")
+
+    assert (ended.code, ended.stderr, "healthy" in page.read_text()) == (0, "", True)
 
 
 def test_output_that_is_lost_is_not_success():

@@ -6,6 +6,7 @@ import pytest
 
 from tests.faults.night import FOREVER, HANG, ONLY_BUSYBOX, SUDOER, eventually, exists, wait_for_hang
 from tests.lab import gateways
+from tests.support.cli import fleetcuda
 
 slow = pytest.mark.slow
 LOGS_OUTPUT = "echo 'Defaults use_pty,log_output' >>/etc/sudoers\n"
@@ -45,6 +46,12 @@ def test_a_command_ends_with_its_controller(night, transport, number, code):
 
 
 @slow
+def test_ctrl_c_while_the_program_loads(tmp_path):
+    (tmp_path / "typer.py").write_text("import signal\nsignal.default_int_handler(signal.SIGINT, None)")
+    result = fleetcuda("--version", PYTHONPATH=str(tmp_path))
+    assert (result.returncode, result.stdout, result.stderr) == (130, "", "")
+
+
 def test_ctrl_c_ends_a_command_on_the_controller_itself(night):
     night.rack.inventory.write_text('[[hosts]]\nname = "here"\ntransport = "local"\n')
     running = night.start("exec", "--", "sh", "-c", f"touch {night.folder}/hanging; {FOREVER}")

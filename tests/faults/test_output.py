@@ -30,15 +30,13 @@ def test_a_login_that_never_stops_printing(night, transport):
     assert (ended.code, list(ended.rows.values())[1:]) == (3, [("unreachable", FLOODED)] * 3)
 
 
-@slow
-def test_a_command_that_floods_a_fleet_is_kept_once(night):
-    host = night.rack["healthy"]
-    with night.rack.inventory.open("a") as inventory:
-        inventory.write(f'[[hosts]]\nname = "gpu[001-250]"\nport = {host.port}\n')
+@pytest.mark.parametrize("hosts", [30, pytest.param(250, marks=slow)])
+def test_a_command_that_floods_a_fleet_is_kept_once(night, hosts):
+    night.add_aliases(hosts)
 
     ended = night.run("exec", "--concurrency", 2, "--", "yes", "y" * 1000)
 
-    assert (ended.code, ended.stdout.partition("\n")[0]) == (3, f"gpu[001-250],healthy  incomplete: {FLOODED}")
+    assert (ended.code, ended.stdout.partition("\n")[0]) == (3, f"gpu[001-{hosts:03}],healthy  incomplete: {FLOODED}")
 
 
 @pytest.mark.parametrize("flood", [pytest.param("yes", marks=slow), "tr '\\0' x </dev/zero"], ids=["lines", "one-line"])
