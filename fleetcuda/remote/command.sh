@@ -19,6 +19,7 @@ end_all() {
 }
 
 command -v -- "$2" >/dev/null || [ -e "$2" ] || { printf '%s: command not found\n' "$2" && exit 127; }
+case $2 in */*) [ -f "$2" ] && [ -x "$2" ] || { printf '%s: not executable\n' "$2" && exit 126; } ;; esac
 fleetcuda_tether end_all "$1"
 shift
 (exec "$@" 2>&1)

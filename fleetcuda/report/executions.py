@@ -23,8 +23,15 @@ def print_executions(console: Console, executions: Sequence[Execution]) -> None:
         else:
             verdict = plain(": ".join(filter(None, [status, reason])), STYLES[status])
         console.print(Text("  ").join([plain(_folded(names), "bold"), verdict]), soft_wrap=True)
-        for line in output.removesuffix("\n").split("\n") if output else ():
-            console.file.write("  " + "\t".join(map(printable, line.removesuffix("\r").split("\t"))) + "\n")
+        if output:
+            console.file.write(_indented(output))
+
+
+def _indented(output: str) -> str:
+    """Tabs stay. All at once, since it may have millions of lines."""
+    text = output.removesuffix("\n").replace("\r\n", "\n").removesuffix("\r")
+    escapes = {ord(each): printable(each) for each in set(text) - {"\t"}}
+    return "  " + text.translate(escapes | {ord("\n"): "\n  "}) + "\n"
 
 
 def _folded(names: list[str]) -> str:

@@ -47,3 +47,8 @@ def test_a_command_that_does_not_run_to_its_end(rack, arguments, status, said):
     result = fleetcuda("exec", rack.inventory, *arguments)
     assert (result.returncode, result.stdout.splitlines()[0]) == (status, said)
     rack["gpu01"].check("timeout 30 sh -c 'while grep -qx sleep /proc/[0-9]*/comm; do sleep 0.1; done'")
+
+
+def test_a_file_that_cannot_be_run(rack):
+    result = fleetcuda("exec", rack.inventory, "-l", "gpu01", "--", "/etc/passwd")
+    assert (result.returncode, result.stdout) == (126, "gpu01  exit 126\n  /etc/passwd: not executable\n")
