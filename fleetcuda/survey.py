@@ -67,7 +67,8 @@ class Prober:
 
     async def _run(self, node: Node, script: ProbeScript, target: Target | None = None) -> Reply:
         container = target.container if target else None
-        return await node.run(shell.with_tether(script.body(target)), script.limits(self.seconds), container)
+        what = f"probes {', '.join(probe.name for probe in script.probes)}"
+        return await node.run(shell.with_tether(script.body(target)), script.limits(self.seconds), container, what=what)
 
 
 def unreachable(target: Target, error: UnreachableError, prefix: str = "") -> TargetResult:

@@ -9,9 +9,7 @@ _LONGEST = 120
 
 
 def summary(script: str) -> str:
-    """Its probes; or what the file that it ends in is for; or the call that it ends in."""
-    if probes := re.findall(r"^(?:\w+=\$\()?fc_section (\S+)", script, re.MULTILINE):
-        return f"probes {', '.join(probes)}"
+    """What the file that it ends in is for, or else the call that it ends in."""
     for text, purpose in _purposes().items():
         if script.endswith(text):
             return purpose
