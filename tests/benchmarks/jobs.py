@@ -57,7 +57,8 @@ def survey_as_json(name, path, statuses, open_files, wrong_rows):
                 wrong_rows.append(f"{target} of {name}: {status}: {reason}")
 
     limited = ["prlimit", f"--nofile={open_files}", PROGRAMS / "fleetcuda"]
-    return Job(name, [*limited, "survey", path, "--format", "json"], check)
+    # The hosts share our cores, so a target takes about as long as one probe may. A probe that hangs still shows.
+    return Job(name, [*limited, "survey", path, "--format", "json", "--probe-timeout", 60], check)
 
 
 def peers(rack, hosts):

@@ -119,6 +119,7 @@ def scale(rack, hosts, sizes):
     costs = medians([survey(sizes.targets // 10), survey(sizes.targets)], hosts, rounds=1)
     print_costs(f"{OPEN_FILES:,} open files, one run each", costs)
     few, many = costs.values()
+    print(f"  peak memory with a tenth as many: {few.megabytes:.0f} MB")
     for row in wrong_rows[:10]:
         print(f"  {row}")
     return [
