@@ -13,7 +13,6 @@ from fleetcuda.inventory import load_inventory
 from fleetcuda.probe import ProbeScript, load_probes
 from fleetcuda.remote.shell import for_standard_input
 from fleetcuda.report.documents import schemas
-from fleetcuda.report.rules import rules_page
 from fleetcuda.rules import RULES
 from tests.lab import practice
 from tests.lab.rack import Rack
@@ -22,6 +21,13 @@ from tests.support.cli import fleetcuda
 
 DOCS = Path(__file__).parents[1] / "docs"
 PICTURE_COLUMNS = 132
+
+
+def rules_page(rules):
+    head = "# Rules\n\n`make docs` writes this page from the records that `fleetcuda explain CODE` prints.\n"
+    return head + "".join(
+        f"\n## {rule.code}\n\n**{rule.title}.** {rule.explanation}\n\nFix: {rule.remedy}\n" for rule in rules
+    )
 
 
 def docs():

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from fleetcuda.cli.exits import FailOn, survey_exit
-from fleetcuda.cli.options import NewInventory, Reach, with_reach
-from fleetcuda.cli.outputs import check_new, write_inventory
+from fleetcuda.cli.new_inventory import NewInventory, check_new, write_inventory
+from fleetcuda.cli.options import Reach, with_reach
 from fleetcuda.cli.surveying import run_connected, run_survey
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host, Selection, load_inventory

@@ -6,22 +6,19 @@ from typing import Annotated
 
 import typer
 
-from fleetcuda.alerts import deliver, load_destinations
+from fleetcuda.alerts import load_destinations
 from fleetcuda.cli.alerting import AlertsFile, AlertWhen
 from fleetcuda.cli.exits import Exit, FailOn, survey_exit
 from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, Reach, StateDir, with_reach
-from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles, now, recent_nights
+from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles
 from fleetcuda.cli.surveying import run_survey
 from fleetcuda.history.drift import Drift
-from fleetcuda.history.location import locked, state_folder
-from fleetcuda.history.moments import shown
-from fleetcuda.history.outbox import AlertOn, Outbox
+from fleetcuda.history.location import state_folder
+from fleetcuda.history.outbox import AlertOn
 from fleetcuda.history.policy import Policy
-from fleetcuda.history.recording import compare, record
-from fleetcuda.history.store import History
 from fleetcuda.inventory import Selection, load_inventory
+from fleetcuda.nightly import DriftRun
 from fleetcuda.probe import load_probes
-from fleetcuda.report.alert import alert_for
 from fleetcuda.report.console import make_console, plain
 from fleetcuda.report.content import Report
 from fleetcuda.report.documents import drift_csv, drift_json
@@ -29,7 +26,7 @@ from fleetcuda.report.drift import print_drift, print_news
 from fleetcuda.report.html import html_page
 from fleetcuda.report.markdown import drift_markdown
 from fleetcuda.report.metrics import prometheus_text
-from fleetcuda.text import printable
+from fleetcuda.results import TargetResult
 
 
 class Format(StrEnum):
@@ -66,24 +63,14 @@ def drift(
     policy, files = Policy(fleet), ReportFiles(html, prometheus)
     destinations = [] if dry_run or alert_on is AlertOn.NEVER else load_destinations(alerts_file)
     folder = state_folder(fleet, state_dir)
+    if not dry_run:
+        files = replace(files, html=html or folder / "report.html")
 
-    # The lock covers the survey too: else an older view of a target could be recorded after a newer one.
-    with locked(folder, _say_waiting), History.open(folder, create=True) as history:
-        results = list(map(policy.applied_to, run_survey(fleet, selection, probes, reach)))
-        comparison = compare(history, fleet, selection, results, now())
-        found, outbox = comparison.drift, Outbox(history)
-        if comparison.clock_was_wrong:
-            print(f"warning: the history's last run is dated {shown(found.time)}; a clock was wrong", file=sys.stderr)
-        report = Report(fleet, found.time, found.results, probes, found)
-        if not dry_run:
-            with history.transaction():
-                record(history, comparison, fleet.drift.keep_days)
-                if outbox.is_due(found, alert_on, has_destinations=bool(destinations)):
-                    outbox.add(alert_for(report), found.time)
-            files = replace(files, html=html or folder / "report.html")
-        for failure in deliver(outbox, destinations, found.time):
-            print(f"warning: {printable(failure)}", file=sys.stderr)
-        report = replace(report, nights=recent_nights(history), undelivered=len(outbox.waiting()))
+    def survey() -> list[TargetResult]:
+        return list(map(policy.applied_to, run_survey(fleet, selection, probes, reach)))
+
+    run = DriftRun(fleet, selection, probes, folder, destinations, alert_on, dry_run)
+    with run.carried_out(survey, _say_waiting) as (report, found):
         try:
             _show(report, found, output_format, quiet, files.html)
         finally:

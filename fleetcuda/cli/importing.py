@@ -1,5 +1,5 @@
-from fleetcuda.cli.options import InventoryPath, NewInventory
-from fleetcuda.cli.outputs import check_new, write_inventory
+from fleetcuda.cli.new_inventory import NewInventory, check_new, write_inventory
+from fleetcuda.cli.options import InventoryPath
 from fleetcuda.errors import InputError
 from fleetcuda.inventory.formats import read_source
 from fleetcuda.inventory.load import inventory_of

@@ -21,10 +21,6 @@ InventoryPath = Annotated[
         metavar="INVENTORY", help="TOML, an Ansible inventory or a list of hosts; - is standard input.", readable=False
     ),
 ]
-NewInventory = Annotated[
-    Path | None,
-    typer.Option("--output", "-o", metavar="FILE", help="Write it here; never overwrites [default: print]."),
-]
 Verbose = Annotated[
     int,
     typer.Option("--verbose", "-v", count=True, show_default=False, help="Show what is run where; -vv: whole scripts."),

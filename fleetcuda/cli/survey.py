@@ -6,10 +6,13 @@ import typer
 
 from fleetcuda.cli.exits import FailOn, survey_exit
 from fleetcuda.cli.options import Deep, InventoryPath, Limit, ProbePlaybooks, Reach, StateDir, spelled_out, with_reach
-from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles, now, recorded_nights
+from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles
 from fleetcuda.cli.surveying import run_survey
 from fleetcuda.errors import InputError
+from fleetcuda.history.location import state_folder
+from fleetcuda.history.moments import now
 from fleetcuda.history.policy import Policy
+from fleetcuda.history.store import History
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.probe import load_probes
 from fleetcuda.report import formats
@@ -59,7 +62,7 @@ def survey(
         from fleetcuda.remedy.deep import deep_checks  # slow to load
 
         then = deep_checks(run_kernel)
-    nights = recorded_nights(fleet, state_dir) if html or output_format is Format.HTML else ()
+    nights = History.recent_nights_in(state_folder(fleet, state_dir)) if html or output_format is Format.HTML else ()
     results = list(map(policy.applied_to, run_survey(fleet, Selection(limit or ()), probes, reach, then)))
     report = Report(fleet, now(), results, probes, nights=nights)
     if output_format in (Format.TEXT, Format.TABLE):

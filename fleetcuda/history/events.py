@@ -46,6 +46,10 @@ class Event(Fact):
     run: RunLabel | None = None
 
 
+#: How many nights a report looks back.
+TREND_NIGHTS = 30
+
+
 class Night(Fact):
     """One drift run in numbers: the whole fleet's last known statuses, and how many targets changed."""
 

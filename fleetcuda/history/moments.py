@@ -29,5 +29,9 @@ def parse_moment(text: str, *, start_of_day: bool = False) -> datetime | None:
         raise InputError(f'"{text}" is not a usable date: {error}. Write it like {DATE_FORMS}.') from None
 
 
+def now() -> datetime:
+    return datetime.now().astimezone()
+
+
 def shown(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M}"

@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,7 +16,8 @@ from pydantic import ValidationError
 from fleetcuda.errors import InputError
 from fleetcuda.facts import Fact
 from fleetcuda.history.database import FILE_NAME, DamageError, connect, transaction
-from fleetcuda.history.events import Event, Night, RunLabel
+from fleetcuda.history.events import TREND_NIGHTS, Event, Night, RunLabel
+from fleetcuda.history.moments import now
 from fleetcuda.history.snapshot import Snapshot
 
 Stored = TypeVar("Stored", bound=Fact)
@@ -54,6 +55,14 @@ class History:
     def exists(folder: Path) -> bool:
         return (folder / FILE_NAME).exists()
 
+    @classmethod
+    def recent_nights_in(cls, folder: Path) -> list[Night]:
+        """Starts no history where there is none."""
+        if not cls.exists(folder):
+            return []
+        with cls.open(folder) as history:
+            return history.recent_nights()
+
     def transaction(self) -> AbstractContextManager[None]:
         return transaction(self.database)
 
@@ -90,6 +99,9 @@ class History:
             Night(time=_moment(time), statuses=json.loads(statuses), changed=changed)
             for time, statuses, changed in self.database.execute(query, [_seconds(since)])
         ]
+
+    def recent_nights(self) -> list[Night]:
+        return self.nights(now() - timedelta(days=TREND_NIGHTS + 1))
 
     def add_night(self, night: Night, events: Iterable[Event]) -> None:
         time = night.time.timestamp()

@@ -1,7 +1,7 @@
 """Connections to many hosts, a bounded number at a time."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -39,16 +39,16 @@ class Fleet:
         """The fingerprints recorded under `accept_new_host_keys`, by host."""
         return {host: key for dialer in self._dialers for host, key in dialer.accepted_host_keys.items()}
 
-    async def prepare(self, hosts: Collection[Host]) -> None:
-        """What comes before any deadline runs. Raises InputError where ClusterShell's tree cannot be used."""
-        for host in self._using("clustershell", hosts):
-            self._tree.check(host)
-        await self.unlock_keys(hosts)
+    async def prepare(self, hosts: Iterable[Host]) -> None:
+        """Before any deadline runs: asks for passphrases, and checks that ClusterShell's tree can be used.
 
-    async def unlock_keys(self, hosts: Iterable[Host]) -> None:
-        """Asks for passphrases. A bad route is reported on connecting."""
-        for host in self._using("ssh", hosts):
-            await self._built_in.unlock_keys(host)
+        A bad route is reported on connecting. Raises InputError.
+        """
+        for host in map(self._settings.applied_to, hosts):
+            if host.transport == "ssh":
+                await self._built_in.unlock_keys(host)
+            elif host.transport == "clustershell":
+                self._tree.check(host)
 
     def slot(self, host: Host) -> AbstractAsyncContextManager[None]:
         """Hold this while connected to the host. Gateways add their own slots. Raises UnreachableError."""
@@ -69,9 +69,6 @@ class Fleet:
             node = Node(transport, sudo=sudo, slots=self._settings.per_node, name=host.name)
             await node.settle_sudo()
             yield node
-
-    def _using(self, transport: str, hosts: Iterable[Host]) -> Iterator[Host]:
-        return (host for host in map(self._settings.applied_to, hosts) if host.transport == transport)
 
     def _transport(self, host: Host) -> AbstractAsyncContextManager[Transport]:
         if host.transport == "local":

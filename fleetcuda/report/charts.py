@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from fleetcuda import hostsets
-from fleetcuda.history.events import Night
+from fleetcuda.history.events import TREND_NIGHTS, Night
 from fleetcuda.history.state import torch_cuda
 from fleetcuda.history.traits import Traits
-from fleetcuda.report.content import TREND_NIGHTS
 from fleetcuda.results import Status, TargetResult
 
 _VERSIONS_SHOWN = 6

@@ -19,8 +19,6 @@ from fleetcuda.report.stories import BROKEN, Story, tell, tell_outliers, tell_un
 from fleetcuda.results import TargetResult
 from fleetcuda.text import count
 
-TREND_NIGHTS = 30
-
 _LONGEST_NAMES = 40
 
 Notes = dict[str, list[tuple[str, str]]]

@@ -1,4 +1,4 @@
-"""Rules explained, in the terminal and as the reference page."""
+"""Rules explained."""
 
 from collections.abc import Iterable
 
@@ -22,10 +22,3 @@ def print_rule_list(console: Console, rules: Iterable[Rule]) -> None:
 
 def rule_as_json(rule: Rule) -> dict[str, str]:
     return {"code": rule.code, "title": rule.title, "explanation": rule.explanation, "remedy": rule.remedy}
-
-
-def rules_page(rules: Iterable[Rule]) -> str:
-    head = "# Rules\n\n`make docs` writes this page from the records that `fleetcuda explain CODE` prints.\n"
-    return head + "".join(
-        f"\n## {rule.code}\n\n**{rule.title}.** {rule.explanation}\n\nFix: {rule.remedy}\n" for rule in rules
-    )

@@ -104,6 +104,15 @@ def test_validate_warns_of_hosts_without_a_route(folder):
     assert (result.returncode, result.stderr) == (0, f"warning: a[3-4]: no route in {routes} leads to it\n")
 
 
+def test_validate_takes_the_transport_that_other_commands_would(folder):
+    routes = write_topology(folder / "topology.conf", ["gw", "gw: a1"])
+    result = fleetcuda("validate", "--hosts", "a[1-2]", "-v", FLEETCUDA_TRANSPORT="clustershell")
+    assert result.stderr.splitlines() == [
+        *(f"+ {name}: {name}, by ClusterShell's tree" for name in ("a1", "a2")),
+        f"warning: a2: no route in {routes} leads to it",
+    ]
+
+
 @pytest.mark.skipif(not SSH, reason="OpenSSH's client is not installed")
 def test_what_ssh_makes_of_the_options(folder):
     lax = "-oStrictHostKeyChecking=no"

@@ -109,7 +109,7 @@ async def test_a_passphrase_is_asked_until_right_and_then_never_again(server):
     answers = ["secret", "wrong"]
     async with Fleet(Settings(ask_passphrase=lambda prompt: answers.pop())) as fleet:
         hosts = [server.host("a"), server.host("b")]
-        await fleet.unlock_keys(hosts)
+        await fleet.prepare(hosts)
         assert answers == [] or server.transport == "openssh"
         for host in hosts:
             async with fleet.connect(host):

@@ -6,8 +6,8 @@ import pytest
 
 from fleetcuda.inventory.schema import TargetKeys
 from fleetcuda.logs.scanning import clues_in
-from fleetcuda.report.rules import rules_page
 from fleetcuda.rules import RULES
+from tests.generated import rules_page
 from tests.support.cases import CASES, TESTS, assert_as_expected
 from tests.support.recordings import PROBES, recording, replay, target
 

@@ -123,8 +123,8 @@ class Site:
         monkeypatch.delenv("FLEETCUDA_ALERT_URLS", raising=False)
         for module in ("drift", "survey", "diff", "baseline", "show"):
             monkeypatch.setattr(f"fleetcuda.cli.{module}.run_survey", self._survey)
-        for module in ("drift", "survey", "outputs"):
-            monkeypatch.setattr(f"fleetcuda.cli.{module}.now", lambda: self.time)
+        for module in ("nightly", "cli.survey", "history.store"):
+            monkeypatch.setattr(f"fleetcuda.{module}.now", lambda: self.time)
 
     @property
     def database(self):
