@@ -63,14 +63,15 @@ def drift(
     policy, files = Policy(fleet), ReportFiles(html, prometheus)
     destinations = [] if dry_run or alert_on is AlertOn.NEVER else load_destinations(alerts_file)
     folder = state_folder(fleet, state_dir)
-    if not dry_run:
-        files = replace(files, html=html or folder / "report.html")
 
     def survey() -> list[TargetResult]:
         return list(map(policy.applied_to, run_survey(fleet, selection, probes, reach)))
 
     run = DriftRun(fleet, selection, probes, folder, destinations, alert_on, dry_run)
     with run.carried_out(survey, _say_waiting) as (report, found):
+        if not dry_run:
+            # Not sooner: the run makes the folder.
+            files = replace(files, html=html or folder / "report.html")
         try:
             _show(report, found, output_format, quiet, files.html)
         finally:

@@ -191,7 +191,7 @@ class TestRunLabels:
 
 
 def test_a_crash_does_not_pass_for_changes(recorded, monkeypatch):
-    monkeypatch.setattr("fleetcuda.cli.drift.alert_for", lambda _: 1 / 0)
+    monkeypatch.setattr("fleetcuda.nightly.alert_for", lambda _: 1 / 0)
     monkeypatch.setattr("fleetcuda.cli.drift.load_destinations", lambda _: ["somewhere"])
     recorded.fleet["pve1/203"] = upgraded_nvvm()
     assert recorded.night().code == 70
