@@ -73,16 +73,19 @@ def hung(rack, hosts, sizes):
     for table in (chosen := tables[::-HUNG_SHARE]):
         table["port"] = stuck.port
     others = [host for host, table in zip(hosts, tables, strict=True) if table not in chosen]
-    none = jobs.survey(
-        f"the other {len(others)} alone", jobs.inventory(rack, "none", _tables(others)), _statuses(others)
-    )
+    none = jobs.survey("none hung", jobs.inventory(rack, "none", _tables(hosts)), _statuses(hosts))
     statuses = _statuses(others) + Counter(unreachable=len(chosen))
     some = jobs.survey(f"with {len(chosen)} hung", jobs.inventory(rack, "hung", tables), statuses)
-    costs = medians([none, some], [*hosts, stuck], sizes.rounds)
+    # A hung host leaves the shared cores to the others, which flatters the goal's comparison. This one it does not.
+    rest = jobs.survey(
+        f"the other {len(others)} alone", jobs.inventory(rack, "rest", _tables(others)), _statuses(others)
+    )
+    costs = medians([none, some, rest], [*hosts, stuck], sizes.rounds)
     print_costs(f"{len(hosts)} hosts", costs)
-    longer = costs[some.name].seconds - costs[none.name].seconds
     deadline = ProbeScript(load_probes()).limits().silent_seconds
-    return [verdict(f"deadlines of {deadline} s longer", longer / deadline, at_most=1)]
+    longer, than_rest = ((costs[some.name].seconds - costs[each.name].seconds) / deadline for each in (none, rest))
+    print(f"  deadlines longer than {rest.name}: {than_rest:.4g}")
+    return [verdict(f"deadlines of {deadline} s longer than with none hung", longer, at_most=1)]
 
 
 def limits(rack, hosts, sizes):
