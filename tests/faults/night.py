@@ -88,8 +88,6 @@ class Running:
                 stderr=errors,
                 env=command_environment(**variables),
                 start_new_session=True,
-                # A test run in the background would pass on its deafness to Ctrl-C.
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         with self._process.stdin as pipe:
             pipe.write(stdin.encode())
