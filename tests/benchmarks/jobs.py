@@ -9,12 +9,15 @@ from pathlib import Path
 
 import tomli_w
 
+from fleetcuda.probe import load_probes
 from fleetcuda.remote import Settings
 from tests.benchmarks.measuring import Job
 from tests.lab.targets import ADDRESS
 from tests.support.cli import fleetcuda
 
 AT_ONCE = Settings.concurrency
+# That many hosts on our cores starve a probe past a short deadline. With the longest, a hung host gets no more time.
+PROBE_SECONDS = max(probe.timeout for probe in load_probes())
 PEERS = Path(__file__).with_name("peers")
 PROGRAMS = Path(sys.executable).parent
 # pyinfra pins its own Paramiko, so `make bench` gives it an environment of its own.
@@ -39,7 +42,7 @@ def survey(name, path, statuses):
         counted = {word: int(number.replace(",", "")) for number, word in re.findall(r"[:,] ([\d,]+) (\w+)", totals)}
         assert (status, counted) == (_exit_status(statuses), statuses), output.read_text()
 
-    return Job(name, [PROGRAMS / "fleetcuda", "survey", path], check)
+    return Job(name, [PROGRAMS / "fleetcuda", "survey", path, "--probe-timeout", PROBE_SECONDS], check)
 
 
 def survey_as_json(name, path, statuses, open_files, wrong_rows):
@@ -57,7 +60,7 @@ def survey_as_json(name, path, statuses, open_files, wrong_rows):
                 wrong_rows.append(f"{target} of {name}: {status}: {reason}")
 
     limited = ["prlimit", f"--nofile={open_files}", PROGRAMS / "fleetcuda"]
-    # The hosts share our cores, so a target takes about as long as one probe may. A probe that hangs still shows.
+    # Among so many, some are starved for longer still. A probe that hangs shows all the same.
     return Job(name, [*limited, "survey", path, "--format", "json", "--probe-timeout", 60], check)
 
 
