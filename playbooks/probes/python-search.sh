@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Python environments in the usual places. The search is bounded in depth and time, stays on each
-# file system, and touches a network one only for the homes of examined users: it may never answer.
+# file system, and enters a network one only for the homes of examined users: it may never answer.
 
 homes='' paths='' silent_logins=0
 while IFS=$TAB read -r kind _ home _ value; do
@@ -23,7 +23,7 @@ network=$NL$network$NL
 
 is_mount() { case $network in *"$NL$1$NL"*) ;; *) false ;; esac; }
 
-# on_network PATH: sets $mount. Follows links a name at a time, so as to stop short of it.
+# on_network PATH: sets $mount, and $ahead to the rest. Follows links a name at a time, so as to stop short of it.
 on_network() {
     [ "$network" != "$NL$NL" ] || return 1
     reached='' ahead=$1/ links=0
@@ -41,6 +41,15 @@ on_network() {
     return 1
 }
 
+# mounts_on PATH: the first network mount on its way, and those within that one, as under autofs.
+mounts_on() {
+    on_network "$1" || return 0
+    IFS=$NL
+    for point in $network; do
+        case $mount/$ahead in "$point"/*) printf '%s\n' "$point" ;; esac
+    done
+}
+
 # The network mounts that other probes touch: those of homes, variables and toolkits.
 mounts_in_use() {
     for folder in /usr/local /opt; do
@@ -50,7 +59,7 @@ mounts_in_use() {
     IFS=:
     # shellcheck disable=SC2086
     for path in /usr/local /opt/nvidia/hpc_sdk "$@" $paths; do
-        case $path in /*) if first_time "$path" && on_network "$path"; then printf '%s\n' "$mount"; fi ;; esac
+        case $path in /*) if first_time "$path"; then mounts_on "$path"; fi ;; esac
     done
 }
 

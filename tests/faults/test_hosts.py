@@ -12,6 +12,8 @@ slow = pytest.mark.slow
 BROKEN_TOOLKIT = f"{HELPERS}choose /usr/local/cuda; rm /usr/local/cuda/nvvm/bin/cicc\n"
 CUDA = layers.toolkits("13.0")
 
+# Covered by a file system that answers, /net/apps is still a network mount in the kernel's table.
+LIKE_AUTOFS = "hung-mount killable /net/apps; mount -t tmpfs tmpfs /net"
 STUCK_SMI = """
 hung-mount unkillable /mnt/gpu
 echo 'int main() { access("/mnt/gpu/0", 0); }' | gcc -w -x c -o /usr/bin/nvidia-smi -
@@ -71,6 +73,7 @@ def test_a_hung_mount_is_named_wherever_it_is_met(night):
         "first-on-path": ("/mnt/tools", "login 'export PATH=/mnt/tools/bin:$PATH'"),
         "library-path": ("/mnt/tools", "login 'export LD_LIBRARY_PATH=/mnt/tools/lib'"),
         "cuda-home": ("/mnt/tools", "login 'export CUDA_HOME=/mnt/tools/cuda'"),
+        "nested": ("/net/apps/cuda", f"{LIKE_AUTOFS}; login 'export CUDA_HOME=/net/apps/cuda'"),
         "linked": ("/mnt/tools", "ln -s /mnt/tools/cuda /usr/local/cuda"),
         **{
             point.replace("/", "-")[1:]: (point, "")
