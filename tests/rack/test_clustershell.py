@@ -166,12 +166,14 @@ def test_without_another_gateway_the_row_says_that_it_was_lost(pair):
     [
         ("sed -i '1i touch /tmp/again.at; sleep 3600' ~/.bashrc", "gateway gw[1-2] was lost"),
         (">/etc/ssh/authorized_keys", "gateway gw1 was lost; then login as root refused"),
+        ("echo 'sshd: ALL' >/etc/hosts.deny", "gateway gw1 was lost; then the host closed the connection"),
+        ("echo sleep 3600 >/tmp/stall; install /tmp/stall /usr/bin/timeout", "was lost; then did not finish"),
     ],
-    ids=["lost-too", "refused"],
+    ids=["lost-too", "refused", "dropped", "stalled"],
 )
 def test_a_second_try_that_fails_keeps_the_facts_of_the_first(pair, second_try, reason):
     host = grow(pair, SHARED)["gpu1"]
-    with started(pair, *gated_survey(pair), "--limit", "gpu1") as run:
+    with started(pair, *gated_survey(pair), "--limit", "gpu1", "--timeout", 45) as run:
         fixing.wait_at(host, "g")
         # Only the gated probe is left, so the others have been sent.
         eventually(lambda: host.check("pgrep -c -f 'timeout -s KIL[L] [12]0 ' || :"), "0\n")

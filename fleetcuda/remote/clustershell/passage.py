@@ -99,24 +99,24 @@ class TreeNode(Node):
         self._pinned = await self._passage.find_gateway()
 
     async def _run(self, script: str, limits: Limits, container: int | None, *, as_root: bool) -> Reply:
-        """Every script is a login, which a busy sshd may drop before it begins."""
-        attempt = partial(self._through_a_gateway, script, limits, container, as_root=as_root)
-        return await again_if_dropped(attempt, _BACKOFF_SECONDS)
-
-    async def _through_a_gateway(self, script: str, limits: Limits, container: int | None, *, as_root: bool) -> Reply:
         """Where no gateway sees it to its end, the reply holds the most that any of them saw."""
+        attempt = partial(self._try_one, script, limits, container, as_root=as_root)
         lost: list[Gateway] = []
         seen = ""
         while True:
             try:
-                gateway, reply = await self._try_one(script, limits, container, as_root=as_root)
+                # Every script is a login, which a busy sshd may drop before it begins.
+                gateway, reply = await again_if_dropped(attempt, _BACKOFF_SECONDS)
             except UnreachableError as error:
-                if not seen or isinstance(error, DroppedError):
+                if not seen:
                     raise
                 after = f"{failures(lost)}; then " if self._passage.has_a_way else ""  # else it names every gateway
                 return Reply(seen, None, after + error.reason)
-            if not (reply.cut_short and gateway.failure):
+            if not reply.cut_short:
                 return reply
+            if not gateway.failure:
+                kept = Reply(seen, None, f"{failures(lost)}; then {reply.cut_short}")
+                return kept if len(seen) > len(reply.text) else reply
             lost.append(gateway)
             seen = max(seen, reply.text, key=len)
             if self._pinned:
