@@ -4,8 +4,10 @@ import pytest
 
 
 def pytest_configure():
-    # A run in the background would pass its deafness to Ctrl-C on to the commands that it tests.
+    # A run in the background, or under nohup, would pass its deafness on to the commands that it tests.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
