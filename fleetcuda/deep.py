@@ -13,6 +13,8 @@ from fleetcuda.rules.outside import BUILD_CHECK_FAILED
 from fleetcuda.survey import FollowUp
 
 _NEED_A_COMPILE = (Check.CMAKE, Check.KERNEL)
+# These are tried even in an environment that may never be used.
+_FOR_ANY = (Check.IMPORT, Check.COMPUTE)
 _USE_THE_GPU = (Check.KERNEL, Check.COMPUTE)
 
 
@@ -41,10 +43,11 @@ class _DeepSurvey:
         self._unchecked: list[str] = []
 
     async def run(self, checks: list[Check]) -> None:
-        for toolchain in worth_checking(self._toolchains):
+        unsure = [each for each in self._result.toolchains if not each.workload.definite]
+        for toolchain in [*worth_checking(self._toolchains), *unsure]:
             name, compiles = toolchain.workload.name, True
             for check in checks:
-                if check in _NEED_A_COMPILE and not compiles:
+                if (check in _NEED_A_COMPILE and not compiles) or (toolchain in unsure and check not in _FOR_ANY):
                     continue
                 if output := await self._runner.run(toolchain, check):
                     self._ran.append(CheckResult(workload=name, check=check, passed=output.passed))
@@ -71,8 +74,9 @@ class _DeepSurvey:
             self._new.append(_unexplained(output).model_copy(update={"proof": "proven"}))
         for cause in causes:
             finding = self._findings[cause.code, cause.subject]
+            severity = Severity.ERROR if output.toolchain.workload.definite else finding.severity
             self._findings[cause.code, cause.subject] = finding.model_copy(
-                update={"proof": "proven", "severity": Severity.ERROR}
+                update={"proof": "proven", "severity": severity}
             )
 
     async def _challenge(self, finding: Finding, check: Check) -> None:

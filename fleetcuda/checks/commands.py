@@ -107,6 +107,8 @@ def _command(toolchain: Toolchain, programs: list[str | None], script: str) -> C
         f"{env.prefix}/bin/activate" if env and env.owner not in ("root", workload.user) else None,
         *programs,
         *workload.entries("CMAKE_PROGRAM_PATH"),
+        *workload.entries("PYTHONPATH"),
+        *(each for each in re.split("[ :]", workload.get("LD_PRELOAD")) if each.startswith("/")),
         *(f"{entry}/bin" for entry in workload.entries("CMAKE_PREFIX_PATH")),
         *(entry for entry in workload.entries("LD_LIBRARY_PATH") if loader.entries.get(entry)),
     ]

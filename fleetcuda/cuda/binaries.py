@@ -151,10 +151,13 @@ def is_common_library(library: str) -> bool:
     return is_cuda_library(library) or is_torch_library(library) or library in SYSTEM_PACKAGES
 
 
+def is_driver_library(library: str) -> bool:
+    return library.startswith(("libcuda.so", "libnvidia-ml.so"))
+
+
 def is_optional(library: str) -> bool:
     """The driver's libraries count too, since they have rules of their own."""
-    patterns = [*_LIBRARIES["optional"], "libcuda.so*", "libnvidia-ml.so*"]
-    return any(fnmatchcase(library, pattern) for pattern in patterns)
+    return is_driver_library(library) or any(fnmatchcase(library, pattern) for pattern in _LIBRARIES["optional"])
 
 
 def library_for_symbol(symbol: str) -> str | None:

@@ -60,6 +60,12 @@ class PythonEnv(Fact):
     packages: dict[str, str] = {}
     torch: Torch | None = None
     activation: Variables | None = {}
+    #: `gone`, or the other version of Python that a venv's link now leads to.
+    wrong_interpreter: str | None = None
+    #: The lock file of uv, Poetry or the like that says which packages it should have.
+    lock_file: str | None = None
+    #: Whether conda installed its torch, and pip did not.
+    has_conda_torch: bool = False
 
     @property
     def can_be_activated(self) -> bool:

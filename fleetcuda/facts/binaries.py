@@ -20,6 +20,8 @@ class TracedBinary(Fact):
     broken: str | None = None
     #: The GPUs that it has code for, like `sm_90` and `compute_120`.
     code: tuple[str, ...] = ()
+    #: Whether it has no such code, and holds an error message that says that it was built without CUDA.
+    refuses_gpu: bool = False
 
 
 class Trace(Fact):

@@ -1,6 +1,7 @@
 """What a GPU job needs of the machine."""
 
 from fleetcuda.facts.base import Fact
+from fleetcuda.facts.workloads import Variable
 
 
 class Storage(Fact):
@@ -32,6 +33,9 @@ class Settings(Fact):
     denied: dict[str, dict[str, str]] = {}
     address_limits: tuple[AddressLimit, ...] = ()
     has_infiniband: bool = False
-    #: These two are read only where a variable names one.
+    #: The NCCL_SOCKET_IFNAME of each nccl.conf.
+    nccl_interfaces: dict[str, Variable] = {}
+    #: These three are read only where a variable names one.
     interfaces: tuple[str, ...] = ()
+    addresses: tuple[str, ...] = ()
     gpu_uuids: tuple[str, ...] = ()

@@ -1,6 +1,9 @@
 """What is really in a Python environment, beyond the names of its packages."""
 
+import re
 from typing import Literal
+
+from packaging.utils import canonicalize_name
 
 from fleetcuda.facts.base import Fact
 
@@ -41,6 +44,11 @@ class Requirement(Fact):
     wheel: Wheel
     text: str
 
+    @property
+    def name(self) -> str:
+        """The package that it asks for."""
+        return canonicalize_name(re.split(r"[^\w.-]", self.text)[0])
+
 
 class PythonHeader(Fact):
     """`of_default` says that the interpreter is the system's `python3`."""
@@ -59,8 +67,8 @@ class Contents(Fact):
     clashes: tuple[Clash, ...] = ()
     extensions: tuple[Binary, ...] = ()
     requirements: tuple[Requirement, ...] = ()
-    #: The packages that someone asked for by name, and that did not come with another.
-    requested: tuple[str, ...] = ()
+    #: The versions of the packages that those requirements, or a stack's limits, speak of. One may be unknown.
+    versions: dict[str, str | None] = {}
     torch_abi: Literal["old", "C++11"] | None = None
     torch_code: tuple[str, ...] | None = None
     torch_preloads: bool = False

@@ -9,8 +9,15 @@ class Variable(Fact):
     value: str
     #: The last line of a profile, an rc file or a unit that sets it.
     origin: str | None = None
+    #: The other lines that set it, or read a file or load a module that does.
+    other_origins: tuple[str, ...] = ()
     #: The loaded environment modules that set it, each with its file and line.
     modules: tuple[str, ...] = ()
+
+    @property
+    def files(self) -> list[str]:
+        """The files that have a hand in its value."""
+        return list(dict.fromkeys(line.rpartition(":")[0] for line in (*self.other_origins, self.origin) if line))
 
     @property
     def source(self) -> str:
@@ -35,6 +42,8 @@ class Login(Fact):
     user: str
     home: str = ""
     shell: str = ""
+    #: Whether there is a .tcshrc, which tcsh reads in place of .cshrc.
+    has_tcshrc: bool = False
     variables: Variables = {}
     python: str | None = None
     #: Whether it was found on the target, and the inventory does not ask for it.
@@ -63,6 +72,14 @@ class Failure(Fact):
     exceptions: tuple[str, ...] = ()
 
 
+class Server(Fact):
+    """What a service's command line says that it serves. `port` is None if it cannot be read, or speaks TLS."""
+
+    kind: str
+    host: str = "127.0.0.1"
+    port: int | None = None
+
+
 class Service(Fact):
     """`variables` is what the service is judged by: its configuration, or behind a launcher its process.
 
@@ -76,6 +93,9 @@ class Service(Fact):
     crashed: bool = False
     program: str = ""
     launcher: bool = False
+    #: The shell scripts that start it, each with the line at which it starts the next program.
+    scripts: dict[str, int] = {}
+    server: Server | None = None
     python: str | None = None
     variables: Variables | None = None
     running_variables: dict[str, str] | None = None

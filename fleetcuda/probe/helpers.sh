@@ -209,16 +209,38 @@ origins() {
         if [ -f "$_file" ] && [ -r "$_file" ]; then set -- "$@" "$_file"; fi
     done
     [ $# -gt 0 ] || return 0
-    FC_PREFIX=$_prefix awk '
-        BEGIN { count = split(ENVIRON["FC_VARIABLES"], names, " ") }
-        /^[ \t]*#/ || !/=|setenv|set -/ || /^[ \t]*export / && ENVIRON["FC_PREFIX"] ~ /^origin\tservice/ { next }
-        {
+    FC_PREFIX=$_prefix FC_HOME=${home:-} awk '
+        function note(name, place) { print ENVIRON["FC_PREFIX"] name "\t" place }
+        function look_at(line, place, by_way_of,    i) {
+            if (line ~ /^[ \t]*#/) return
+            if (line ~ /(^|[;&| \t])(module +(load|add|sw|restore)|ml +[A-Za-z])/) note("module", by_way_of ? by_way_of : place)
+            if (line !~ /=|setenv|set -/ || line ~ /^[ \t]*export / && ENVIRON["FC_PREFIX"] ~ /^origin\tservice/) return
             for (i = 1; i <= count; i++) {
-                if (!index($0, names[i]) || names[i] == "PATH" && tolower($0) !~ /cuda|nvidia/) continue
-                if ($0 ~ "(^|[^A-Za-z_])" names[i] "=|(setenv|set -[a-zA-Z]+) +" names[i] " ")
-                    print ENVIRON["FC_PREFIX"] names[i] "\t" FILENAME ":" FNR
+                if (!index(line, names[i]) || names[i] == "PATH" && tolower(line) !~ /cuda|nvidia/) continue
+                if (line !~ "(^|[^A-Za-z_])" names[i] "=|(setenv|set -[a-zA-Z]+) +" names[i] " ") continue
+                if (by_way_of) note(names[i], by_way_of)
+                note(names[i], place)
             }
+        }
+        BEGIN { count = split(ENVIRON["FC_VARIABLES"], names, " "); for (i = 1; i < ARGC; i++) listed[ARGV[i]] = 1 }
+        { look_at($0, FILENAME ":" FNR, "") }
+        # A file that is read from a home or a launcher counts too, behind the line that reads it.
+        FILENAME !~ /^\/etc\// && !/^[ \t]*#/ && match($0, /(^|[;& \t])(source|\.) +[-"$~{}A-Za-z0-9_.\/]+/) {
+            file = substr($0, RSTART, RLENGTH); sub(/.* /, "", file); gsub(/["{}]/, "", file)
+            if (sub(/^(~|\$HOME)\//, "/", file)) file = ENVIRON["FC_HOME"] file
+            if (file !~ /^\/[-A-Za-z0-9_.\/]+$/ || file in listed || file ~ /completion|aliases|bin\/activate$/ || system("test -f " file)) next
+            for (number = 1; number < 2000 && (getline text <file) > 0; number++) look_at(text, file ":" number, FILENAME ":" FNR)
+            close(file)
         }' "$@"
+}
+
+# Reads a shell script, and prints the number of the line that starts its server: its last `exec`, or else its last command.
+launch_line() {
+    awk '
+        !is_continued && !/^[ \t]*(#|$|(wait|exit|fi|done|esac|sleep|echo|trap|[})])([ \t;]|$))/ { last = NR }
+        !is_continued && /^[ \t]*exec +[^ 0-9<>&]/ { exec_line = NR }
+        { is_continued = /(\\|\||&&)[ \t\r]*$/ }
+        END { print exec_line ? exec_line : last }'
 }
 
 # read_variables SCOPE OWNER SECONDS COMMAND [NAME=VALUE...] SHELL ARG...: a shell of the last `account`.

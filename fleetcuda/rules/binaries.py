@@ -14,7 +14,14 @@ from fleetcuda.cuda.toolchains import Toolchain
 from fleetcuda.facts import CannotTellError
 from fleetcuda.facts.binaries import Trace, TracedBinary
 from fleetcuda.rules.finding import Finding, Severity, error_if
-from fleetcuda.rules.libraries import LIBRARY_MISSING, library_too_old, missing_library, rebuild, symbol_missing
+from fleetcuda.rules.libraries import (
+    LIBRARY_MISSING,
+    library_too_old,
+    missing_library,
+    rebuild,
+    symbol_missing,
+    symbol_nowhere,
+)
 from fleetcuda.rules.remedies import install_wheel
 from fleetcuda.rules.rule import FRESH_FACTS, Rule
 from fleetcuda.rules.torch import EXTENSION_MISMATCH
@@ -56,6 +63,16 @@ def unloadable(toolchain: Toolchain) -> Iterator[Finding]:
     yield from _dependencies_that_lack_symbols(toolchain)
 
 
+@LIBRARY_MISSING.per_workload
+def preloaded(toolchain: Toolchain) -> Iterator[Finding]:
+    """The binaries are traced without LD_PRELOAD, so a library of CUDA on it leaves them in doubt."""
+    workload = toolchain.workload
+    for path in re.split("[ :]", workload.get("LD_PRELOAD")) if workload.stacks or workload.binary else ():
+        if binaries.is_cuda_library(posixpath.basename(path)):
+            raise CannotTellError(f"{workload.name} preloads {path}, which only --deep judges")
+    yield from ()
+
+
 def _gravest_of_unknown_package(package: Package, faults: dict[str, Finding | None]) -> Iterator[Finding]:
     """A wheel may hold variants for several releases, and plug-ins for libraries that few hosts have."""
     families = Counter(map(_family, faults))
@@ -91,7 +108,8 @@ def _faults(toolchain: Toolchain, package: Package, binary: TracedBinary) -> Ite
     for name in binary.lacks:
         # Another package folder of the environment may have it.
         is_elsewhere = name in contents.libraries or (name in _IN_EVERY_TORCH and env and env.torch)
-        if binaries.is_optional(name) or name in lost or (package.wheel and is_elsewhere):
+        is_spared = binaries.is_driver_library(name) if _must_load(package) else binaries.is_optional(name)
+        if is_spared or name in lost or (package.wheel and is_elsewhere):
             continue
         if is_torch_library(name) and env and env.torch and package.subject != f"torch in {env.prefix}":
             cause = f"was built for another torch: torch {env.torch.version} has no {name}"
@@ -107,6 +125,11 @@ def _faults(toolchain: Toolchain, package: Package, binary: TracedBinary) -> Ite
         yield _mismatch(
             toolchain, package, Severity.ERROR, f"{cause} torch {env.torch.version}", binary.file, symbols[0]
         )
+
+
+def _must_load(package: Package) -> bool:
+    """Tell whether even a library that most hosts lack is needed. An extension with one binary has nothing else."""
+    return package.are_all_needed or (package.links_torch and len(package.binaries) == 1)
 
 
 def _stray_torch_library(toolchain: Toolchain, trace: Trace) -> str | None:
@@ -174,6 +197,7 @@ def _dependencies_that_lack_symbols(toolchain: Toolchain) -> Iterator[Finding]:
     for trace in binaries.traces_of(toolchain):
         optional = {each.file for each in trace.binaries} - needed.keys()
         stray_torch = _stray_torch_library(toolchain, trace)
+        has_other_cause = stray_torch or any(each.versions for each in trace.binaries if each.file in needed)
         needs = {each.file: each.needs for each in trace.binaries}
         for file, symbols in trace.undefined.items():
             loads = {
@@ -183,6 +207,8 @@ def _dependencies_that_lack_symbols(toolchain: Toolchain) -> Iterator[Finding]:
                 is_torchs = _TORCH_SYMBOL.match(symbol)
                 if path := stray_torch if is_torchs else loads.get(binaries.library_for_symbol(symbol) or ""):
                     yield from symbol_missing(toolchain, needed.get(file), file, path, symbol)
+                elif not (is_torchs or has_other_cause) and file.endswith("/libtorch_cpu.so") and file in needed:
+                    yield symbol_nowhere(toolchain, needed[file], file, symbol)
 
 
 @EXTENSION_ARCH_MISSING.per_workload

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from shlex import join
 
 from fleetcuda.cuda import binaries
 from fleetcuda.cuda.binaries import SYSTEM_PACKAGES, Package, stem_of
@@ -63,6 +64,8 @@ LIBRARY_TOO_OLD = Rule(
         "undefined symbol: nccl*": 2,
         "undefined symbol: __nvJitLink*": 2,
         "undefined symbol: cu*": 2,
+        "undefined symbol: iJIT_*": 3,
+        "libtorch_cpu.so: undefined symbol: *": 1,
     },
 )
 
@@ -74,8 +77,10 @@ def rebuild(toolchain: Toolchain, wheel: Wheel | None) -> list[str]:
     if not (wheel and env):
         return ["build the program again on this host, under the exports of `fleetcuda env`"]
     what = f"torch {env.torch.version}" if env.torch else "this host"
+    stack = stack_of(wheel.name)
+    variables = "".join(f" and {name}={value}" for name, value in (stack.build_variables if stack else {}).items())
     return [
-        f"install a build of it for {what}, or build it under the exports of `fleetcuda env`:",
+        f"install a build of it for {what}, or build it under the exports of `fleetcuda env`{variables}:",
         pip_command(toolchain.facts, env, "install", *_FROM_SOURCE, wheel.name),
     ]
 
@@ -224,6 +229,26 @@ def symbol_missing(
     subject = package.subject if package else f"{who} in {env.prefix}" if env else file
     yield _too_old(
         toolchain, error_if(not recovers), who, subject, file, path, symbol, f"undefined symbol: {symbol}", advice
+    )
+
+
+def symbol_nowhere(toolchain: Toolchain, package: Package, file: str, symbol: str) -> Finding:
+    """Some library that is not CUDA's, such as MKL or OpenMP, is not the one that the package was built against."""
+    env = toolchain.workload.python
+    advice = ["install the package again, together with the libraries that came with it"]
+    if env and env.kind == "conda" and symbol.startswith("iJIT_"):
+        advice = [
+            "MKL dropped that symbol in 2024.1:",
+            f"$ {join(['conda', 'install', '-p', env.prefix, 'mkl<2024.1'])}",
+        ]
+    return LIBRARY_TOO_OLD.finding(
+        Severity.ERROR,
+        toolchain.workload,
+        package.subject,
+        f"{package} needs {symbol}, which none of the libraries that it loads has.",
+        evidence=[file, toolchain.workload.describe("LD_LIBRARY_PATH")],
+        symptom=f"{posixpath.basename(file)}: undefined symbol: {symbol}",
+        advice=advice,
     )
 
 

@@ -7,7 +7,7 @@ from fleetcuda.cuda.toolchains import ProbedTarget, Toolchain
 from fleetcuda.facts import CannotTellError, Facts
 from fleetcuda.facts.settings import Settings
 from fleetcuda.rules.finding import Finding, Severity, error_if
-from fleetcuda.rules.rule import FRESH_FACTS, Rule
+from fleetcuda.rules.rule import FRESH_FACTS, Check, Proof, Rule
 from fleetcuda.stacks import stacks_in
 from fleetcuda.text import count, listing
 from fleetcuda.workloads import Workload
@@ -79,15 +79,15 @@ LIMIT_TOO_LOW = Rule(
         "failed to map segment from shared object": 1,
     },
 )
-NCCL_INTERFACE_MISSING = Rule(
-    "nccl-interface-missing",
-    "NCCL is told to use a network interface that is not there",
-    "NCCL_SOCKET_IFNAME is often copied from another machine. If no interface starts with one of its names, every job "
-    "on several GPUs fails, even within one host.",
-    "Name one of the host's interfaces, or unset the variable.",
-    needs=("settings", "python", "gpus"),
-    proof=FRESH_FACTS,
-    signs={"no socket interface found": 3},
+SETTING_MALFORMED = Rule(
+    "setting-malformed",
+    "torch cannot read the options of its allocator",
+    "PYTORCH_CUDA_ALLOC_CONF and PYTORCH_ALLOC_CONF take NAME:VALUE pairs with commas between them. With an equals "
+    "sign or a missing value, torch stops as it starts.",
+    "Write the options as in expandable_segments:True.",
+    needs=("python", "gpus"),
+    proof=Proof((Check.IMPORT,)),
+    signs={"Unrecognized CachingAllocator option": 3, "Index out of bounds in ConfigTokenizer": 3},
 )
 
 _GIB = 1 << 30
@@ -99,7 +99,7 @@ def settings_of(facts: Facts) -> Settings:
     return facts.settings
 
 
-def _computes(toolchain: Toolchain) -> bool:
+def computes(toolchain: Toolchain) -> bool:
     return bool(toolchain.facts.gpus and (toolchain.workload.stacks or toolchain.workload.binary))
 
 
@@ -114,7 +114,7 @@ def visible_devices(toolchain: Toolchain) -> Iterator[Finding]:
     is_meant = wrong in ("", "-1")
     if len(set(visible)) < len(visible):
         severity, message = Severity.ERROR, f"{name} names a GPU twice, so CUDA sees none."
-    elif wrong is None or (is_meant and (visible or not _computes(toolchain))):
+    elif wrong is None or (is_meant and (visible or not computes(toolchain))):
         return
     elif is_meant:
         severity, message = error_if(workload.needs_gpu), f"{name} hides every GPU."
@@ -150,7 +150,7 @@ def _hidden(workload: Workload, severity: Severity, name: str, message: str) -> 
         message,
         evidence=[workload.describe(name)],
         symptom="No CUDA GPUs are available",
-        advice=[f"correct {name} where it is set, or:", f"$ unset {name}"],
+        advice=[f"correct {name} where it is set, or remove it"],
     )
 
 
@@ -194,7 +194,7 @@ def mig(target: ProbedTarget) -> Iterator[Finding]:
 def access(toolchain: Toolchain) -> Iterator[Finding]:
     workload = toolchain.workload
     if (
-        _computes(toolchain)
+        computes(toolchain)
         and not workload.has_own_groups
         and (denied := settings_of(toolchain.facts).denied.get(workload.user))
     ):
@@ -233,7 +233,7 @@ def no_uvm_device(target: ProbedTarget) -> Iterator[Finding]:
 @LIMIT_TOO_LOW.per_workload
 def address_space(toolchain: Toolchain) -> Iterator[Finding]:
     facts, workload = toolchain.facts, toolchain.workload
-    if not _computes(toolchain):
+    if not computes(toolchain):
         return
     limits = [(workload.limits["address"], "")] if "address" in workload.limits else []
     if workload.is_interactive:  # the probe starts a login without PAM
@@ -265,7 +265,7 @@ def locked_memory(toolchain: Toolchain) -> Iterator[Finding]:
         not workload.is_interactive or (facts.system and facts.system.probed_as == workload.user)
     )
     limit = workload.limits.get("locked", _GIB)
-    if _computes(toolchain) and is_known and limit < _GIB and settings_of(facts).has_infiniband:
+    if computes(toolchain) and is_known and limit < _GIB and settings_of(facts).has_infiniband:
         yield LIMIT_TOO_LOW.finding(
             Severity.WARNING,
             workload,
@@ -276,20 +276,18 @@ def locked_memory(toolchain: Toolchain) -> Iterator[Finding]:
         )
 
 
-@NCCL_INTERFACE_MISSING.per_workload
-def interface(toolchain: Toolchain) -> Iterator[Finding]:
-    workload, value = toolchain.workload, toolchain.workload.get("NCCL_SOCKET_IFNAME")
-    if not (value and _computes(toolchain)) or value.startswith("^"):
-        return
-    present = settings_of(toolchain.facts).interfaces
-    names = [name.partition(":")[0] for name in value.removeprefix("=").split(",")]
-    if not any(each == name if value.startswith("=") else each.startswith(name) for each in present for name in names):
-        yield NCCL_INTERFACE_MISSING.finding(
-            error_if(len(toolchain.facts.gpus or ()) > 1),
-            workload,
-            value,
-            f"NCCL_SOCKET_IFNAME names {listing(names)}, and the host has no such interface.",
-            evidence=[workload.describe("NCCL_SOCKET_IFNAME"), f"it has {listing(present, 6)}"],
-            symptom="Bootstrap : no socket interface found",
-            advice=["correct NCCL_SOCKET_IFNAME where it is set, or:", "$ unset NCCL_SOCKET_IFNAME"],
-        )
+@SETTING_MALFORMED.per_workload
+def allocator_options(toolchain: Toolchain) -> Iterator[Finding]:
+    workload = toolchain.workload
+    for name in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF") if workload.torch_cuda else ():
+        options = re.sub(r"\[.*?\]", "list", workload.get(name).replace(" ", "")).split(",")
+        if wrong := next((each for each in options if each and not re.fullmatch(r"\w+:[\w.]+", each)), None):
+            yield SETTING_MALFORMED.finding(
+                Severity.ERROR,
+                workload,
+                f"{name}={workload.get(name)}",
+                f'{name} has "{wrong}", which is not written NAME:VALUE.',
+                evidence=[workload.describe(name)],
+                symptom="Index out of bounds in ConfigTokenizer",
+                advice=[f"correct {name} where it is set, or remove it"],
+            )

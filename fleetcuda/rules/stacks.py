@@ -9,7 +9,7 @@ from fleetcuda.cuda.environments import contents_of
 from fleetcuda.cuda.loader import loader_of
 from fleetcuda.cuda.releases import release
 from fleetcuda.cuda.toolchains import Toolchain
-from fleetcuda.facts import PythonEnv
+from fleetcuda.facts import PythonEnv, clean_path
 from fleetcuda.facts.wheels import Wheel
 from fleetcuda.package_managers import pip_command
 from fleetcuda.rules.finding import Finding, Severity, error_if
@@ -17,23 +17,9 @@ from fleetcuda.rules.libraries import LIBRARY_MISSING, missing_library
 from fleetcuda.rules.rule import FRESH_FACTS, TOOLKIT_FACTS, Rule
 from fleetcuda.rules.torch import EXTENSION_MISMATCH
 from fleetcuda.rules.wheels import WHEELS_CONFLICT
-from fleetcuda.stacks import STACKS, Stack, matching
+from fleetcuda.stacks import Stack, matching
 from fleetcuda.text import listing
 
-CPU_FALLBACK = Rule(
-    "cpu-fallback",
-    "A stack will quietly compute on the CPU",
-    "JAX without its CUDA plugin prints one warning and goes on, many times slower. Beside torch, this is reported "
-    "only if JAX was installed by name.",
-    "Install the stack with its CUDA extra.",
-    needs=("python", "wheels", "gpus"),
-    proof=FRESH_FACTS,
-    signs={
-        "'CUDAExecutionProvider' is not in available provider names": 3,
-        "but a CUDA-enabled jaxlib is not installed": 3,
-        "No GPU/TPU found, falling back to CPU": 3,
-    },
-)
 JIT_COMPILER_UNFIT = Rule(
     "jit-compiler-unfit",
     "DeepGEMM finds no nvcc that it accepts",
@@ -46,10 +32,11 @@ JIT_COMPILER_UNFIT = Rule(
 )
 PACKAGE_SHADOWED = Rule(
     "package-shadowed",
-    "A user's own packages hide an environment's",
-    "A conda environment searches ~/.local before its own packages, when both are for the same Python. After "
-    "`pip install --user`, its torch is then not the one that is imported.",
-    "Set PYTHONNOUSERSITE=1 for the environment, or uninstall the user's copy.",
+    "Other packages hide an environment's own",
+    "Python searches PYTHONPATH before an environment's packages. A conda environment also searches ~/.local first, "
+    "when both are for the same Python. Its torch is then not the one that is imported. It is an error where the "
+    "packages in front are for another Python.",
+    "Take the folder off PYTHONPATH, or set PYTHONNOUSERSITE=1 for the environment.",
     needs=("python",),
     proof=FRESH_FACTS,
 )
@@ -148,40 +135,6 @@ def rival_packages(toolchain: Toolchain) -> Iterator[Finding]:
             )
 
 
-@CPU_FALLBACK.per_workload
-def cpu_fallback(toolchain: Toolchain) -> Iterator[Finding]:
-    for stack, env in _stacks(toolchain) if toolchain.facts.gpus else ():
-        packages = stack.packages_in(env)
-        is_built_in = any("cuda" in version for version in packages.values()) or env.kind == "conda"
-        # Beside torch it may only have come with another package.
-        is_wanted = not env.torch or stack.name.lower() in contents_of(toolchain).requested
-        if stack.gpu_packages and is_wanted and not (matching(env, stack.gpu_packages) or is_built_in):
-            major = 13 if (release(toolchain.facts.driver) or (0, 0)) >= (580, 0) else 12
-            yield CPU_FALLBACK.finding(
-                error_if(env.named),
-                toolchain.workload,
-                f"{stack.name} in {env.prefix}",
-                f"{stack.name} has no CUDA plugin, so it computes on the CPU.",
-                symptom="but a CUDA-enabled jaxlib is not installed",
-                advice=[pip_command(toolchain.facts, env, "install", stack.other_build.format(major=major))],
-            )
-
-
-@CPU_FALLBACK.per_workload
-def only_the_cpus_package(toolchain: Toolchain) -> Iterator[Finding]:
-    """That is often meant, so it is an info."""
-    env = toolchain.workload.python
-    for stack in STACKS if toolchain.facts.gpus else ():
-        if env and not stack.packages_in(env) and (found := list(matching(env, stack.only_one_of))):
-            yield CPU_FALLBACK.finding(
-                Severity.INFO,
-                toolchain.workload,
-                f"{stack.name} in {env.prefix}",
-                f"{found[0]} is the build without CUDA. The one that uses the GPU is {stack.packages[0]}.",
-                symptom=stack.on_the_cpu,
-            )
-
-
 @JIT_COMPILER_UNFIT.per_workload
 def jit_compiler(toolchain: Toolchain) -> Iterator[Finding]:
     workload = toolchain.workload
@@ -208,20 +161,27 @@ def jit_compiler(toolchain: Toolchain) -> Iterator[Finding]:
 
 
 @PACKAGE_SHADOWED.per_workload
-def user_packages(toolchain: Toolchain) -> Iterator[Finding]:
+def packages_in_front(toolchain: Toolchain) -> Iterator[Finding]:
     workload, env = toolchain.workload, toolchain.workload.python
-    if not env or env.kind not in ("conda", "standalone") or workload.get("PYTHONNOUSERSITE"):
-        return
-    for own in toolchain.facts.python or ():
-        if own.kind == "user" and own.owner == workload.user and release(own.version) == release(env.version):
-            hiding = [name for name, version in own.packages.items() if env.packages.get(name, version) != version]
-            if hiding:
-                name = min(hiding, key=lambda name: name != "torch")
-                yield PACKAGE_SHADOWED.finding(
-                    Severity.WARNING,
-                    workload,
-                    env.prefix,
-                    f"{name} {own.packages[name]} in {own.prefix} hides the environment's {env.packages[name]}.",
-                    evidence=[f"hidden: {listing(hiding, 4)}"],
-                    advice=workload.advise_setting({"PYTHONNOUSERSITE": "1"}),
-                )
+    for other in toolchain.facts.python or ():
+        if not env or other is env:
+            continue
+        is_same_python = release(other.version) == release(env.version)
+        entry = next((each for each in workload.entries("PYTHONPATH") if clean_path(each) in other.sites), None)
+        reads_user_site = env.kind in ("conda", "standalone") and not workload.get("PYTHONNOUSERSITE")
+        is_user_site = reads_user_site and other.kind == "user" and other.owner == workload.user and is_same_python
+        shared = [name for name in other.packages if name in env.packages]
+        hiding = [name for name in shared if not is_same_python or other.packages[name] != env.packages[name]]
+        if hiding and (entry or is_user_site):
+            name = min(hiding, key=lambda name: name != "torch")
+            yield PACKAGE_SHADOWED.finding(
+                error_if(not is_same_python),
+                workload,
+                env.prefix,
+                f"{name} {other.packages[name]} in {other.prefix}, for Python {release(other.version)}, "
+                f"hides the environment's {env.packages[name]}.",
+                evidence=[f"hidden: {listing(hiding, 4)}", workload.describe("PYTHONPATH") if entry else ""],
+                advice=[f"take {entry} off PYTHONPATH"]
+                if entry
+                else workload.advise_setting({"PYTHONNOUSERSITE": "1"}),
+            )

@@ -3,11 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from fleetcuda.cuda.environments import contents_of
 from fleetcuda.cuda.releases import package_version, release
@@ -17,8 +13,7 @@ from fleetcuda.facts.wheels import Clash, Wheel
 from fleetcuda.package_managers import pip_command
 from fleetcuda.rules.finding import Finding, Remedy, Severity, error_if
 from fleetcuda.rules.remedies import install_wheel
-from fleetcuda.rules.rule import FRESH_FACTS, Check, Proof, Rule, Stage
-from fleetcuda.stacks import is_surveyed_package
+from fleetcuda.rules.rule import Check, Proof, Rule, Stage
 from fleetcuda.text import count, listing
 
 WHEEL_DAMAGED = Rule(
@@ -39,6 +34,7 @@ WHEEL_DAMAGED = Rule(
         "libcupti.so.#: cannot open shared object": 3,
         "libcufile*.so.#: cannot open shared object": 3,
         "libnvJitLink.so.#: cannot open shared object": 3,
+        "Cannot find ptxas*": 3,
         "libtorch_global_deps.so: cannot open shared object": 3,
         "libcublas*.so.#: cannot open shared object": 2,
         "libcusparse.so.#: cannot open shared object": 2,
@@ -66,22 +62,15 @@ WHEELS_CONFLICT = Rule(
         "libcusparseLt.so.#: cannot open shared object": 1,
     },
 )
-REQUIREMENT_UNMET = Rule(
-    "requirement-unmet",
-    "A GPU package lacks another that it asks for",
-    "Its metadata asks for a package such as torch, Triton or FlashInfer, which is absent or of another minor version. "
-    "That comes from `--no-deps`, or from a later install that pip let through with a warning.",
-    "Install the version that it asks for, or a release of it that fits the rest.",
-    needs=("python", "wheels", "system"),
-    proof=FRESH_FACTS,
-    signs={
-        "Cannot find a working triton installation": 3,
-        "triton package is not installed": 3,
-        "No module named 'triton*'": 3,
-        "No module named 'flashinfer*'": 3,
-        "No module named 'sgl_kernel'": 3,
-        "from 'triton.*'": 2,
-    },
+PYTHON_GONE = Rule(
+    "python-gone",
+    "A virtual environment has lost its Python",
+    "Its `python` is a link to the interpreter that made it. After an upgrade of the system that link leads nowhere, "
+    "or to another version, which does not see the environment's packages.",
+    "Install that version of Python again, or make the environment anew.",
+    needs=("python",),
+    proof=Proof((Check.IMPORT,)),
+    signs={"bin/python: No such file or directory": 2, "bad interpreter: No such file": 2, "bin/python: not found": 2},
 )
 FLASHINFER_COMPANION_MISMATCH = Rule(
     "flashinfer-companion-mismatch",
@@ -98,8 +87,22 @@ _COMPANIONS = ("flashinfer-cubin", "flashinfer-jit-cache")
 _LAST_CUBIN_BY_DEFAULT = (0, 6, 13)
 _LOADED_BY_TORCH = re.compile(
     r"lib(cudart|cublas(Lt)?|cudnn(_graph)?|cufft|cufile|cupti|curand|cusolver|cusparse(Lt)?|nccl|nvJitLink|nvrtc"
-    r"|nvshmem_host|torch(_cpu|_cuda|_python|_global_deps)?|c10(_cuda)?|triton)\.so.*|_C\..*"
+    r"|nvshmem_host|torch(_cpu|_cuda|_python|_global_deps)?|c10(_cuda)?|triton)\.so.*|_C\..*|ptxas.*"
 )
+
+
+@PYTHON_GONE.per_workload
+def interpreter(toolchain: Toolchain) -> Iterator[Finding]:
+    if (env := toolchain.workload.python) and (wrong := env.wrong_interpreter):
+        version, where = release(env.version), "nowhere" if wrong == "gone" else f"to {wrong}"
+        yield PYTHON_GONE.finding(
+            Severity.ERROR,
+            toolchain.workload,
+            env.prefix,
+            f"{env.prefix} is for Python {version}, and its python leads {where}.",
+            symptom="bin/python: No such file or directory" if wrong == "gone" else None,
+            advice=[f"install Python {version} and point {env.prefix}/bin/python at it, or make the environment anew"],
+        )
 
 
 @WHEELS_CONFLICT.per_workload
@@ -136,14 +139,14 @@ def damaged(toolchain: Toolchain) -> Iterator[Finding]:
     for damage in contents_of(toolchain).damage:
         wheel, names = damage.wheel, [posixpath.basename(file) for file in damage.files]
         needed = [] if _is_for_another_cuda(wheel, env) else [name for name in names if _is_needed(wheel, name)]
-        requirement = f"{wheel.name}=={wheel.version}"
+        requirement, lost = f"{wheel.name}=={wheel.version}", (needed or names)[0]
         yield WHEEL_DAMAGED.finding(
             error_if(needed),
             toolchain.workload,
             f"{wheel.name} in {env.prefix}",
             f"{wheel} is listed as installed, but has lost {count(len(names), 'file')}.",
             evidence=[f"missing or empty: {file}" for file in damage.files[:4]],
-            symptom=f"{(needed or names)[0]}: cannot open shared object file",
+            symptom=f"Cannot find {lost}" if lost.startswith("ptxas") else f"{lost}: cannot open shared object file",
             remedies=[install_wheel(toolchain.facts, env, requirement, again=True)],
         )
 
@@ -156,49 +159,6 @@ def _is_for_another_cuda(wheel: Wheel, env: PythonEnv) -> bool:
 def _is_needed(wheel: Wheel, library: str) -> bool:
     """Tell whether a library is always loaded. torch and NVIDIA's wheels hold some that few programs use."""
     return not re.match("nvidia-|torch$|.*triton|bitsandbytes", wheel.name) or bool(_LOADED_BY_TORCH.fullmatch(library))
-
-
-@REQUIREMENT_UNMET.per_workload
-def requirements(toolchain: Toolchain) -> Iterator[Finding]:
-    if not (env := toolchain.workload.python):
-        return
-    for each in contents_of(toolchain).requirements:
-        wanted = _on_this_host(each.text, toolchain, env)
-        if not wanted or env.packages.get(each.wheel.name) != each.wheel.version:
-            continue
-        name = canonicalize_name(wanted.name)
-        found = env.packages.get(name) or env.packages.get(f"pytorch-{name}")
-        if is_surveyed_package(name) and not (found and _is_near_enough(found, wanted)):
-            # Everything else in the environment was chosen for this torch, so it stays.
-            keeps_torch = name == "torch" and found
-            remedy = ["--upgrade", each.wheel.name, f"torch=={found}"] if keeps_torch else [f"{name}{wanted.specifier}"]
-            yield REQUIREMENT_UNMET.finding(
-                Severity.WARNING,
-                toolchain.workload,
-                f"{name} for {each.wheel.name} in {env.prefix}",
-                f"{each.wheel} asks for {name}{wanted.specifier}, "
-                + (f"and has {found}." if found else "which is not installed."),
-                advice=[pip_command(toolchain.facts, env, "install", *remedy)],
-            )
-
-
-def _on_this_host(text: str, toolchain: Toolchain, env: PythonEnv) -> Requirement | None:
-    """Return the requirement, unless it is for another platform or cannot be read."""
-    machine = (toolchain.facts.system and toolchain.facts.system.machine) or "x86_64"
-    platform = {"platform_system": "Linux", "sys_platform": "linux", "os_name": "posix", "platform_machine": machine}
-    python = {"python_version": str(release(env.version) or "3.12"), "python_full_version": env.version or "3.12"}
-    with suppress(ValueError):
-        wanted = Requirement(text)
-        return wanted if not wanted.marker or wanted.marker.evaluate(platform | python) else None
-    return None
-
-
-def _is_near_enough(version: str, wanted: Requirement) -> bool:
-    """Another patch release of a pinned version will do."""
-    is_same_minor = any(
-        each.operator == "==" and release(each.version) == release(version) for each in wanted.specifier
-    )
-    return is_same_minor or package_version(version) is None or wanted.specifier.contains(version, prereleases=True)
 
 
 @FLASHINFER_COMPANION_MISMATCH.per_workload

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase, translate
 from functools import lru_cache
 
+from packaging.requirements import Requirement
 from pydantic import BaseModel, ConfigDict
 
 from fleetcuda.facts import PythonEnv
@@ -52,6 +53,14 @@ class Stack(BaseModel):
     only_one_of: tuple[str, ...] = ()
     #: What its build without CUDA says when it is asked for a GPU.
     on_the_cpu: str | None = None
+    #: Whether that build has the same name, so that only its binaries tell the two apart.
+    has_cpu_build: bool = False
+    #: The variables under which it is built for CUDA from source.
+    build_variables: dict[str, str] = {}
+    #: Limits on other packages that its metadata leaves out, by the versions of it that have them.
+    limits: dict[str, tuple[str, ...]] = {}
+    #: The variable that names the address on which it listens.
+    address_variable: str = ""
     #: The variable that keeps it off the GPU when it is set to `cpu`.
     platform_variable: str = ""
     #: The folders in which it compiles code and loads it. Each maps its variable to its default.
@@ -89,6 +98,8 @@ SURVEYED_PACKAGES = tuple(
         ]
     )
 )
+#: The packages that some stack's limits speak of.
+LIMITED_PACKAGES = {Requirement(text).name for stack in STACKS for texts in stack.limits.values() for text in texts}
 _SURVEYED = re.compile("|".join(map(translate, SURVEYED_PACKAGES)))
 
 

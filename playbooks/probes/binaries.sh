@@ -82,7 +82,7 @@ describe_symbols() {
     trace "$main" "$path" yes "$torch $list" | from_here | awk -v key="$key" -v gpu="$GPU_LIBRARIES" -v OFS='\t' '
         /^= / { finished = $2 == 0 }
         $2 == "=>" && $3 != "not" && $1 ~ gpu && ($1 !~ /^lib(torch|c10)/ || $3 ~ /^\//) { sub(/ \(0x.*/, ""); name = $1; sub(/.*=> /, ""); print "loads", key, name, $0 }
-        /^undefined symbol: / && $3 ~ /c10|2at|torch|caffe2|^_*(cu[a-z]|nv[^m]|nccl)/ {
+        /^undefined symbol: / && ($3 ~ /c10|2at|torch|caffe2|^_*(cu[a-z]|nv[^m]|nccl)/ || /libtorch_cpu\.so\)$/) {
             symbol = $3; sub(/,$/, "", symbol); sub(/.*\t\((\.\/)?/, ""); sub(/\)$/, "")
             if (++count[$0 substr(symbol, 1, 4)] <= 2) print "undefined", key, $0, symbol
         }
@@ -99,7 +99,19 @@ describe_code() {
         od -An -v -tu1 -w44 | FC_PREFIX="code$TAB$key$TAB$1$TAB" awk '
         { name = ($1 == 1 ? "compute_" : "sm_") $29 (int($43 / 16) % 2 ? "a" : "") }
         !seen[name]++ { names = names " " name }
-        END { if (names) print ENVIRON["FC_PREFIX"] substr(names, 2) }'
+        END { if (names) print ENVIRON["FC_PREFIX"] substr(names, 2); exit !names }' && return
+    if [ "$size" -lt 100000000 ] && grep -qE '[Nn]ot compiled with (GPU|CUDA) support' <"$1"; then emit refuses-gpu "$key" "$1"; fi
+}
+
+# The loader dies of a library that is cut short, and does not say which. Its wheel's RECORD has its proper size.
+blame_short_library() {
+    set +f
+    short=$(grep -hsF .so ./*.dist-info/RECORD | while IFS=, read -r file _ size; do
+        case $file in *.so | *.so.[0-9]*) [ ! -f "$file" ] || [ "$(wc -c <"$file")" -ge "${size%%[!0-9]*}" ] || echo "$file" ;; esac
+    done 2>/dev/null)
+    set -f
+    FC_SHORT=${short%%"$NL"*} awk -F '\t' -v OFS='\t' '
+        $1 == "broken" && $4 ~ /^the loader ended/ && ENVIRON["FC_SHORT"] != "" { $4 = ENVIRON["FC_SHORT"] ": it is cut short" } { print }'
 }
 
 seconds_spent() { IFS=. read -r now _ </proc/uptime && spent=$((now - started)); }
@@ -107,6 +119,7 @@ seconds_spent() { IFS=. read -r now _ </proc/uptime && spent=$((now - started));
 # Without its `done` record, work that runs out of time is not used, and the next survey does it again.
 describe() {
     needs=$(describe_needs)
+    case $needs in *"the loader ended"*) needs=$(printf '%s\n' "$needs" | blame_short_library) ;; esac
     printf '%s\n' "$needs"
     # torch lists its own GPUs, and the JIT compilers have code for any.
     for file in $(printf '%s\n' "$needs" | awk -F '\t' '$1 == "binary" && $3 !~ /^(torch-|flashinfer)|triton/ && $4 !~ /rocm|xpu/ { print $4 }'); do

@@ -55,10 +55,11 @@ examine() {
     case ${shell##*/} in
     *csh) set -- "$@" /etc/csh.cshrc /etc/csh.login /etc/profile.d/*.csh "$home/.cshrc" "$home/.tcshrc" "$home/.login" ;;
     fish) set -- "$@" /etc/fish/conf.d/*.fish /etc/fish/config.fish "$home"/.config/fish/conf.d/*.fish "$home/.config/fish/config.fish" ;;
-    zsh) set -- "$@" /etc/zsh/zshenv "$home/.zshenv" /etc/zsh/zprofile /etc/profile.d/*.sh "$home/.zprofile" /etc/zsh/zshrc "$home/.zshrc" ;;
+    zsh) set -- "$@" /etc/zsh/zshenv "$home/.zshenv" /etc/zsh/zprofile /etc/profile.d/*.sh "$home/.zprofile" /etc/zsh/zshrc "$home/.zshrc" "$home/.zlogin" ;;
     *) set -- "$@" /etc/profile /etc/bash.bashrc /etc/bashrc /etc/profile.d/*.sh "$home/.profile" "$home/.bash_profile" "$home/.bashrc" ;;
     esac
     origins login "$user" "$@"
+    [ ! -f "$home/.tcshrc" ] || emit tcshrc "$user"
     emit login "$user" "$home" "$shell"
 }
 

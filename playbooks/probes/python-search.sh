@@ -95,9 +95,10 @@ name_owners() {
     done
     set --
     for home in $other_homes; do
-        for file in .bashrc .bash_profile .profile .zshrc .zshenv .zprofile .cshrc .tcshrc .config/fish/config.fish; do
+        for file in .bashrc .bash_profile .profile .zshrc .zshenv .zprofile .cshrc .tcshrc .login .config/fish/config.fish; do
             [ ! -f "$home/$file" ] || set -- "$@" "$home/$file"
         done
+        for file in "$home"/.config/fish/conf.d/*.fish; do [ ! -f "$file" ] || set -- "$@" "$file"; done
     done
     [ $# = 0 ] || grep -liE '^[^#]*cuda' "$@" | while read -r file; do emit owner "$(stat -c %U "$file")"; done
 }

@@ -97,6 +97,29 @@ describe_activation() {
     fi
 }
 
+# A venv's Python is a link, which an upgrade of the system leaves dangling or leads to another version.
+describe_interpreter() {
+    _site=${sites%%"$NL"*} _site=${_site%/*}
+    # shellcheck disable=SC3013 # every sh has -ef
+    [ -L "$prefix/bin/python" ] && [ ! "$prefix/bin/python" -ef "$base/bin/${_site##*/}" ] || return 0
+    if [ ! -e "$prefix/bin/python" ]; then
+        hidden "$base/bin/python3" || emit wrong-interpreter "$prefix" gone
+    elif real_file "$prefix/bin/python"; then
+        case ${real##*/} in "${_site##*/}"*) ;; python3.[0-9]*) emit wrong-interpreter "$prefix" "$real" ;; esac
+    fi
+}
+
+# Names the file that says which packages the environment should have, if one does.
+describe_manager() {
+    case $prefix in
+    */.pixi/envs/*) set -- "${prefix%/.pixi/*}/pixi.lock" ;;
+    */.venv) set -- "${prefix%/*}/uv.lock" "${prefix%/*}/poetry.lock" "${prefix%/*}/pdm.lock" "${prefix%/*}/Pipfile.lock" ;;
+    */pypoetry/virtualenvs/*) emit lock-file "$prefix" poetry.lock && return ;;
+    esac
+    for file; do [ ! -f "$file" ] || emit lock-file "$prefix" "$file"; done
+    for file in "$prefix"/conda-meta/pytorch-[0-9]*.json; do [ ! -f "$file" ] || emit conda-torch "$prefix"; done
+}
+
 describe() {
     sites='' version=''
     if [ -f "$prefix/pyvenv.cfg" ]; then
@@ -132,6 +155,8 @@ describe() {
     for site in $sites; do emit site "$prefix" "$site"; done
     for info in $packages; do emit package "$prefix" "${info##*/}"; done
     describe_torch
+    describe_manager
+    [ "$kind" != venv ] || describe_interpreter
     owner=$(stat -c %u "$prefix") runner=$FC_UID
     [ "$FC_UID" != 0 ] || runner=$owner
     if account "$owner"; then owner=$user; fi
@@ -148,6 +173,9 @@ printf '%s\n' "$earlier" | awk -F '\t' '
     $1 == "var" && ($4 == "VIRTUAL_ENV" || $4 == "CONDA_PREFIX") { add("used", $5) }
     $1 == "var" && $4 == "PATH" { n = split($5, entry, ":"); for (i = 1; i <= n; i++) add("used", above(entry[i])) }
     $1 == "var" && $4 ~ /^CUDA_(HOME|PATH)$/ && sub(/\/lib(64)?\/python3[^\/]*\/site-packages\/.*/, "", $5) { add("found", $5) }
+    $1 == "var" && $4 == "PYTHONPATH" {
+        for (i = split($5, entry, ":"); i; i--) if (sub(/\/lib(64)?\/python3[^\/]*\/site-packages\/*$/, "", entry[i])) add("found", entry[i])
+    }
     $1 == "found" { add("found", $2) }
     $1 == "marker" { add("found", above($2)) }
     END {

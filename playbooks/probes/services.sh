@@ -28,7 +28,7 @@ pythons=$(ls -l /proc/[0-9]*/exe 2>/dev/null | awk -v hosts="$SESSION_HOSTS" '
 IFS=$NL
 PROPERTIES=Id,Names,LoadState,ActiveState,SubState,Result,ExecMainStatus,NRestarts,ActiveEnterTimestamp,UnitFileState
 PROPERTIES=$PROPERTIES,TriggeredBy,User,MainPID,ExecStart,Environment,EnvironmentFiles,UnsetEnvironment,FragmentPath
-PROPERTIES=$PROPERTIES,DropInPaths,LimitASSoft,LimitMEMLOCKSoft,PrivateDevices,SupplementaryGroups,Group
+PROPERTIES=$PROPERTIES,DropInPaths,LimitASSoft,LimitMEMLOCKSoft,PrivateDevices,SupplementaryGroups,Group,WorkingDirectory
 
 # units_in FOLDER: sets $units to the services that have a file or a drop-in there.
 units_in() {
@@ -44,20 +44,42 @@ units_in() {
 }
 
 describe_process() {
-    # The main process, unless that only launched the Python.
+    # The main process, unless that only launched the Python or another program.
     case $NL$pythons$NL in
     *"$NL$unit $main_pid$NL"*) pid=$main_pid ;;
     *"$NL$unit "*) pid=$NL$pythons && pid=${pid#*"$NL$unit "} && pid=${pid%%"$NL"*} ;;
-    *) pid=$main_pid ;;
+    *) pid=$main_pid && follow_shells ;;
     esac
     [ "$pid" != 0 ] && [ -r "/proc/$pid/environ" ] || return 0
     tr '\n\0' ' \n' <"/proc/$pid/environ" | allowed_variables process "$unit"
+    tr '\n\0' '  ' <"/proc/$pid/cmdline" | describe_server
     program=$(tr '\0' '\n' <"/proc/$pid/cmdline" | sed -n -E '1{/^([^ ]*\/)?python[0-9.]*$/p;}')
     if [ -n "$program" ]; then
         emit runs "$unit" process "$program"
-    elif [ -n "$interpreter" ]; then
+    elif [ -n "$is_launcher" ]; then
         emit runs "$unit" binary "$(readlink "/proc/$pid/exe")"
     fi
+}
+
+follow_shells() {
+    while [ -n "$is_launcher" ] && read -r name <"/proc/$pid/comm"; do
+        case $name in *sh | "${program##*/}") ;; *) return ;; esac
+        IFS=' ' read -r child _ <"/proc/$pid/task/$pid/children"
+        [ -n "$child" ] || return
+        pid=$child
+    done 2>/dev/null
+}
+
+# Reads command lines. Only the kind of server, and the host and port on which it listens, leave the target.
+describe_server() {
+    FC_UNIT=$unit awk '
+        function option(name, form) { return match(text, "--" name "[ =]+" form) ? substr(text, RSTART + length(name) + 3, RLENGTH - length(name) - 3) : "" }
+        !/^[ \t]*#/ { text = text " " $0 " " }
+        END {
+            kind = text ~ /[ \/=]vllm +serve |vllm\.entrypoints/ ? "vllm" : text ~ /sglang\.launch_server|[ \/=]sglang +serve / ? "sglang" : text ~ /[ \/=]llama-server / ? "llama.cpp" : ""
+            port = text ~ /--(ssl|uds|config)/ ? "unknown" : text !~ /--port/ ? "default" : option("port", "[0-9]+ ") + 0
+            if (kind) print "server\t" ENVIRON["FC_UNIT"] "\t" kind "\t" option("host", "[0-9.]+ ") "\t" port
+        }'
 }
 
 # A launcher's own text, and its arguments, say which environment it starts even when no process is left to ask.
@@ -66,11 +88,40 @@ describe_launcher() {
     for word in "$program" $(printf '%s\n' "$arguments" | tr ' ' '\n' | grep -x '/.*\.sh'); do
         if [ -f "$word" ] && [ "$(head -c 2 "$word")" = '#!' ] || [ "${word%.sh}" != "$word" ]; then set -- "$@" "$word"; fi
     done
+    account "${runs_as:-root}"
     origins process "$unit" "$@"
-    { printf '%s\n' "$arguments" && for word; do [ ! -f "$word" ] || head -c 20000 "$word"; done; } |
-        grep -oE '/[-A-Za-z0-9_./]+/bin/[a-z]+' | while read -r path; do
-        if [ -d "${path%/*/*}/lib" ] && first_time "$path"; then emit runs "$unit" script "$path"; fi
+    text=$(printf '%s\n' "$arguments" && for word; do [ ! -f "$word" ] || head -c 20000 "$word"; done)
+    printf '%s\n' "$text" | describe_server
+    printf '%s\n' "$text" | FC_FOLDER=$working_folder FC_HOME=$home awk '
+        function whole(path) {
+            if (sub(/^(~|\$HOME)\//, "/", path)) return ENVIRON["FC_HOME"] path
+            return path ~ /^\// ? path : folder "/" path
+        }
+        BEGIN { folder = ENVIRON["FC_FOLDER"] }
+        {
+            gsub(/["\047{}]/, ""); words = split($0, word, /[ \t;&=:]+/)
+            for (i = 1; i <= words; i++)
+                if (word[i] == "cd") folder = whole(word[i + 1])
+                else if (word[i] ~ /^[-~$A-Za-z0-9_.\/]+\/bin\/[a-z]+[0-9.]*$/) print whole(word[i])
+        }' | while read -r path; do
+        if [ -d "${path%/*/*}/lib" ] && first_time "$unit $path"; then emit runs "$unit" script "$path"; fi
     done
+    for word; do describe_script "$word"; done
+    for file in $environment_files; do
+        case $file in */zz-fleetcuda-*) ! is_newer_than_process "$file" || allowed_variables pending "$unit" <"$file" ;; esac
+    done
+}
+
+is_newer_than_process() { [ -f "$1" ] && [ "$(stat -c %Y "$1")" -gt "$(date -d "$since" +%s || echo 9999999999)" ]; }
+
+# A script that a fix could edit: the line at which it starts the server, and what a fix has set there since it last ran.
+describe_script() {
+    [ -f "$1" ] && IFS= read -r first_line <"$1" || return 0
+    case $first_line in '#!'*csh* | '#!'*fish* | '#!'*python*) return ;; esac
+    emit launcher "$unit" "$1" "$(launch_line <"$1")"
+    if grep -q '^# >>> fleetcuda' "$1" && is_newer_than_process "$1"; then
+        sed -n '/^# >>> fleetcuda/,/^# <<< fleetcuda/s/^export //p' "$1" | allowed_variables pending "$unit"
+    fi
 }
 
 # Of the last run that ended, the texts that the log rules know, the kinds of exception, and whether it speaks of a GPU.
@@ -97,9 +148,11 @@ describe() {
         interpreter=$(head -c 256 "$program" | sed -n '1s/^#! *\([^ ]*\).*/\1/p')
         [ -z "$interpreter" ] || emit runs "$unit" interpreter "$interpreter"
     fi
+    is_launcher=
+    case $arguments in *vllm* | *sglang* | *llama-server*) printf '%s\n' "$arguments" | describe_server ;; esac
     case ${interpreter:-$program} in
     */python*) ;;
-    */*sh | */env) describe_launcher ;;
+    */*sh | */env | */uv | */*conda | */*mamba | */poetry | */pixi) is_launcher=yes && describe_launcher ;;
     *) case $fragment:$NL$holders$failed${FC_SERVICES:-} in /etc/* | */.config/* | *"$NL${unit%.service}"*) emit runs "$unit" binary "$program" ;; esac ;;
     esac
     printf '%s\n' "$assignments" | allowed_variables service "$unit"
@@ -138,6 +191,7 @@ describe_units() {
         ActiveEnterTimestamp=*) since=$value ;;
         UnitFileState=enabled* | TriggeredBy=?*) wanted=yes ;;
         User=*) runs_as=$value ;;
+        WorkingDirectory=*) working_folder=${value#[-!]} ;;
         MainPID=*) main_pid=$value ;;
         FragmentPath=*) fragment=$value ;;
         LimitASSoft=*) address=$value ;;
@@ -168,7 +222,7 @@ describe_units() {
             case $runs_as in '' | *[!0-9]*) ;; *) runs_as=$(account "$runs_as" && echo "$user" || echo "$runs_as") ;; esac
             if [ "$load" = loaded ] && first_time "described $unit"; then describe; fi
             load='' names='' wanted='' runs_as='' program='' arguments='' assignments='' environment_files='' drop_ins=''
-            unset='' traits='' restarts='' main_pid=0
+            unset='' working_folder='' traits='' restarts='' main_pid=0
             ;;
         esac
     done

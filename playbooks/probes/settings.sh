@@ -34,6 +34,17 @@ check_access() {
     done
 }
 
+list_interfaces() {
+    set +f
+    for interface in /sys/class/net/*; do emit interface "${interface##*/}"; done
+}
+
+describe_nccl_conf() {
+    [ -f "$1" ] && [ -r "$1" ] || return 0
+    awk 'sub(/^NCCL_SOCKET_IFNAME=/, "") && /^[-=^,:.A-Za-z0-9_]+$/ { print "nccl-conf\t" FILENAME "\t" FNR "\t" $0 }' "$1"
+    (list_interfaces)
+}
+
 # FC_CACHES has the default of each cache, which starts with a variable. Prints those that start with one of NAME.
 defaults_under() {
     for default in $FC_CACHES; do
@@ -51,7 +62,7 @@ for record in $(awk -F '\t' '
     $1 == "process" { add("user " $3) }
     $1 == "service" { add("user " $6) }
     $1 == "site" { add("site " $3) }
-    $1 == "var" && $4 ~ /^(HOME|TMPDIR|CUDA_VISIBLE_DEVICES|NCCL_.*|.*_CACHE_.*|.*_DIR|.*_BASE)$/ { add("value " $4 "=" $5) }'); do
+    $1 == "var" && $4 ~ /^(HOME|TMPDIR|CUDA_VISIBLE_DEVICES|.*_IFNAME|.*_HOST_IP|.*_CACHE_.*|.*_DIR|.*_BASE)$/ { add("value " $4 "=" $5) }'); do
     case $record in
     user*) users=$users${record#* }$NL ;;
     site*) sites=$sites${record#* }$NL ;;
@@ -69,6 +80,7 @@ exec 3>&1
         emit home "$name" "$home" >&3
         values=${values}HOME=$home$NL
         check_access
+        describe_nccl_conf "$home/.nccl.conf" >&3
     done
     for value in ${sites:+$values}; do
         case $value in
@@ -82,10 +94,12 @@ exec 3>&1
 set +f
 for value in $values; do
     case $value in
-    NCCL_SOCKET_IFNAME=*) for interface in /sys/class/net/*; do emit interface "${interface##*/}"; done ;;
+    *_IFNAME=*) list_interfaces ;;
+    *_HOST_IP=*) awk '/32 host LOCAL/ { print "address\t" above } { above = $2 }' /proc/net/fib_trie ;;
     CUDA_VISIBLE_DEVICES=*GPU-*) sed -n "s/^GPU UUID:[[:space:]]*/uuid$TAB/p" /proc/driver/nvidia/gpus/*/information ;;
     esac
 done
+describe_nccl_conf /etc/nccl.conf
 for adapter in /sys/class/infiniband/*; do [ ! -e "$adapter" ] || emit infiniband "${adapter##*/}"; done
 set -- /etc/security/limits.conf /etc/security/limits.d/*.conf
 [ -f "$2" ] || set -- "$1"

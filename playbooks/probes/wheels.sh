@@ -1,14 +1,14 @@
 # shellcheck shell=sh disable=SC2154
 # Whether each Python environment is whole, and what its binaries were built for. No Python is run.
 
-# The libraries that the metadata lists, as DISTRIBUTION <tab> FILE <tab> SIZE.
+# The libraries that the metadata lists, and Triton's ptxas, as DISTRIBUTION <tab> FILE <tab> SIZE.
 listed_libraries() {
     set --
     for info in *.dist-info; do
         if is_surveyed_package "$info" && [ -r "$info/RECORD" ]; then set -- "$@" "./$info/RECORD"; fi
     done
-    [ $# = 0 ] || grep -F .so /dev/null "$@" | sed -n -E \
-        "s|^\\./([^/]*)/RECORD:([^,\"]*\\.so[.0-9]*),[^,]*,([0-9]*).*|\\1$TAB\\2$TAB\\3|p" | sort -t "$TAB" -k 2
+    [ $# = 0 ] || grep -F -e .so -e triton/backends/nvidia/bin/ptxas /dev/null "$@" | sed -n -E \
+        "s#^\\./([^/]*)/RECORD:([^,\"]*(\\.so[.0-9]*|/ptxas[-a-z]*)),[^,]*,([0-9]*).*#\\1$TAB\\2$TAB\\4#p" | sort -t "$TAB" -k 2
 }
 
 # Which CUDA runtime and which C++ ABI a binary names. Its symbols lie at one end or the other.
@@ -18,20 +18,38 @@ describe_binary() {
     emit binary "$prefix" "$2" "$1" "$words"
 }
 
-# What the packages ask of other GPU packages. NVIDIA's own are judged by the loader.
+# What GPU packages ask of any package, and what any package asks of them. NVIDIA's own are judged by the loader.
+# Nothing records which extras were installed, so an extra counts if all of its packages are there.
 describe_requirements() {
     set --
-    for info in *.dist-info; do
+    names=
+    for info in *-info; do
+        names="$names $info"
         case $info in nvidia_* | cuda_*) continue ;; esac
-        is_surveyed_package "$info" || continue
-        [ ! -e "$info/REQUESTED" ] || emit requested "$prefix" "$info"
-        [ ! -r "$info/METADATA" ] || set -- "$@" "./$info/METADATA"
+        [ -f "$info/METADATA" ] || [ ! -e "$info/METADATA" ] || continue
+        if is_surveyed_package "$info"; then set -- "$@" "+$info"; else set -- "$@" "-$info"; fi
     done
-    [ $# = 0 ] || FC_PREFIX="requires$TAB$prefix$TAB" awk '
-        FNR == 1 { in_text = 0 } /^\r?$/ { in_text = 1 }
-        !in_text && /^Requires-Dist: (torch|triton|flash|sgl|vllm|xformers|jax|bitsandbytes|deep|cupy)/ && !/extra *==|@/ {
-            split(FILENAME, part, "/"); print ENVIRON["FC_PREFIX"] part[2] "\t" substr($0, 16)
-        }' "$@"
+    emit installed "$prefix" "$names"
+    [ $# = 0 ] || FC_PREFIX="requires$TAB$prefix$TAB" FC_NAMES=$names awk '
+        function plain(name) { name = tolower(name); gsub(/[-.]/, "_", name); return name }
+        function read_metadata(folder, is_gpu,    file, line, name, extra, wanted, partial) {
+            file = "./" folder "/METADATA"
+            while ((getline line <file) > 0 && line !~ /^\r?$/) {
+                if (!sub(/^Requires-Dist: */, "", line) || !match(line, /^[-A-Za-z0-9_.]+/)) continue
+                name = plain(substr(line, 1, RLENGTH)); extra = match(line, /extra *== *.[-A-Za-z0-9_.]+/) ? substr(line, RSTART, RLENGTH) : ""
+                if (extra != "" && (!(name in installed) || extra ~ /test|dev|doc|lint|bench|example/)) partial[extra] = 1
+                if (line ~ /@/ || name ~ /^(nvidia|cuda)_/ || !is_gpu && !(name in gpu)) continue
+                gsub(/\t/, " ", line); wanted[extra] = wanted[extra] ENVIRON["FC_PREFIX"] folder "\t" line "\n"
+            }
+            close(file)
+            for (extra in wanted) if (!(extra in partial)) printf "%s", wanted[extra]
+        }
+        function name_of(folder) { sub(/(-[0-9].*|\.egg-info)$/, "", folder); return plain(folder) }
+        BEGIN {
+            for (i = split(ENVIRON["FC_NAMES"], names, " "); i; i--) installed[name_of(names[i])] = 1
+            for (i = 2; i < ARGC; i++) if (ARGV[i] ~ /^\+/ && ARGV[i] !~ /^.(cmake|ninja)-/) gpu[name_of(substr(ARGV[i], 2))] = 1
+            for (i = 2; i < ARGC; i++) read_metadata(substr(ARGV[i], 2), name_of(substr(ARGV[i], 2)) in gpu)
+        }' - "$@"
 }
 
 describe_libraries() {

@@ -7,6 +7,11 @@ login() { printf '%s\n' "$1" >>/etc/profile.d/case.sh; }
 choose() { login "export CUDA_HOME=$1 PATH=$1/bin:\$PATH"; }
 wrapper() { printf '#!/bin/sh\nexec %s "$@"\n' "$2" >"$1"; chmod +x "$1"; }
 wheel() { mkdir "$SITE/$1-$2.dist-info"; }
+# requires DISTRIBUTION VERSION REQUIREMENT...
+requires() {
+    info=$SITE/$1-$2.dist-info && shift 2
+    mkdir -p "$info" && printf 'Requires-Dist: %s\n' "$@" >"$info/METADATA"
+}
 old_env() {
     python3 -m venv --without-pip "$1"
     site="$1/lib/python3.11/site-packages"

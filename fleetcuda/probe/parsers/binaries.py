@@ -45,5 +45,6 @@ def _binary(section: Section, subject: str, key: str, folder: str, file: str, ne
             version: _absolute(subject, path) for path, version in section.records("version", key, file, fields=2)
         },
         broken=section.first("broken", key, file),
+        refuses_gpu=file in section.values("refuses-gpu", key),
         code=tuple(sorted((section.first("code", key, file) or "").split())),
     )

@@ -36,6 +36,9 @@ def parse_environments(section: Section, logins: Section, gaps: list[Gap], notes
                 sites=sites,
                 packages=packages,
                 torch=_torch(section, prefix),
+                wrong_interpreter=section.first("wrong-interpreter", prefix),
+                lock_file=section.first("lock-file", prefix),
+                has_conda_torch=prefix in section.values("conda-torch"),
                 activation=_activation(section, logins, prefix, gaps, notes),
             )
         )

@@ -21,6 +21,7 @@ def _login(section: Section, locator: Locator, user: str, home: str, shell: str)
         user=user,
         home=home,
         shell=shell,
+        has_tcshrc=user in section.values("tcshrc"),
         variables=variables,
         python=env.prefix if env else None,
         discovered=user in section.values("discovered"),

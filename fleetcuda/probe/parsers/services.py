@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Sequence
 
 from fleetcuda.cuda.variables import TOOLKIT_VARIABLES
-from fleetcuda.facts import Gap, PythonEnv, Service, Variables
-from fleetcuda.facts.workloads import Failure, JournalClue
+from fleetcuda.facts import Gap, PythonEnv, Service, Variable, Variables
+from fleetcuda.facts.workloads import Failure, JournalClue, Server
 from fleetcuda.logs.scanning import clues_in
 from fleetcuda.probe.parsers.environments import Locator
 from fleetcuda.probe.parsers.variables import parse_limits, parse_variables
@@ -16,6 +16,7 @@ from fleetcuda.rules import RULES
 # Programs that start the real one, possibly with other variables than the unit gave them.
 _LAUNCHER = re.compile(r"(ba|da|z|tc|k)?sh|env|su|sudo|runuser|uvx?|(micro)?mamba|conda|poetry|pixi|pipenv")
 _VENDOR_UNITS = ("/lib/systemd/", "/usr/lib/systemd/")
+_DEFAULT_PORTS = {"vllm": 8000, "sglang": 30000, "llama.cpp": 8080}
 _GPU_WORDS = re.compile("CUDA|NCCL|NVIDIA|nvcc|libcu(da|blas|dnn)")
 
 
@@ -48,6 +49,8 @@ def parse_services(
             elif service.variables is None:
                 reason = f"an EnvironmentFile of {service.name} is closed to the SSH user: set sudo = true"
                 gaps.append(Gap(section="services", reason=reason))
+        elif service.failure and service.launcher and not unit_file.startswith(_VENDOR_UNITS):
+            notes.append(f"service {service.name} has failed, and nothing shows whether it uses a GPU")
     if not section.values("note"):
         notes += [f"there is no service {name}" for name in sorted(wanted - seen)]
     notes += section.values("unseen")
@@ -68,7 +71,7 @@ def _service(section: Section, locator: Locator, unit: str, user: str, state: st
         kept = {
             name: each for name, each in configured.items() if name in process and process[name].value == each.value
         }
-        variables = process | kept or None
+        variables = process | kept | _pending(section, unit, process) if process else None
     elif section.values("unreadable", unit):
         variables = None
     env = _python_of(runs, variables or configured, locator)
@@ -81,6 +84,8 @@ def _service(section: Section, locator: Locator, unit: str, user: str, state: st
         crashed=state in ("failed", "activating"),
         program=runs.get("start", ""),
         launcher=launcher,
+        scripts={path: as_number(line) or 0 for path, line in section.pairs("launcher", unit).items()},
+        server=_server(section, unit),
         python=env.prefix if env else None,
         variables=variables,
         running_variables={name: each.value for name, each in process.items()} or None,
@@ -89,6 +94,25 @@ def _service(section: Section, locator: Locator, unit: str, user: str, state: st
         traits=tuple(section.values("trait", unit)),
         failure=_failure(section, unit),
     )
+
+
+def _pending(section: Section, unit: str, process: Variables) -> Variables:
+    """Return what a fix has set for a launcher since its process started. A value may end in the old one."""
+    pending = {}
+    for name, each in parse_variables(section, "pending", unit).items():
+        old = process.get(name, Variable(value=""))
+        new, mark = re.fullmatch(r"""'?(.*?)'?(?:"\$\{\w+:\+(.)\$\w+\}")?""", each.value).groups()  # type: ignore[union-attr]
+        pending[name] = old.model_copy(update={"value": f"{new}{mark}{old.value}" if mark and old.value else new})
+    return pending
+
+
+def _server(section: Section, unit: str) -> Server | None:
+    """The running process is described last, and knows the values of a launcher's variables."""
+    for kind, host, port in section.records("server", unit, fields=3)[-1:]:
+        is_specific = re.fullmatch(r"(?!0\.)[\d.]+", host.strip())
+        number = _DEFAULT_PORTS.get(kind) if port == "default" else as_number(port) or None
+        return Server(kind=kind, host=host.strip() if is_specific else "127.0.0.1", port=number)
+    return None
 
 
 def _manager_of(unit: str) -> str:
@@ -120,11 +144,15 @@ def _is_about_cuda(section: Section, service: Service, unit_file: str) -> bool:
         return True
     unit = f"{service.name}.service"
     has_known_fault = service.failure and service.failure.clues
-    if service.binary or (has_known_fault and any(map(_GPU_WORDS.search, section.values("said", unit)))):
+    if (
+        service.binary
+        or service.server
+        or (has_known_fault and any(map(_GPU_WORDS.search, section.values("said", unit))))
+    ):
         return True
     own = parse_variables(section, "service", unit).keys() | section.pairs("origin", "process", unit).keys()
     launched = (service.variables or {}).keys() - parse_variables(section, "manager", _manager_of(unit)).keys()
-    return not (own | launched).isdisjoint(TOOLKIT_VARIABLES)
+    return not (own | launched).isdisjoint({*TOOLKIT_VARIABLES, "CUDA_VISIBLE_DEVICES"})
 
 
 def _is_python(program: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 
+from fleetcuda.facts import Variable
 from fleetcuda.facts.settings import AddressLimit, Settings, Storage
 from fleetcuda.probe.sections import Section, as_number
 
@@ -22,6 +23,11 @@ def parse_settings(section: Section) -> Settings:
             if (kib := as_number(text))
         ),
         has_infiniband=bool(section.values("infiniband")),
+        nccl_interfaces={
+            file: Variable(value=value, origin=f"{file}:{line}")
+            for file, line, value in section.records("nccl-conf", fields=3)
+        },
+        addresses=tuple(dict.fromkeys(section.values("address"))),
         interfaces=tuple(dict.fromkeys(section.values("interface"))),
         gpu_uuids=tuple(dict.fromkeys(section.values("uuid"))),
     )

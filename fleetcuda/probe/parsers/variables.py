@@ -8,13 +8,18 @@ from fleetcuda.probe.sections import Section, as_number
 
 def parse_variables(section: Section, scope: str, owner: str) -> Variables:
     """The last line that sets a variable is taken for its origin."""
-    origins = section.pairs("origin", scope, owner)
+    origins = section.records("origin", scope, owner, fields=2)
     modules = section.records("module", scope, owner, fields=2)
-    return {
-        name: Variable(value=value, origin=origins.get(name), modules=_modules_setting(name, modules))
-        for name, value in section.pairs("var", scope, owner).items()
-        if name in ALLOWED_VARIABLES
-    }
+    variables = {}
+    for name, value in section.pairs("var", scope, owner).items():
+        if name in ALLOWED_VARIABLES:
+            own = [line for each, line in origins if each == name]
+            setting = _modules_setting(name, modules)
+            loading = [line for each, line in origins if each == "module" and setting]
+            variables[name] = Variable(
+                value=value, origin=own[-1] if own else None, other_origins=(*loading, *own[:-1]), modules=setting
+            )
+    return variables
 
 
 def parse_limits(section: Section, scope: str, owner: str) -> Limits:

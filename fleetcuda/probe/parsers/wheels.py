@@ -5,10 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Literal
 
+from packaging.utils import canonicalize_name
+
 from fleetcuda.facts.wheels import Binary, Clash, Contents, Damage, PythonHeader, Requirement, Wheel, Wheels
 from fleetcuda.probe.parsers.environments import name_and_version
 from fleetcuda.probe.parsers.programs import version_in
 from fleetcuda.probe.sections import Section
+from fleetcuda.stacks import LIMITED_PACKAGES
 
 
 def parse_wheels(section: Section, prefixes: list[str]) -> Wheels:
@@ -29,6 +32,12 @@ def _contents(section: Section, prefix: str) -> Contents:
     for folder, file, size in section.records("library", prefix, fields=3):
         if wheel := wheel_of(folder):
             claims.setdefault(file, {})[wheel] = size
+    requirements = tuple(
+        Requirement(wheel=wheel, text=text.strip())
+        for folder, text in sorted(section.records("requires", prefix, fields=2))
+        if (wheel := wheel_of(folder))
+    )
+    mentioned = {*LIMITED_PACKAGES, *(each.name for each in requirements)}
     return Contents(
         libraries={posixpath.basename(file): next(iter(sizes)) for file, sizes in claims.items()},
         library_folders={posixpath.basename(file): posixpath.dirname(file) for file in claims},
@@ -39,12 +48,8 @@ def _contents(section: Section, prefix: str) -> Contents:
             for folder, file, words in binaries
             if (wheel := wheel_of(folder))
         ),
-        requirements=tuple(
-            Requirement(wheel=wheel, text=text.strip())
-            for folder, text in section.records("requires", prefix, fields=2)
-            if (wheel := wheel_of(folder))
-        ),
-        requested=tuple(wheel.name for wheel in map(wheel_of, section.values("requested", prefix)) if wheel),
+        requirements=requirements,
+        versions={name: version for name, version in _installed(section, prefix).items() if name in mentioned},
         torch_abi=next((_abi(words) for folder, _, words in binaries if folder == "torch"), None),
         torch_code=tuple(" ".join(section.values("torch-code", prefix)).split()) or None,
         torch_preloads="_preload_cuda_deps" in traits,
@@ -52,6 +57,12 @@ def _contents(section: Section, prefix: str) -> Contents:
         triton_ptxas=section.first("triton-ptxas", prefix),
         python_header=next(iter(headers), None),
     )
+
+
+def _installed(section: Section, prefix: str) -> dict[str, str | None]:
+    """The first package folder wins. Debian leaves the version out of some names."""
+    folders = reversed(" ".join(section.values("installed", prefix)).split())
+    return dict(name_and_version(each) or (canonicalize_name(each.removesuffix(".egg-info")), None) for each in folders)
 
 
 def wheel_of(folder: str) -> Wheel | None:

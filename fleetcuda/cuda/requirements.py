@@ -1,0 +1,58 @@
+"""What the packages of an environment ask of each other."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from fleetcuda.cuda.environments import contents_of
+from fleetcuda.cuda.releases import package_version, release
+from fleetcuda.cuda.toolchains import Toolchain
+from fleetcuda.facts import PythonEnv
+from fleetcuda.facts.wheels import Wheel
+
+
+def requirements_in(toolchain: Toolchain, env: PythonEnv) -> Iterator[tuple[Wheel, Requirement]]:
+    """Yield each requirement that holds on this host, with the wheel that has it. Raises CannotTellError."""
+    contents, system = contents_of(toolchain), toolchain.facts.system
+    platform = {
+        "platform_system": "Linux",
+        "sys_platform": "linux",
+        "os_name": "posix",
+        "platform_machine": (system and system.machine) or "x86_64",
+        "python_version": str(release(env.version) or "3.12"),
+        "python_full_version": env.version or "3.12",
+    }
+    for each in contents.requirements:
+        is_hidden = env.packages.get(each.wheel.name, each.wheel.version) != each.wheel.version
+        # The probe sends only the extras that seem to be installed.
+        extra = re.search(r"""extra *== *["']([^"']+)""", each.text)
+        with suppress(ValueError):
+            wanted = Requirement(each.text)
+            wanted.name = canonicalize_name(wanted.name)
+            if not is_hidden and (
+                not wanted.marker or wanted.marker.evaluate(platform | {"extra": extra[1] if extra else ""})
+            ):
+                yield each.wheel, wanted
+    for stack in toolchain.workload.stacks:
+        name, version = next(iter(stack.packages_in(env).items()))
+        for versions, limits in stack.limits.items():
+            if package_version(version) and allows(SpecifierSet(versions), version):
+                wanted_by_stack = (each for each in map(Requirement, limits) if each.name in contents.versions)
+                yield from ((Wheel(name=name, version=version), each) for each in wanted_by_stack)
+
+
+def came_with_another(toolchain: Toolchain, package: str) -> bool:
+    """Tell whether an installed package asks for this one, so that nobody may have wanted it for itself."""
+    requirements = contents_of(toolchain).requirements
+    return any(each.name == package and "extra" not in each.text for each in requirements)
+
+
+def allows(specifier: SpecifierSet, version: str | None) -> bool:
+    """A version that cannot be read is allowed."""
+    with suppress(ValueError):
+        return not version or package_version(version) is None or specifier.contains(version, prereleases=True)
+    return True
