@@ -5,10 +5,11 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, SerializeAsAny
 
 from fleetcuda.actions.base import Action, Assessment
-from fleetcuda.actions.commands import BuildCheck, Precondition, RestartService, RunScript
+from fleetcuda.actions.commands import BuildCheck, Precondition, RunScript
 from fleetcuda.actions.environment import SetEnvironment
 from fleetcuda.actions.files import AddHeaders, DefaultToolkit, Link, MoveAside, WriteFile
 from fleetcuda.actions.python_packages import PythonPackages
+from fleetcuda.actions.services import RestartService, StopService
 from fleetcuda.actions.system_packages import SystemPackages
 from fleetcuda.errors import did_you_mean
 
@@ -25,6 +26,7 @@ ACTIONS: dict[str, type[Action]] = {
     "system_packages": SystemPackages,
     "python_packages": PythonPackages,
     "default_toolkit": DefaultToolkit,
+    "stop_service": StopService,
     "restart_service": RestartService,
     "build_check": BuildCheck,
 }

@@ -53,6 +53,8 @@ class Assessment:
     needs_root: str | None = None
     disturbs: bool = False
     inputs: Mapping[str, str] = field(default_factory=dict)
+    #: Keys of the action that only the target could fill in. The plan keeps them.
+    settled: Mapping[str, object] = field(default_factory=dict)
 
     def advise_root(self) -> str:
         what = (self.needs_root or "").rstrip("/") or "the system's packages"
@@ -76,6 +78,8 @@ class Action(Table):
     overwrites: ClassVar[bool] = False
     #: Whether it restarts something. Its undo restarts that again, after all other steps are undone.
     restarts: ClassVar[bool] = False
+    #: Whether it goes before all other steps of its transaction.
+    comes_first: ClassVar[bool] = False
     #: Whether no earlier step can lift its refusal.
     refusal_stands: ClassVar[bool] = False
     #: Whether the undo takes away something that work may have come to use.
@@ -105,6 +109,11 @@ class Action(Table):
     def may_stop_work(self) -> bool:
         """Whether its author allows it to stop or remove a workload."""
         return False
+
+    @property
+    def interrupts(self) -> str | None:
+        """The service that it stops or restarts, whose own work on the GPUs is then no reason to wait."""
+        return None
 
     def touches(self) -> Sequence[str]:
         """List the paths that it may change. One that ends in a slash stands for all that is below it."""
@@ -143,6 +152,15 @@ class Action(Table):
 
     def wants(self) -> tuple[str, ...]:
         return ()
+
+    def diff(self) -> tuple[str, ...]:
+        """Return the lines that it adds to people's own files."""
+        return ()
+
+    @property
+    def caveat(self) -> str:
+        """What the operator must know once it is done."""
+        return ""
 
     def assess(self, inspection: Section, facts: Facts) -> Assessment:
         return Assessment(

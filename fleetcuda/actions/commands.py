@@ -1,10 +1,10 @@
-"""Actions that run something: a playbook's scripts, a restart, a real build."""
+"""Actions that run something: a playbook's scripts, or a real build."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any, Self
+from typing import Any
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from fleetcuda.actions.base import AbsolutePaths, Action, Assessment, Script
 from fleetcuda.checks import worth_checking
@@ -12,7 +12,6 @@ from fleetcuda.checks.examiner import Examiner
 from fleetcuda.cuda.toolchains import why_unusable
 from fleetcuda.errors import StepError
 from fleetcuda.facts import Facts
-from fleetcuda.inventory import Target
 from fleetcuda.probe.sections import Section
 from fleetcuda.rules import Check
 
@@ -82,42 +81,6 @@ class RunScript(Precondition):
 
     def describe_undo(self) -> str:
         return (self.undo or "none: IRREVERSIBLE").strip()
-
-
-class RestartService(Action):
-    """Restarts a service and waits until it is healthy. `health` defaults to the inventory's."""
-
-    scripts = ("actions/sh/restart_service.sh",)
-    restarts = True
-    is_predictable = False
-    undoing = "restart it again after the other steps are undone, or stop it if it was not running"
-
-    service: Annotated[str, Field(pattern=r"^\w[\w.@:-]*$")]
-    health: Script | None = None
-    timeout: Annotated[int, Field(ge=1, le=86400)] = 600
-
-    @property
-    def runs_always(self) -> bool:
-        return True
-
-    def endangers(self, after: Sequence[str]) -> Sequence[Check]:
-        return ()
-
-    def resolved(self, facts: Facts, target: Target) -> Self:
-        health = self.health or dict(target.health).get(self.service.removesuffix(".service"))
-        return self.model_copy(update={"health": health})
-
-    def inputs(self) -> dict[str, str]:
-        return {"A_SERVICE": self.service, "A_HEALTH": self.health or ""}
-
-    def assess(self, inspection: Section, facts: Facts) -> Assessment:
-        """Report that the step holds, because `act` itself waits for health and fails without it."""
-        return replace(
-            super().assess(inspection, facts), after=(f"{self.service} restarted",), holds=True, disturbs=True
-        )
-
-    def describe_verification(self) -> str:
-        return self.health or "it is still active after 3 s; the inventory gives it no health command"
 
 
 class BuildCheck(Action):

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from fleetcuda.actions.base import EVERY_CHECK, Action, Assessment, Line
+from fleetcuda.actions.base import EVERY_CHECK, AbsolutePaths, Action, Assessment, Line
 from fleetcuda.checks.examiner import Examiner
 from fleetcuda.cuda.variables import ALLOWED_VARIABLES, TOOLKIT_VARIABLES
 from fleetcuda.errors import StepError
@@ -19,9 +19,16 @@ from fleetcuda.resources import source
 from fleetcuda.rules import Check
 from fleetcuda.tomlfile import as_list, one_of
 from fleetcuda.workloads import PLACES, Edit, Place, Workload
-from fleetcuda.workloads.places import separator
+from fleetcuda.workloads.edits import separator
 
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+_BLOCK_PLACES = {
+    "block": "at its end",
+    "early-block": "before it returns in a shell that is not interactive",
+    "launch-block": "before it starts the server",
+    "deactivate-block": "in deactivate()",
+}
 
 
 def _number_as_text(value: object) -> object:
@@ -37,6 +44,7 @@ class SetEnvironment(Action):
     scope: Annotated[str, one_of(*PLACES)] = "target"
     owner: str = ""
     users: Annotated[tuple[Line, ...], BeforeValidator(as_list)] = ()
+    also: AbsolutePaths = ()
     label: Annotated[str, Field(pattern=r"^[a-z0-9-]+$")] = "cuda"
     set: dict[VariableName, Annotated[Line | Literal[""], BeforeValidator(_number_as_text)]] = {}
     prepend: dict[VariableName, Line] = {}
@@ -58,11 +66,11 @@ class SetEnvironment(Action):
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*self.set, *self.prepend, *self.remove]))
+        return self._edit.names
 
     @property
     def _place(self) -> Place:
-        return PLACES[self.scope](self.owner, self.users)
+        return PLACES[self.scope](self.owner, self.users, self.also)
 
     @property
     def _edit(self) -> Edit:
@@ -74,7 +82,7 @@ class SetEnvironment(Action):
         return "CUDA_HOME" in self.set and {"PATH", *TOOLKIT_VARIABLES}.issuperset(self.names)
 
     def touches(self) -> Sequence[str]:
-        return [file.path for file in self._place.files(self._edit)]
+        return list(dict.fromkeys(file.path for file in self._place.files(self._edit)))
 
     def endangers(self, after: Sequence[str]) -> Sequence[Check]:
         return [Check.COMPILE] if self._selects_toolkit else EVERY_CHECK
@@ -103,6 +111,18 @@ class SetEnvironment(Action):
         values = self.set | {name: f"{value}{separator(name)}${name}" for name, value in self.prepend.items()}
         removals = (f"{name} without {entry}" for name, entries in self.remove.items() for entry in entries)
         return (*(f"{name}={value}" for name, value in values.items()), *removals, f"in {self.touches()[0]}")
+
+    def diff(self) -> tuple[str, ...]:
+        blocks = [file for file in self._place.files(self._edit) if file.mode in _BLOCK_PLACES]
+        return tuple(
+            line
+            for path, mode, content in blocks
+            for line in (f"{path}, {_BLOCK_PLACES[mode]}:", *(f"+ {each}" for each in content.splitlines()))
+        )
+
+    @property
+    def caveat(self) -> str:
+        return self._place.caveat
 
     def assess(self, inspection: Section, facts: Facts) -> Assessment:
         names = [name for name in self.names if name != "PATH" and name in ALLOWED_VARIABLES]

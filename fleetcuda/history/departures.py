@@ -15,6 +15,7 @@ from fleetcuda.rules import Finding, Remedy, Severity
 from fleetcuda.rules.outside import BASELINE_DEPARTURE
 from fleetcuda.rules.remedies import install_wheel
 from fleetcuda.rules.remedies.selection import Choice
+from fleetcuda.text import listing
 
 
 def departures(result: TargetResult, wanted: Wanted) -> Iterator[Finding]:
@@ -32,8 +33,7 @@ def departures(result: TargetResult, wanted: Wanted) -> Iterator[Finding]:
     if wanted.nvcc and traits.nvcc is not None:
         odd = [version for version in traits.nvcc or [NONE] if not _meets(wanted.nvcc, version)]
         if odd:
-            remedies = _select_everywhere(facts, result.toolchains, wanted.nvcc)
-            yield _departure("nvcc", wanted.nvcc, ", ".join(odd), "The nvcc in use", remedies)
+            yield _other_nvcc(facts, result.toolchains, wanted.nvcc, ", ".join(odd))
     environments = {env.prefix: env for env in traits.python}
     for prefix, wanted_python in wanted.python.items():
         if prefix in environments:
@@ -67,19 +67,33 @@ def _choices(facts: Facts, span: str) -> list[Choice]:
     return sorted(installed, key=lambda each: each.release, reverse=True) + to_install[::-1]
 
 
-def _select_everywhere(facts: Facts, toolchains: Sequence[Toolchain], span: str) -> list[Remedy]:
+def _other_nvcc(facts: Facts, toolchains: Sequence[Toolchain], span: str, found: str) -> Finding:
+    """Name the workloads that depart. One whose torch or GPUs need another nvcc is never told to give it up."""
     definite = [each for each in toolchains if each.workload.definite]
-    places = [
-        each.workload.toolkit_place(shared=True)
+    odd = [
+        each
         for each in definite
-        if not each.builds or not all(allows(span, build.toolkit.parts.get("nvcc") or "") for build in each.builds)
+        if any(not allows(span, str(build.toolkit.parts.get("nvcc"))) for build in each.builds)
     ]
-    advice = ("set CUDA_HOME and PATH to a toolkit in that range",)
-    return [
-        Remedy(advice, tuple(call for place in places for call in choice.selection(place)))
-        for choice in _choices(facts, span)
+    choices = _choices(facts, span)
+    bound = [each for each in odd if choices and not any(suits(each, choice.release) for choice in choices)]
+    free = [each for each in definite if each not in bound and (each in odd or not each.builds)]
+    advice = ["set CUDA_HOME and PATH to a toolkit in that range"]
+    if bound:
+        names = listing(each.workload.name for each in bound)
+        advice = [f"no toolkit in that range suits {names}: widen the baseline, or accept this"]
+        advice += (
+            [f"select one for {listing(each.workload.name for each in free)} alone"] if set(odd) - set(bound) else []
+        )
+    remedies = [
+        Remedy(
+            tuple(advice), choice.selection(*(place for each in free for place in choice.places_for(each, shared=True)))
+        )
+        for choice in choices
         if all(suits(each, choice.release) for each in definite)
-    ] or [Remedy(advice)]
+    ]
+    finding = _departure("nvcc", span, found, "The nvcc in use", remedies or [Remedy(tuple(advice))])
+    return finding.model_copy(update={"workloads": tuple(each.workload.name for each in odd)})
 
 
 def _meets(span: str, found: str) -> bool:

@@ -79,7 +79,7 @@ def permit(plans: Iterable[TargetPlan], *, allow_irreversible: bool, restart_ser
 def permit_playbook(request: Request, *, allow_irreversible: bool) -> None:
     """Refuse before any host is examined what `permit` would refuse on all of them. Raises InputError."""
     if request.playbook and request.is_spelled_out and not allow_irreversible:
-        _refuse_irreversible(request.playbook.steps(request.params))
+        _refuse_irreversible(request.playbook.sample_steps(request.params))
 
 
 def _refuse_irreversible(steps: Iterable[Step]) -> None:

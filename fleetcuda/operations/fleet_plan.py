@@ -172,8 +172,8 @@ def _check_named(playbook: Playbook, request: Request) -> None:
     playbook.checked(request.params)
     if (needed := _FROM_THE_USER.get(playbook.name)) and playbook.built_in and needed not in request.params:
         raise ValueError(f"{playbook.name} needs --param {needed}=...")
-    steps = playbook.steps(request.params) if request.is_spelled_out else []
-    restarts = playbook.name == "restart-service" or any(step.do.restarts for step in steps)
+    steps = playbook.sample_steps(request.params) if request.is_spelled_out else []
+    restarts = playbook.name in ("restart-service", "stop-service") or any(step.do.restarts for step in steps)
     if restarts and not request.restart_services:
         raise ValueError(f"{playbook.name} restarts a service, which needs --restart-services")
 

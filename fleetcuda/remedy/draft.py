@@ -6,6 +6,7 @@ from fleetcuda.errors import CannotPlanError
 from fleetcuda.remedy.plan import Goal, Step, TargetPlan, relevant_facts
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding, Severity
+from fleetcuda.workloads import Workload
 
 
 @dataclass(eq=False)
@@ -30,13 +31,25 @@ class Fix:
             or any(a.do.conflicts_with(b.do) for a in self.steps for b in other.steps)
         )
 
+    def concerns(self, workload: Workload) -> bool:
+        return any(goal.workload == workload.id for goal in self.goals) or self.disturbs(workload)
+
+    def disturbs(self, workload: Workload) -> bool:
+        """Tell whether it replaces files of the workload's Python environment."""
+        paths = (path for step in self.steps if step.disturbs for path in step.do.touches())
+        return any(workload.python and path.startswith(f"{workload.python.prefix}/") for path in paths)
+
     def absorb(self, other: "Fix") -> None:
         ours = [(step.do, step.params) for step in self.steps]
         steps = self.steps + [step for step in other.steps if (step.do, step.params) not in ours]
-        self.steps = sorted(steps, key=lambda step: (step.after_proof, step.after_proof and step.do.restarts))
+        self.steps = sorted(steps, key=_order)
         self.goals += other.goals
         self.switching += other.switching
         self.in_shells |= other.in_shells
+
+
+def _order(step: Step) -> tuple[bool, bool, bool]:
+    return not step.do.comes_first, step.after_proof, step.after_proof and step.do.restarts
 
 
 @dataclass

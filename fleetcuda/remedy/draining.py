@@ -6,16 +6,14 @@ from collections.abc import Callable, Sequence
 
 from fleetcuda.errors import StepError
 from fleetcuda.inventory import Host, Target
+from fleetcuda.remedy.busy import why_gpus_are_busy
 from fleetcuda.remedy.journal import Journal, why_failed
 from fleetcuda.remedy.outcomes import SkipError
 from fleetcuda.remedy.plan import Step
 from fleetcuda.remote import Node, Reply, shell
 from fleetcuda.remote.local import LocalTransport
-from fleetcuda.resources import source
-from fleetcuda.text import last_line, listing, without_secrets
+from fleetcuda.text import last_line, without_secrets
 
-# An idle GPU shows a few MiB in use, and one that drives a display a few hundred.
-_IDLE_MIB = 512
 _HOOK_SECONDS = 120
 _POLL_SECONDS = 2
 
@@ -43,7 +41,7 @@ class Drain:
         if self._force or not (hooks.drain or disturbs):
             return
         deadline = time.monotonic() + (hooks.wait if hooks.drain else 0)
-        while why := await self._why_busy(gpus=disturbs):
+        while why := await self._why_busy(targets, steps if disturbs else ()):
             if time.monotonic() >= deadline or self._stopping.is_set():
                 waited = f" after waiting {hooks.wait} s" if hooks.drain else ""
                 raise SkipError(f"busy{waited}: {why}. --force goes on regardless")
@@ -81,17 +79,10 @@ class Drain:
     async def _is_ours(self) -> bool:
         return await drained_by(self._node) == self._node.run
 
-    async def _why_busy(self, *, gpus: bool) -> str | None:
+    async def _why_busy(self, targets: Sequence[Target], disturbing: Sequence[Step]) -> str | None:
         if self._hooks.idle and (answer := await self._hook(self._hooks.idle)).exit_status != 0:
             return last_line(answer.text) or "the idle hook says so"
-        if not gpus:
-            return None
-        seen = await self._node.ask(source("remedy/sh/busy.sh"))
-        if processes := seen.values("process"):
-            return f"{listing(processes, 2)} on the GPUs"
-        if used := [int(mib) for mib in seen.values("memory") if mib.isdecimal() and int(mib[:9]) > _IDLE_MIB]:
-            return f"{max(used):,} MiB of a GPU's memory is in use"
-        return seen.first("unknown")
+        return await why_gpus_are_busy(self._node, targets, disturbing) if disturbing else None
 
     async def _must(self, script: str, name: str) -> None:
         reply = await self._hook(script)

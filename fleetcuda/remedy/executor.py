@@ -102,7 +102,8 @@ class Executor:
         if any(member.record.pruned for member in members):
             raise SkipError("its backups were pruned", "runs")
         await refuse_if_edited(steps, overwrite=self._options.overwrite)
-        await self._clear([each.step.as_undone() for each in steps])
+        may_restart = self._options.restart_services
+        await self._clear([each.step.as_undone() for each in steps if may_restart or not each.step.do.restarts])
         before = {member: state_of(await member.examiner.probe()) for member in members}
         for member in members:
             await member.journal.log(State.ROLLING_BACK, who=operator())
@@ -199,7 +200,9 @@ class Executor:
             faults = (each for each in result.findings if each.severity is not Severity.INFO)
             new = [each for each in faults if (each.code, each.subject) not in known]
             ending = Ending.FIXED if member.record.to_undo() else Ending.UNCHANGED
-            outcomes.append(replace(outcome, ending=ending, remaining=tuple(new)))
+            caveats = (member.record.plan.steps[index].do.caveat for index in member.record.to_undo())
+            notes = [*outcome.notes, *dict.fromkeys(filter(None, caveats))]
+            outcomes.append(replace(outcome, ending=ending, remaining=tuple(new), notes=tuple(notes)))
         return outcomes
 
     def _outcomes(

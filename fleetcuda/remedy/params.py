@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, TypeAdapter, ValidationError, model_validator
 
 from fleetcuda.actions.base import AbsolutePath
+from fleetcuda.remedy.sources import known_source
 from fleetcuda.tomlfile import Table, as_list, one_of
 
 REFERENCE = re.compile(r"\$\{(\w+)(?:\.(major|minor))?\}")
@@ -62,6 +63,8 @@ class Param(Table):
     type: Annotated[str, one_of(*_TYPES)] = "string"
     default: Any = None
     help: str = ""
+    #: What it takes from each finding, unless it is given.
+    source: Annotated[str, AfterValidator(known_source)] | None = None
 
     @model_validator(mode="after")
     def _default_fits(self) -> Self:

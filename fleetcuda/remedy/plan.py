@@ -71,7 +71,7 @@ class Goal(Table):
 
 
 class Step(Table):
-    """One use of an action. `verification` and `undo` are only for the reader, and follow from `do`."""
+    """One use of an action. `diff`, `verification` and `undo` are only for the reader, and follow from `do`."""
 
     model_config = ConfigDict(str_strip_whitespace=False)
 
@@ -82,6 +82,7 @@ class Step(Table):
     order: int = 0
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
+    diff: tuple[str, ...] = ()
     verification: str = ""
     undo: str = ""
     disturbs: bool = False
@@ -94,7 +95,8 @@ class Step(Table):
         return self.disturbs or self.do.restarts or self.do.may_stop_work
 
     def as_assessed(self, assessment: Assessment) -> "Step":
-        shown = {"verification": self.do.describe_verification(), "undo": self.do.describe_undo()}
+        do = self.do.model_copy(update=assessment.settled)
+        shown = {"do": do, "diff": do.diff(), "verification": do.describe_verification(), "undo": do.describe_undo()}
         seen = {"before": assessment.before, "after": assessment.after, "disturbs": assessment.disturbs}
         return self.model_copy(update=shown | seen)
 

@@ -11,10 +11,12 @@ from fleetcuda.remedy.plan import Goal, Step
 from fleetcuda.remedy.playbook import Playbook, built_in_playbooks
 from fleetcuda.remedy.record import UNFINISHED
 from fleetcuda.remedy.request import Request
+from fleetcuda.remedy.sources import values_of
 from fleetcuda.remedy.steps import assess, is_satisfied, run_verify
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import RULES, Call, Finding, Remedy, Severity, Stage
-from fleetcuda.rules.remedies import restart
+from fleetcuda.rules.remedies import restart, stop
+from fleetcuda.workloads import crashed_ids
 
 _IN_PLACE = "its fix is already in place, and something overrides it"
 _AS_ROOT = "fix --sudo"
@@ -44,7 +46,7 @@ class _TargetPlanner:
         self._follow_ups: list[tuple[Remedy, Goal]] = []
 
     async def plan_playbook(self, playbook: Playbook) -> None:
-        """Plan a playbook whose parameters are all given. It is one transaction."""
+        """Plan a playbook as one transaction, or as one for each set of values that it takes from findings."""
         draft, request = self._draft, self._request
         codes = playbook.content.findings or request.only
         findings = [
@@ -52,17 +54,40 @@ class _TargetPlanner:
             for each in request.findings_in(draft.result)
             if each.code in codes and each.severity.rank >= request.mildest.rank
         ]
-        if codes and not findings and not playbook.spans:
-            return
-        steps = playbook.steps(request.params, "containers" if draft.result.target.container else "host")
+        if playbook.sources(request.params):
+            for steps, own in self._filled_in(playbook, findings):
+                await self._plan_steps(playbook, steps, own, is_for_findings=True)
+        elif findings or playbook.spans or not codes:
+            steps = playbook.steps(request.params, "containers" if draft.result.target.container else "host")
+            await self._plan_steps(playbook, steps, findings, is_for_findings=bool(codes))
+
+    def _filled_in(self, playbook: Playbook, findings: Sequence[Finding]) -> list[tuple[list[Step], list[Finding]]]:
+        """Return the playbook's steps for each set of values, with the findings that give those values."""
+        sources, alike = playbook.sources(self._request.params), dict[str, tuple[list[Step], list[Finding]]]()
+        for finding in findings:
+            known = values_of(finding, self._draft.result)
+            values = {name: known[source] for name, source in sources.items() if source in known}
+            try:
+                steps = playbook.steps({**values, **self._request.params})
+                alike.setdefault(repr(values), (steps, []))[1].append(finding)
+            except ValueError as error:
+                lacking = [source for name, source in sources.items() if name not in values]
+                reason = f"it has no {lacking[0]}, so {error}" if lacking else str(error)
+                self._draft.refusals[finding.code, finding.subject] = CannotPlanError(reason)
+        return list(alike.values())
+
+    async def _plan_steps(
+        self, playbook: Playbook, steps: list[Step], findings: Sequence[Finding], *, is_for_findings: bool
+    ) -> None:
+        draft = self._draft
         try:
             steps, is_needed = await self._assessed(steps, keep_all=playbook.spans)
         except CannotPlanError as error:
             draft.blocked = str(error)
             return
-        draft.calls_for_change = is_needed and bool(findings or not codes)
+        draft.calls_for_change = is_needed and bool(findings or not is_for_findings)
         if is_needed or (playbook.spans and steps):
-            draft.fixes.append(Fix(steps, [Goal.of(each, steps) for each in findings]))
+            self._add(Fix(steps, [Goal.of(each, steps) for each in findings]), ())
         else:
             draft.refusals |= {(each.code, each.subject): CannotPlanError(_IN_PLACE) for each in findings}
 
@@ -74,11 +99,18 @@ class _TargetPlanner:
                 self._draft.refusals[finding.code, finding.subject] = error
         for remedy, goal in self._follow_ups:
             await self._add_follow_up(remedy, [fix for fix in self._draft.fixes if goal in fix.goals])
-        for toolchain in self._draft.result.toolchains if self._request.restart_services else ():
-            workload = toolchain.workload
-            fixes = [fix for fix in self._draft.fixes if any(goal.workload == workload.id for goal in fix.goals)]
-            if workload.running_unit and fixes:
-                await self._add_follow_up(restart(workload), fixes)
+        await self._plan_restarts()
+
+    async def _plan_restarts(self) -> None:
+        """Restart each service that a fix is for, or whose packages it replaces. Then it is stopped meanwhile."""
+        crashed = crashed_ids(self._facts)
+        for workload in (each.workload for each in self._draft.result.toolchains if self._request.restart_services):
+            fixes = [fix for fix in self._draft.fixes if fix.concerns(workload)]
+            if not fixes or not (workload.running_unit or workload.id in crashed) or not restart(workload).calls:
+                continue
+            must_rest = any(fix.disturbs(workload) for fix in fixes) and not workload.is_read_from_its_process
+            if await self._add_follow_up(restart(workload), fixes) and must_rest and workload.running_unit:
+                await self._add_follow_up(stop(workload), [fix for fix in self._draft.fixes if fix.concerns(workload)])
 
     async def _plan_finding(self, finding: Finding) -> None:
         """Plan the first remedy that the target allows. Raises CannotPlanError."""
@@ -114,10 +146,12 @@ class _TargetPlanner:
             raise lack_of_root
         raise CannotPlanError("; ".join(dict.fromkeys(map(str, errors[:3]))))
 
-    async def _add_follow_up(self, remedy: Remedy, fixes: Sequence[Fix]) -> None:
+    async def _add_follow_up(self, remedy: Remedy, fixes: Sequence[Fix]) -> bool:
         """Make one transaction of the fixes and the follow-up. One that cannot be planned costs them nothing."""
         with suppress(CannotPlanError):
             self._add(Fix(list(await self._steps_of(remedy.calls))), [*fixes, *self._fixes_needed_by(remedy)])
+            return True
+        return False
 
     def _add(self, fix: Fix, earlier: Sequence[Fix]) -> None:
         """Add a fix, merged with those that must come before it and with all that it depends on."""

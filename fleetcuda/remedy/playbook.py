@@ -69,6 +69,10 @@ class Playbook:
     def missing(self, given: Mapping[str, Any]) -> list[str]:
         return [name for name, param in self.params.items() if param.default is None and name not in given]
 
+    def sources(self, given: Mapping[str, Any]) -> dict[str, str]:
+        """Return the parameters that each finding must fill in, with what they take from it."""
+        return {name: param.source for name, param in self.params.items() if param.source and name not in given}
+
     def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return the values in their types. A playbook with no [params] takes any, as text. Raises ValueError."""
         values = {}
@@ -99,6 +103,12 @@ class Playbook:
             if side is None or table.get("on", side) == side
         )
         return [step for step in steps if step and not step.do.is_empty]
+
+    def sample_steps(self, given: Mapping[str, Any]) -> list[Step]:
+        """Return the steps as far as they are known before any host is examined. Raises ValueError."""
+        if missing := [name for name in self.missing(given) if name not in self.sources(given)]:
+            raise ValueError(f"{self.name} needs " + " ".join(f"--param {name}=..." for name in missing))
+        return [] if self.sources(given) else self.steps(given)
 
     def _labelled(self, table: dict[str, Any], number: int) -> dict[str, Any]:
         """Give a step that sets variables a file of its own, so that no step wipes out another's."""
@@ -146,6 +156,11 @@ def _action(table: dict[str, Any]) -> Any:
 def _load(path: Path, *, built_in: bool) -> Playbook:
     file = TomlFile.read(path)
     content = file.parse(PlaybookFile)
+    for name, param in (content.params or {}).items():
+        if param.source and (
+            content.version < 2 or not content.findings or any("on" in each for each in content.steps)
+        ):
+            file.refuse(("params", name, "source"), 'needs version = 2 and "findings", in a playbook with no "on"')
     for index, table in enumerate(content.steps):
         if "on" in table and (content.version < 2 or table["on"] not in SIDES):
             file.refuse(("steps", index, "on"), 'should be "host" or "containers", in a playbook with version = 2')

@@ -123,6 +123,10 @@ class Transaction:
 
     async def _prove(self, *, is_final: bool) -> dict[Member, proof.Notes]:
         may_stop_work = any(each.step.do.may_stop_work for each in self.steps)
+        # A service that we have stopped is started only after the first proof.
+        resting = [
+            f"service:{each.step.do.interrupts}" for each in self.steps if each.step.do.comes_first and not is_final
+        ]
         notes = {}
         for member in self._members:
             member.tell("proving it: a fresh probe and a real build")
@@ -130,8 +134,10 @@ class Transaction:
             record = member.record
             earlier = [goal for goal in record.plan.goals if record.state_of(goal.transaction) is State.DONE]
             try:
+                before = self.before(member)
+                before.running = [each for each in before.running if each not in resting]
                 notes[member] = await proof.prove(
-                    member.examiner, goals, self.before(member), earlier=earlier, may_stop_work=may_stop_work
+                    member.examiner, goals, before, earlier=earlier, may_stop_work=may_stop_work
                 )
             except StepError as error:
                 raise StepError(f"{error}{self._on(member)}", error.output) from None

@@ -100,6 +100,7 @@ def _print_step(console: Console, number: int, step: Step) -> None:
         return
     print_steps(console, "before: ", _capped(step.before), 5)
     print_steps(console, "run:    " if step.do.is_script else "after:  ", _capped(step.do.wants() or step.after), 5)
+    print_steps(console, "diff:   ", step.do.diff(), 5)
     print_steps(console, "verify: ", _capped(step.do.describe_verification().splitlines()), 5)
     print_steps(console, "undo:   ", _capped(step.do.describe_undo().splitlines()), 5)
     print_steps(console, "with:   ", [f"{name}={value}" for name, value in step.params.items()], 5)

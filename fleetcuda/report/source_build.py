@@ -10,7 +10,7 @@ from fleetcuda.report.console import plain, print_indented, print_steps
 from fleetcuda.report.formats import json_document
 from fleetcuda.source_build import SourceBuild
 from fleetcuda.text import listing
-from fleetcuda.workloads.places import export_prepended
+from fleetcuda.workloads.edits import export_prepended
 
 
 def as_shell(build: SourceBuild) -> str:

@@ -41,6 +41,8 @@ class Workload(ABC):
     #: The systemd unit that is running it now, and the variables that this process started with.
     running_unit: str | None = None
     running_variables: dict[str, str] | None = None
+    #: Whether its variables are known only while it runs.
+    is_read_from_its_process: bool = False
     #: Its own program, if that is a GPU binary.
     binary: str | None = None
     #: The home that it was given, if that may not be its user's.
@@ -78,8 +80,15 @@ class Workload(ABC):
     def shell_entry(self) -> ShellEntry: ...
 
     @abstractmethod
-    def toolkit_place(self, *, shared: bool) -> Place:
-        """Say where to select its toolkit. `shared` says that the same toolkit suits all logins."""
+    def toolkit_place(self, *, shared: bool, wrong: Sequence[str] = ()) -> Place:
+        """Say where to select its toolkit. `shared` says that the same toolkit suits all logins.
+
+        `wrong` names the variables that now lead to another one.
+        """
+
+    def places_that_follow(self, place: Place) -> list[Place]:
+        """Return further places that should get a toolkit once it is selected in this one."""
+        return []
 
     @abstractmethod
     def variable_place(self, facts: Facts, names: Sequence[str], *, at_the_source: bool = False) -> Place:

@@ -4,16 +4,20 @@ import posixpath
 import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from shlex import quote
 from typing import Any
 
 from fleetcuda.errors import CannotPlanError
 from fleetcuda.facts import Facts, Login, PythonEnv, Variable, Variables
 from fleetcuda.stacks import STACKS, stacks_in
-from fleetcuda.workloads.base import ShellEntry, Workload, export_command
-from fleetcuda.workloads.places import HEADER, Edit, File, Nowhere, Place
+from fleetcuda.text import listing
+from fleetcuda.workloads.base import ShellEntry, Workload, export_command, settings_in_words
+from fleetcuda.workloads.edits import Edit
+from fleetcuda.workloads.places import HEADER, File, Place
+from fleetcuda.workloads.rc_files import files_that_win, main_rc_file, reads_shared_profile
 
-_RC_FILES = (".bashrc", ".bash_profile", ".profile", ".zshrc", ".zprofile")
+_CSH_FILES = ("cshrc", "/.login")
 # Any other variable could give root a compiler or headers from one user's folder.
 _SAFE_FOR_EVERYONE = {"NVCC_CCBIN", "CUDAHOSTCXX", "LD_LIBRARY_PATH", "MAX_JOBS"}
 _PREFIX_VARIABLES = {"venv": "VIRTUAL_ENV", "conda": "CONDA_PREFIX"}
@@ -23,8 +27,7 @@ _PREFIX_VARIABLES = {"venv": "VIRTUAL_ENV", "conda": "CONDA_PREFIX"}
 class LoginWorkload(Workload):
     is_interactive = True
 
-    #: The rc file of a user that the inventory does not name. Nothing is selected for all logins on their account.
-    own_rc_file: str | None = None
+    login: Login = field(default_factory=lambda: Login(user=""))
 
     @classmethod
     def find(cls, facts: Facts) -> Iterator[Workload]:
@@ -36,7 +39,7 @@ class LoginWorkload(Workload):
                 login.variables,
                 active,
                 limits=login.limits,
-                own_rc_file=_rc_file(login) if login.discovered else None,
+                login=login,
             )
             yield plain
             for env in facts.python or ():
@@ -60,8 +63,9 @@ class LoginWorkload(Workload):
 
     @property
     def reads_shared_toolkit(self) -> bool:
+        """Nothing is selected for all logins on account of a user that the inventory does not name."""
         is_activated = self.python and {"CUDA_HOME", "CUDACXX"} & {*(self.python.activation or ())}
-        return not is_activated and not self.own_rc_file
+        return not is_activated and not self.login.discovered
 
     def shell_entry(self) -> ShellEntry:
         env = self.python
@@ -70,26 +74,49 @@ class LoginWorkload(Workload):
         name = _PREFIX_VARIABLES.get(env.kind)
         return ShellEntry("python", env.prefix, {name: env.prefix} if name else {})
 
-    def toolkit_place(self, *, shared: bool) -> Place:
-        if self.python and not shared:
+    def toolkit_place(self, *, shared: bool, wrong: Sequence[str] = ()) -> Place:
+        own = self._files_that_win(wrong)
+        # A login that activates the environment itself may set its own values afterwards.
+        if self.python and not shared and not (own and self.python.prefix == self.login.python):
             return Activation(self.python.prefix)
-        return _writable(RcFile(self.own_rc_file, (self.user,))) if self.own_rc_file else Profile(users=(self.user,))
+        return self._place_in(own, may_be_shared=True)
 
     def variable_place(self, facts: Facts, names: Sequence[str], *, at_the_source: bool = False) -> Place:
-        env, login = self.python, next(each for each in facts.logins or () if each.user == self.user)
-        inherited = [each for name in names if (each := login.variables.get(name)) and each == self.variables.get(name)]
-        for_login = env is None or (at_the_source and inherited)
-        if env and env.can_be_activated and env.prefix != login.python and not for_login:
+        env = self.python
+        for_login = env is None or (at_the_source and bool(self._inherited(names)))
+        if env and env.can_be_activated and env.prefix != self.login.python and not for_login:
             return Activation(env.prefix)
-        files = [(each.origin or "").rpartition(":")[0] for each in inherited]
-        own = [file for file in files if posixpath.dirname(file) == login.home and file.endswith(_RC_FILES)]
-        if for_login and not own and _SAFE_FOR_EVERYONE.issuperset(names) and not login.discovered:
+        may_be_shared = for_login and _SAFE_FOR_EVERYONE.issuperset(names)
+        return self._place_in(self._files_that_win(names), may_be_shared=may_be_shared)
+
+    def places_that_follow(self, place: Place) -> list[Place]:
+        """Plain SSH commands read the same .bashrc, but return before they reach its end."""
+        ssh, bashrc = self.login.plain_ssh, f"{self.login.home}/.bashrc"
+        is_passed_by = ssh and ssh.guard and "CUDA_HOME" not in ssh.variables
+        return [EarlyRcFile(bashrc, (self.user,))] if is_passed_by and place.owner == bashrc else []
+
+    def _inherited(self, names: Sequence[str]) -> list[Variable]:
+        """Return those that the login sets, and no activation replaces."""
+        activated = (self.python.activation or {}) if self.python and self.python.prefix != self.login.python else {}
+        return [self.login.variables[name] for name in names if name in self.login.variables.keys() - activated.keys()]
+
+    def _files_that_win(self, names: Sequence[str]) -> list[str]:
+        return files_that_win(self.login, self._inherited(names))
+
+    def _place_in(self, files: Sequence[str], *, may_be_shared: bool) -> Place:
+        if may_be_shared and not files and not self.login.discovered and reads_shared_profile(self.login):
             return Profile(users=(self.user,))
-        return _writable(RcFile(own[0] if own else _rc_file(login), (self.user,)))
+        first, *others = files or [main_rc_file(self.login)]
+        return RcFile(first, (self.user,), tuple(others))
 
     def advise_setting(self, values: Mapping[str, str], first_on_path: str | None = None) -> list[str]:
-        where = ["in the login's profile, or in the environment's activation script:"] if first_on_path else []
-        return [*where, export_command(values, first_on_path)]
+        files = self._files_that_win(list(values))
+        if posixpath.basename(self.login.shell) in ("tcsh", "csh", "fish"):
+            return [
+                f"in {listing(files or [main_rc_file(self.login)])}, set {settings_in_words(values, first_on_path)}"
+            ]
+        where = listing(files) or "the login's profile, or in the environment's activation script"
+        return [*([f"in {where}:"] if first_on_path or files else []), export_command(values, first_on_path)]
 
 
 @dataclass(frozen=True)
@@ -99,7 +126,13 @@ class RcFile(Place):
     scope = "login"
 
     def files(self, edit: Edit) -> list[File]:
-        return [File(self.owner, "block", edit.as_script())]
+        return [File(path, "block", _spelled_for(path, edit)) for path in (self.owner, *self.also)]
+
+    def completed(self, edit: Edit, facts: Facts) -> dict[str, Any]:
+        for path in (self.owner, *self.also):
+            if path.endswith((*_CSH_FILES, ".fish")):
+                edit.require_plain_text(path)
+        return {}
 
     def label_for(self, edit: Edit) -> str:
         """A script removes only its own entries, so a later one for other entries must not take its place."""
@@ -109,6 +142,25 @@ class RcFile(Place):
     def readers(self, facts: Facts) -> list[Workload] | None:
         logins = [each for each in facts.logins or () if each.user in self.users or not (self.users or each.discovered)]
         return [LoginWorkload(each.user, each.user, each.variables) for each in logins] or None
+
+
+@dataclass(frozen=True)
+class EarlyRcFile(RcFile):
+    """A block in the part of a .bashrc that every bash reads, also that of a plain SSH command."""
+
+    scope = "ssh"
+
+    def files(self, edit: Edit) -> list[File]:
+        return [File(self.owner, "early-block", edit.as_script())]
+
+    def label_for(self, edit: Edit) -> str:
+        return f"{super().label_for(edit)}-ssh"
+
+    def readers(self, facts: Facts) -> list[Workload] | None:
+        logins = [each for each in facts.logins or () if each.user in self.users]
+        return [
+            LoginWorkload(each.user, each.user, each.plain_ssh.variables) for each in logins if each.plain_ssh
+        ] or None
 
 
 @dataclass(frozen=True)
@@ -130,10 +182,22 @@ class Activation(RcFile):
     scope = "python"
 
     def files(self, edit: Edit) -> list[File]:
+        own = replace(edit, label=self.label_for(edit))
+        script, undo = own.saving() + own.as_script(), own.restoring()
         if not edit.for_conda:
-            return [File(f"{self.owner}/bin/activate", "block", edit.as_script())]
-        path = f"{self.owner}/etc/conda/activate.d/zz-fleetcuda-{self.label_for(edit)}.sh"
-        return [File(path, "644", HEADER + edit.as_script())]
+            path = f"{self.owner}/bin/activate"
+            return [File(path, "block", script), *([File(path, "deactivate-block", undo)] if undo else [])]
+        return [
+            File(f"{self.owner}/etc/conda/{folder}/zz-fleetcuda-{own.label}.sh", "644", HEADER + text)
+            for folder, text in (("activate.d", script), ("deactivate.d", undo + own.leaving_path()))
+        ]
+
+    @property
+    def caveat(self) -> str:
+        return (
+            f"{self.owner} gets this only once it is activated, so not when its python is started by its path. "
+            f"Activate it first, or use: fleetcuda exec INVENTORY --python {quote(self.owner)} -- COMMAND"
+        )
 
     def readers(self, facts: Facts) -> list[Workload] | None:
         env = facts.environment(self.owner)
@@ -148,14 +212,10 @@ class Activation(RcFile):
         return {"conda": env.kind == "conda"}
 
 
-def _rc_file(login: Login) -> str:
-    names = {"bash": ".bashrc", "zsh": ".zshrc", "tcsh": ".cshrc", "csh": ".cshrc", "fish": ".config/fish/config.fish"}
-    return f"{login.home}/{names.get(posixpath.basename(login.shell), '.profile')}"
-
-
-def _writable(place: RcFile) -> Place:
-    """Only the files of POSIX shells are written."""
-    return place if place.owner.endswith(_RC_FILES) else Nowhere()
+def _spelled_for(path: str, edit: Edit) -> str:
+    if path.endswith(_CSH_FILES):
+        return edit.as_csh()
+    return edit.as_fish() if path.endswith(".fish") else edit.as_script()
 
 
 def _login_for(env: PythonEnv, facts: Facts) -> Login | None:

@@ -2,12 +2,11 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from shlex import quote
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from fleetcuda.facts import Facts
+from fleetcuda.workloads.edits import Edit
 
 if TYPE_CHECKING:
     from fleetcuda.workloads.base import Workload
@@ -16,10 +15,7 @@ HEADER = "# Written by fleetcuda. `fleetcuda rollback` removes it.\n"
 
 
 class File(NamedTuple):
-    """The mode `block` stands for a marked block at the end of someone else's file.
-
-    An `early-block` stands before the line at which a .bashrc returns in a shell that is not interactive.
-    """
+    """A mode that ends in `block` stands for a marked block in someone else's file. actions/sh/write.sh says where."""
 
     path: str
     mode: str
@@ -27,24 +23,11 @@ class File(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Edit:
-    """A change to variables. `label` names the file or the block that holds it."""
-
-    label: str
-    set: Mapping[str, str]
-    prepend: Mapping[str, str]
-    remove: Mapping[str, Sequence[str]]
-    for_conda: bool = False
-
-    def as_script(self) -> str:
-        lines = [_export_without(name, entries) for name, entries in self.remove.items()]
-        lines += [f"export {name}={quote(value)}\n" for name, value in self.set.items()]
-        return "".join(lines + [export_prepended(name, value) for name, value in self.prepend.items()])
-
-
-@dataclass(frozen=True)
 class Place(ABC):
-    """`owner` is a path or a service's name, and `users` are the logins that must end up with the values."""
+    """`owner` is a path or a service's name, and `users` are the logins that must end up with the values.
+
+    `also` has further files of the same kind that get the same lines.
+    """
 
     scope: ClassVar[str]
     #: Whether every user's login reads it.
@@ -56,11 +39,14 @@ class Place(ABC):
 
     owner: str = ""
     users: tuple[str, ...] = ()
+    also: tuple[str, ...] = ()
 
     @property
     def params(self) -> dict[str, Any]:
         """The playbook parameters that name this place."""
-        return {"scope": self.scope, "owner": self.owner, "users": list(self.users)}
+        return {"scope": self.scope, "owner": self.owner, "users": list(self.users)} | (
+            {"also": list(self.also)} if self.also else {}
+        )
 
     def check_owner(self) -> None:
         """Raises ValueError."""
@@ -75,6 +61,11 @@ class Place(ABC):
     @abstractmethod
     def readers(self, facts: Facts) -> "list[Workload] | None":
         """The workloads that should get the values, or None where the facts do not show them."""
+
+    @property
+    def caveat(self) -> str:
+        """What the operator must know about who does not get the values."""
+        return ""
 
     def label_for(self, edit: Edit) -> str:
         return edit.label
@@ -99,24 +90,3 @@ class Nowhere(Place):
 
     def readers(self, facts: Facts) -> "list[Workload] | None":
         return None
-
-
-def separator(name: str) -> str:
-    return " " if name.endswith("FLAGS") else ":"
-
-
-def export_prepended(name: str, value: str) -> str:
-    return f'export {name}={quote(value)}"${{{name}:+{separator(name)}${name}}}"\n'
-
-
-def _export_without(name: str, entries: Sequence[str]) -> str:
-    """This runs in people's own shells, so it starts no process and survives `set -eu`."""
-    loops = "".join(
-        f"while case $fleetcuda_list in *:{word}:*) true ;; *) false ;; esac; do\n"
-        f"    fleetcuda_list=${{fleetcuda_list%%:{word}:*}}:${{fleetcuda_list#*:{word}:}}\ndone\n"
-        for word in map(quote, entries)
-    )
-    return (
-        f'fleetcuda_list=":${{{name}-}}:"\n{loops}fleetcuda_list=${{fleetcuda_list#:}}\n'
-        f'export {name}="${{fleetcuda_list%:}}"\nunset fleetcuda_list\n'
-    )

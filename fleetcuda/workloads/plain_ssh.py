@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from fleetcuda.facts import Facts, Variables
 from fleetcuda.workloads.base import ShellEntry, Workload, export_command
-from fleetcuda.workloads.login import RcFile
-from fleetcuda.workloads.places import Edit, File, Nowhere, Place
+from fleetcuda.workloads.login import EarlyRcFile, RcFile
+from fleetcuda.workloads.places import Nowhere, Place
+from fleetcuda.workloads.rc_files import main_rc_file
 
 _NAMES_A_TOOLKIT = ("CUDA_HOME", "CUDA_PATH", "CUDACXX")
 
@@ -24,7 +25,8 @@ class PlainSshWorkload(Workload):
         for login in facts.logins or ():
             if (ssh := login.plain_ssh) and _is_set_up_for_cuda(ssh.variables):
                 bashrc = (EarlyRcFile if ssh.guard else RcFile)(f"{login.home}/.bashrc", (login.user,))
-                places = {"bash": bashrc, "zsh": RcFile(f"{login.home}/.zshenv", (login.user,))}
+                zshenv, main = (RcFile(path, (login.user,)) for path in (f"{login.home}/.zshenv", main_rc_file(login)))
+                places = {"bash": bashrc, "zsh": zshenv, "tcsh": main, "csh": main, "fish": main}
                 place = places.get(posixpath.basename(login.shell), Nowhere())
                 yield cls(login.user, login.user, ssh.variables, place=place)
 
@@ -52,7 +54,7 @@ class PlainSshWorkload(Workload):
     def shell_entry(self) -> ShellEntry:
         return ShellEntry("python", self.owner)
 
-    def toolkit_place(self, *, shared: bool) -> Place:
+    def toolkit_place(self, *, shared: bool, wrong: Sequence[str] = ()) -> Place:
         return self.place
 
     def variable_place(self, facts: Facts, names: Sequence[str], *, at_the_source: bool = False) -> Place:
@@ -61,22 +63,6 @@ class PlainSshWorkload(Workload):
     def advise_setting(self, values: Mapping[str, str], first_on_path: str | None = None) -> list[str]:
         file = self.place.owner or "the rc file that every shell reads"
         return [f"in {file}, before any line that returns early:", export_command(values, first_on_path)]
-
-
-@dataclass(frozen=True)
-class EarlyRcFile(RcFile):
-    """A block in the part of a .bashrc that every bash reads."""
-
-    scope = "ssh"
-
-    def files(self, edit: Edit) -> list[File]:
-        return [File(self.owner, "early-block", edit.as_script())]
-
-    def label_for(self, edit: Edit) -> str:
-        return f"{super().label_for(edit)}-ssh"
-
-    def readers(self, facts: Facts) -> list[Workload] | None:
-        return [each for each in PlainSshWorkload.find(facts) if each.user in self.users] or None
 
 
 def _is_set_up_for_cuda(variables: Variables) -> bool:

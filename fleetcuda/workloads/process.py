@@ -46,7 +46,7 @@ class ProcessWorkload(Workload):
     def shell_entry(self) -> ShellEntry:
         return ShellEntry("python", self.owner)
 
-    def toolkit_place(self, *, shared: bool) -> Place:
+    def toolkit_place(self, *, shared: bool, wrong: Sequence[str] = ()) -> Place:
         return Nowhere()
 
     def variable_place(self, facts: Facts, names: Sequence[str], *, at_the_source: bool = False) -> Place:

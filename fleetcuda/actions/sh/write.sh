@@ -1,14 +1,15 @@
 # shellcheck shell=sh disable=SC2154
-# Writes files. `each_file FUNCTION` calls FUNCTION PATH MODE CONTENT; the modes `block` and `early-block` keep
-# a file's other lines.
+# Writes files. `each_file FUNCTION` calls FUNCTION PATH MODE CONTENT. A mode that ends in `block` keeps a file's other lines.
 
 # An awk function. Two texts have the same outline if they differ only in the values that they assign.
-OUTLINE='function outline(text) { gsub(/=([-A-Za-z0-9_@%+=:,.\/]|\047[^\047\n]*\047|"[^"\n]*")*/, "=", text); return text }'
+OUTLINE='function outline(text) {
+    gsub(/=([-A-Za-z0-9_@%+=:,.\/]|\047[^\047\n]*\047|"[^"\n]*")*/, "=", text); gsub(/ \047[^\047\n]*\047/, "", text); return text
+}'
 
 # Prints a sed script that deletes our earlier block. A block counts as ours only if it has both of its markers and
 # the outline of the new content. Of any other, only the markers go, because someone's own lines may be in it.
 old_block() {
-    as_user cat "$1" | FC_LABEL=$A_LABEL FC_CONTENT=$2 awk "$OUTLINE"'
+    as_user cat "$1" | FC_LABEL=$label FC_CONTENT=$2 awk "$OUTLINE"'
         { sub(/\r$/, "") }
         $0 == "# >>> fleetcuda " ENVIRON["FC_LABEL"] { print NR "d"; start = NR; body = ""; next }
         $0 == "# <<< fleetcuda " ENVIRON["FC_LABEL"] {
@@ -19,16 +20,29 @@ old_block() {
         start { body = body $0 "\n" }'
 }
 
+# line_after_block PATH MODE: prints the number of the line that the block goes before, or nothing for the file's end.
+line_after_block() {
+    case $2 in
+    early-block) as_user grep -n -m 1 -E "$INTERACTIVE_GUARD" "$1" | cut -d : -f 1 ;;
+    launch-block) as_user cat "$1" | launch_line ;;
+    deactivate-block) as_user cat "$1" | awk '/^deactivate *\(\) *\{/ { print NR + 1; exit }' ;;
+    esac
+}
+
 wanted() {
     case $2 in *block) ;; *) printf '%s' "$3" && return ;; esac
+    [ -e "$1" ] || set -- /dev/null "$2" "$3"
+    label=$A_LABEL next=$(line_after_block "$1" "$2")
+    if [ "$2" = deactivate-block ]; then
+        [ -n "$next" ] || { as_user cat "$1"; return; }
+        label=$label-undo
+    fi
     # The last command gives the last line its line break, if it has none.
     # shellcheck disable=SC1003,SC2016
     set -- "$1" "$2" "$3" -e "$(old_block "$1" "$3")" -e '$a\'
-    guard=
-    [ "$2" = block ] || guard=$(as_user grep -n -m 1 -E "$INTERACTIVE_GUARD" "$1" | cut -d : -f 1)
-    as_user sed -e "${guard:+$guard,\$d}" "$4" "$5" "$6" "$7" "$1" &&
-        printf '# >>> fleetcuda %s\n%s# <<< fleetcuda %s\n' "$A_LABEL" "$3" "$A_LABEL" &&
-        { [ -z "$guard" ] || as_user sed "$4" "$5" -e "$guard,\$!d" "$6" "$7" "$1"; }
+    as_user sed -e "${next:+$next,\$d}" "$4" "$5" "$6" "$7" "$1" &&
+        printf '# >>> fleetcuda %s\n%s# <<< fleetcuda %s\n' "$label" "$3" "$label" &&
+        { [ -z "$next" ] || as_user sed -e "$next,\$!d" "$4" "$5" "$6" "$7" "$1"; }
 }
 
 inspect_file() {
@@ -37,7 +51,12 @@ inspect_file() {
     elif [ -e "$1" ] && [ "$(stat -c %h "$1")" != 1 ]; then
         emit refuse "$1 has other hard links, which no undo could restore"
     elif [ ! -e "$1" ]; then
-        if [ "${2#early-}" = block ]; then emit refuse "$1 does not exist"; else emit before "no $1"; fi
+        # These shells read their file if it is there. Any other must be, or nothing would read the block.
+        case $2:$1 in
+        block:*/.zshrc | block:*/.zshenv | block:*/.cshrc | block:*/config.fish) emit before "no $1" ;;
+        *block:*) emit refuse "$1 does not exist" ;;
+        *) emit before "no $1" ;;
+        esac
     else
         sum=$(as_user cat "$1" | cksum) mode=$(stat -c %a "$1")
         emit before "$1: ${sum#* } bytes, mode $mode, checksum ${sum% *}"
@@ -56,7 +75,7 @@ inspect() {
 }
 
 list_file() { printf '%s\n' "$1" "$1.fleetcuda-new"; }
-paths() { each_file list_file; }
+paths() { each_file list_file | awk '!seen[$0]++'; }
 
 # A file of variables that we wrote earlier is replaced whole, so a copy is kept if someone has added to it.
 keep_additions() {
@@ -67,7 +86,7 @@ keep_additions() {
 }
 
 write_one() {
-    if [ "${2#early-}" = block ]; then
+    if [ "${2##*-}" = block ]; then
         # It is put together first, so that a file which cannot be read whole is not replaced by a part of itself.
         wanted "$@" >"$STEP/content" && replace_file "$1" keep <"$STEP/content"
     else

@@ -1,11 +1,25 @@
 # shellcheck shell=sh disable=SC2154
-# Are the GPUs at work? An empty process list does not mean idle, so memory in use counts too.
+# Who is at work on the GPUs, and how much of their memory is in use.
 
 smi=$(PATH=$FC_CALLER_PATH:$PATH && command -v nvidia-smi) && [ -e /proc/driver/nvidia ] || exit 0
 trusted "$smi" || { emit unknown "others can change $smi"; exit 0; }
 ask() { ask_smi 20 "$real" "$1" && [ "$status" = 0 ] && printf '%s\n' "$answer"; }
-if ! smi_is_stuck 20 && processes=$(ask --query-compute-apps=pid,process_name) && memory=$(ask --query-gpu=memory.used); then
-    printf '%s\n' "$processes" | sed -n "s/^[0-9][0-9]*, /process$TAB/p"
+
+# Prints `shares` if the process sees one of the container's folders, as through a mount point that both have.
+# shellcheck disable=SC3013 # every sh has -ef
+compare_folders() {
+    printf '%s\n' "$A_FOLDERS" | while IFS= read -r folder; do
+        if [ -n "$folder" ] && [ "${inside%/*}/root$folder" -ef "/proc/$1/root$folder" ]; then emit shares "$1"; fi
+    done
+}
+
+if ! smi_is_stuck 20 && processes=$(ask --query-compute-apps=pid,used_memory,process_name) && memory=$(ask --query-gpu=memory.used); then
+    [ -z "$A_CGROUP" ] || inside=$(grep -lsE "$A_CGROUP" /proc/[0-9]*/cgroup | head -n 1)
+    printf '%s\n' "$processes" | tr '\t' ' ' | while IFS=', ' read -r pid mib name; do
+        case $pid in '' | *[!0-9]*) continue ;; esac
+        emit process "$pid" "$mib" "$name" "$(grep -s -m 1 -e '^0:' -e name=systemd "/proc/$pid/cgroup")"
+        [ -z "${inside:-}" ] || compare_folders "$pid"
+    done
     printf '%s\n' "$memory" | sed "s/^/memory$TAB/"
 else
     emit unknown "nvidia-smi does not answer"

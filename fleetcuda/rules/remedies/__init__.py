@@ -37,6 +37,10 @@ def install_wheel(facts: Facts, env: PythonEnv, requirement: str, *, again: bool
     )
 
 
+def stop(workload: Workload) -> Remedy:
+    return Remedy((systemctl("stop", workload.owner),), (Call("stop-service", {"service": workload.owner}),))
+
+
 def restart(workload: Workload) -> Remedy:
     unit = workload.running_unit or workload.owner
     calls = () if "/" in unit else (Call("restart-service", {"service": unit}),)

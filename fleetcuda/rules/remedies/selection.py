@@ -33,9 +33,21 @@ class Choice:
     def installation(self) -> tuple[Call, ...]:
         return () if self.toolkit else (Call("install-toolkit", {"release": str(self.release)}),)
 
-    def selection(self, place: Place) -> tuple[Call, ...]:
-        params = {"toolkit": self.home, "release": str(self.release), **place.params}
-        return (*self.installation(), Call("select-toolkit", params))
+    def selection(self, *places: Place) -> tuple[Call, ...]:
+        params = {"toolkit": self.home, "release": str(self.release)}
+        return (*self.installation(), *(Call("select-toolkit", params | place.params) for place in places))
+
+    def places_for(self, toolchain: Toolchain, *, shared: bool) -> list[Place]:
+        """Return where to select it, so that it wins over whatever selects another now."""
+        workload, picker = toolchain.workload, toolchain.picker
+        named = {"CUDA_HOME": f"{workload.get('CUDA_HOME')}/bin/nvcc", "CUDACXX": workload.get("CUDACXX")}
+        nvccs = {name: path for name, path in named.items() if workload.get(name)} | {"PATH": picker.which("nvcc")}
+        paths = toolchain.facts.paths or {}
+        real = {path: paths[path].real for path in (*nvccs.values(), f"{self.home}/bin/nvcc") if path in paths}
+        wanted = real.get(f"{self.home}/bin/nvcc", "")
+        wrong = [name for name, path in nvccs.items() if path and real.get(path) != wanted]
+        place = workload.toolkit_place(shared=shared, wrong=wrong)
+        return [place, *workload.places_that_follow(place)]
 
     def advise_installing(self, facts: Facts) -> tuple[str, ...]:
         command = system_manager(facts).command([f"cuda-toolkit-{self.release.major}-{self.release.minor}"])
@@ -57,24 +69,24 @@ def select_toolkit(toolchain: Toolchain) -> Remedy:
             )
         return Remedy(("no one toolkit suits both this torch and these GPUs: install a torch built for them",))
 
-    home, place = choice.home, workload.toolkit_place(shared=bool(shared))
+    home, places = choice.home, choice.places_for(toolchain, shared=bool(shared))
     overrides = [name for name in OVERRIDES.values() if workload.get(name) not in ("", f"{home}/bin/nvcc")]
     advice = (
         (*workload.advise_setting({"CUDA_HOME": home, "CUDACXX": f"{home}/bin/nvcc"}, f"{home}/bin"),)
         if choice.toolkit
         else choice.advise_installing(toolchain.facts)
     ) + tuple(f"$ unset {name}" for name in overrides)
-    if overrides or (place.is_shared and not shared):
+    if overrides or (places[0].is_shared and not shared):
         return Remedy(advice)
     switches = any(build.toolkit is not choice.toolkit for build in toolchain.builds)
-    remedy = Remedy(advice, choice.selection(place), switches_toolkit=switches)
+    remedy = Remedy(advice, choice.selection(*places), switches_toolkit=switches)
     readers = [each for each in toolchain.peers if shared and each.workload.reads_shared_toolkit]
     others = [
         Choice(cuda)
         for cuda in ([] if choice.toolkit else releases_to_install(toolchain))
         if cuda != choice.release and all(suits(each, cuda) for each in readers)
     ]
-    return replace(remedy, otherwise=tuple(replace(remedy, calls=each.selection(place)) for each in others))
+    return replace(remedy, otherwise=tuple(replace(remedy, calls=each.selection(*places)) for each in others))
 
 
 def mend_link(toolchain: Toolchain, link: str) -> Remedy:
