@@ -11,7 +11,7 @@ from fleetcuda.cuda.needs import header_shortfalls
 from fleetcuda.cuda.releases import release
 from fleetcuda.cuda.toolchains import Toolchain, make_toolchain
 from fleetcuda.errors import InputError
-from fleetcuda.facts import CannotTellError, Facts, Toolkit
+from fleetcuda.facts import CannotTellError, Facts, PythonEnv, Toolkit
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding, Severity, diagnose_toolchain
 from fleetcuda.rules.remedies.repairs import complete_headers
@@ -30,6 +30,13 @@ class SourceBuild:
     notes: tuple[str, ...] = ()
     install: tuple[str, ...] = ()
     can_run: bool = True
+
+    @property
+    def environment(self) -> PythonEnv:
+        """Raises CannotTellError if it is for none."""
+        if env := self.toolchain.workload.python:
+            return env
+        raise CannotTellError("it has no Python environment with torch")
 
     @property
     def will_work(self) -> bool:

@@ -8,9 +8,10 @@ from fleetcuda.actions.base import Action, Assessment
 from fleetcuda.actions.commands import BuildCheck, Precondition, RunScript
 from fleetcuda.actions.environment import SetEnvironment
 from fleetcuda.actions.files import AddHeaders, DefaultToolkit, Link, MoveAside, WriteFile
-from fleetcuda.actions.python_packages import PythonPackages
+from fleetcuda.actions.python_packages import GuardPackages, PythonPackages
 from fleetcuda.actions.services import RestartService, StopService
 from fleetcuda.actions.system_packages import SystemPackages
+from fleetcuda.actions.wheels import ChooseWheels, InstallWheel, ReplaceTorch
 from fleetcuda.errors import did_you_mean
 
 __all__ = ["ACTIONS", "Action", "AnyAction", "Assessment", "parse_action"]
@@ -25,6 +26,10 @@ ACTIONS: dict[str, type[Action]] = {
     "add_headers": AddHeaders,
     "system_packages": SystemPackages,
     "python_packages": PythonPackages,
+    "choose_wheels": ChooseWheels,
+    "replace_torch": ReplaceTorch,
+    "install_wheel": InstallWheel,
+    "guard_packages": GuardPackages,
     "default_toolkit": DefaultToolkit,
     "stop_service": StopService,
     "restart_service": RestartService,

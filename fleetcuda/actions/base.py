@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
@@ -149,6 +150,10 @@ class Action(Table):
     def definitions(self) -> str:
         """Return shell functions that hand lists to its scripts."""
         return ""
+
+    def upload(self) -> Path | None:
+        """Return a file on the controller for its `receive` function. Raises StepError."""
+        return None
 
     def wants(self) -> tuple[str, ...]:
         return ()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 from packaging.requirements import InvalidRequirement
 from packaging.requirements import Requirement as Need
@@ -35,7 +35,11 @@ Requirement = Annotated[str, AfterValidator(_requirement)]
 
 
 class PythonPackages(Action):
-    scripts = ("package_managers/pip.sh", "package_managers/uv.sh", "actions/sh/python_packages.sh")
+    scripts: ClassVar[tuple[str, ...]] = (
+        "package_managers/pip.sh",
+        "package_managers/uv.sh",
+        "actions/sh/python_packages.sh",
+    )
     refusal_stands = True
     undo_disturbs = True
     verification = "those versions are installed, and no other package's requirement is newly broken"
@@ -55,6 +59,13 @@ class PythonPackages(Action):
     @property
     def is_empty(self) -> bool:
         return not self.requirements
+
+    @property
+    def caveat(self) -> str:
+        if not any(re.match("torch\\b|nvidia-|cuda-toolkit", each) for each in self.requirements):
+            return ""
+        option = f"--playbook guard-wheels --param {shell.quote(f'python={self.python}')}"
+        return f"to keep `pip install -U` from undoing this: fleetcuda fix INVENTORY {option}"
 
     def touches(self) -> Sequence[str]:
         return [f"{self.python}/lib/", f"{self.python}/bin/"]
@@ -119,3 +130,25 @@ def _is_met(need: Need, version: str | None) -> bool:
         return version is not None and need.specifier.contains(version, prereleases=True)
     except InvalidVersion:
         return False
+
+
+class GuardPackages(Action):
+    """Holds torch and CUDA's wheels at the versions that they have, against later installs with pip."""
+
+    scripts = (*PythonPackages.scripts, "actions/sh/guard_packages.sh")
+    refusal_stands = True
+    verification = "pip.conf names the constraints, and they are the installed versions"
+
+    python: AbsolutePath
+
+    def touches(self) -> Sequence[str]:
+        return [f"{self.python}/fleetcuda-constraints.txt", f"{self.python}/pip.conf"]
+
+    def endangers(self, after: Sequence[str]) -> Sequence[Check]:
+        return ()
+
+    def inputs(self) -> dict[str, str]:
+        return {"ANCHOR": f"{self.python}/bin", "A_PREFIX": self.python, "A_NAMES": ""}
+
+    def wants(self) -> tuple[str, ...]:
+        return (f"torch and CUDA's wheels pinned in {self.touches()[0]}",)

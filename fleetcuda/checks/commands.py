@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fleetcuda.cuda import host_compilers as hosts
@@ -42,6 +42,14 @@ _LEFT_OUT = (
     "TMPDIR",
     "MAX_JOBS",
     "VIRTUAL_ENV",
+)
+_SEARCHED_BY_BUILDS = (
+    "CPATH",
+    "C_INCLUDE_PATH",
+    "CPLUS_INCLUDE_PATH",
+    "CUDA_INC_PATH",
+    "LIBRARY_PATH",
+    "CMAKE_PREFIX_PATH",
 )
 _INCLUDES = {
     "runtime": "cuda_fp16.h",
@@ -97,6 +105,23 @@ def applies(toolchain: Toolchain, check: Check) -> bool:
         return bool(commands_for(toolchain, check))
     except CannotTellError:
         return False
+
+
+def import_command(toolchain: Toolchain, modules: Sequence[str]) -> Command:
+    """Import these in the workload, behind torch if it has that. Raises CannotTellError."""
+    if not (env := toolchain.workload.python):
+        raise CannotTellError(f"{toolchain.workload.name} has no Python environment")
+    code = "; ".join(f"import {name}" for name in [*["torch"] * bool(env.torch), *modules])
+    script = shell.call(*_python(env), "-c", code)
+    return replace(_command(toolchain, [], script), python=(interpreter_of(env), *env.sites))
+
+
+def build_command(toolchain: Toolchain, env: PythonEnv, script: str) -> Command:
+    """Make a command that builds what others will run, so its headers and libraries must be trusted too."""
+    folders = [entry for name in _SEARCHED_BY_BUILDS for entry in toolchain.workload.entries(name)]
+    programs = [each for build in toolchain.builds for each in _compilers(build)]
+    command = _command(toolchain, [*programs, *folders], script)
+    return replace(command, user=env.owner, python=(interpreter_of(env), *env.sites))
 
 
 def _command(toolchain: Toolchain, programs: list[str | None], script: str) -> Command:

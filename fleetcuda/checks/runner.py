@@ -76,7 +76,7 @@ class CheckRunner:
         except CannotTellError as error:
             return CheckOutput(toolchain, check, None, str(error))
         for command in commands:
-            passed, text = await self._result_of(command)
+            passed, text = await self.result_of(command)
             if passed is False and not toolchain.facts.gpus and "libcuda.so.1: cannot open" in text:
                 return CheckOutput(toolchain, check, None, "it needs the driver, and there is no GPU")
             if not passed:
@@ -89,11 +89,12 @@ class CheckRunner:
         for toolchain, check in checks:
             with suppress(CannotTellError):
                 commands += commands_for(toolchain, check)
-        for result in await asyncio.gather(*map(self._result_of, dict.fromkeys(commands)), return_exceptions=True):
+        for result in await asyncio.gather(*map(self.result_of, dict.fromkeys(commands)), return_exceptions=True):
             if isinstance(result, BaseException):
                 raise result
 
-    async def _result_of(self, command: Command) -> tuple[bool | None, str]:
+    async def result_of(self, command: Command) -> tuple[bool | None, str]:
+        """Return whether it passes, or None if it cannot be run, and its words. Raises LostError."""
         if command not in self._results:
             reply = await self._shell.call(_script_for(command), _SECONDS + 60)
             self._results[command] = _read(Section(without_secrets(reply.text)))

@@ -20,7 +20,7 @@ from fleetcuda.errors import InputError
 _COMMANDS = (
     *("init", "import", "discover", "validate"),
     *("survey", "show", "explain", "env", "exec", "shell", "script"),
-    *("plan", "apply", "fix", "resume", "rollback", "runs", "prune", "playbooks"),
+    *("plan", "apply", "fix", "build", "resume", "rollback", "runs", "prune", "playbooks"),
     *("drift", "history", "diff", "baseline", "schedule", "schema"),
 )
 # Where Python has the name already: the module, and its function.

@@ -13,7 +13,15 @@ EXAMPLES = {
         "explain --log build.log --inventory inventory.toml --target gpu04",
     ],
     "env": ["env inventory.toml gpu01 --python /srv/venv"],
-    "exec": ["exec inventory.toml -- nvidia-smi -L", "exec --hosts 'pve1/*' -- sh -c 'ls /usr/local | grep cuda'"],
+    "exec": [
+        "exec inventory.toml -- nvidia-smi -L",
+        "exec --hosts 'pve1/*' -- sh -c 'ls /usr/local | grep cuda'",
+        "exec inventory.toml --limit gpu01 --python /srv/venv -- cmake -B build",
+    ],
+    "build": [
+        "build inventory.toml flash-attn==2.8.3 --python /srv/venv",
+        "build inventory.toml ./sgl-kernel --limit r1",
+    ],
     "shell": ["shell inventory.toml gpu04 --python /srv/venv", "shell inventory.toml pve1/200 --service sglang"],
     "script": ["script"],
     "plan": ["plan inventory.toml --limit r1 -o plan.toml"],

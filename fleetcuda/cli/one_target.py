@@ -1,6 +1,5 @@
 """For the commands that are about one target."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +16,5 @@ TargetName = Annotated[str, typer.Argument(help="A host such as gpu01, or a cont
 
 def survey_one(inventory: Path, name: str, connect: ConnectOptions, python: str | None = None) -> TargetResult:
     """`python` takes the place of the environments that the inventory names. Raises InputError."""
-    fleet = load_inventory(inventory)
-    if python:
-        fleet = replace(fleet, targets=tuple(replace(each, python=(python,)) for each in fleet.targets))
+    fleet = load_inventory(inventory).naming_environment(python)
     return run_survey(fleet, Selection.exactly(name), load_probes((), connect.probe_timeout), connect)[0]

@@ -97,7 +97,9 @@ class ConnectOptions:
     )
     connect_timeout: Annotated[int | None, _seconds("To connect and log in [default: SSH config, or 15].")] = None
     probe_timeout: Annotated[int | None, _seconds("For each probe [default: its own, 10 or 20].")] = None
-    timeout: Annotated[int | None, _seconds("For each target [default: the sum of its probes; for exec, 600].")] = None
+    timeout: Annotated[
+        int | None, _seconds("For each target [default: the sum of its probes; for a plain exec, 600].")
+    ] = None
     accept_new_host_keys: Annotated[
         bool,
         typer.Option("--accept-new-host-keys", help="Record unknown host keys. Never accepts a changed one."),

@@ -41,7 +41,9 @@ class _TakesHosts(TyperCommand):
             inventory = next(each for each in self.params if each.name in _INVENTORY)
             is_option = inventory.param_type_name == "option"
             first = given.get(inventory.name or "")
-            if isinstance(first, str) and (is_option or os.path.isfile(first)):  # noqa: PTH113 - never raises
+            # A lone file may be the sdist that `build` takes.
+            is_source = ctx.info_name == "build" and not isinstance(given.get("source"), str)
+            if isinstance(first, str) and not is_source and (is_option or os.path.isfile(first)):  # noqa: PTH113 - never raises
                 raise InputError(_NOT_BOTH)
             args = [*inventory.opts[:is_option], locator(*hosts), *args]
         return super().parse_args(ctx, args)

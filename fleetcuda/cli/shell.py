@@ -10,6 +10,7 @@ from fleetcuda.cli.surveying import run_connected
 from fleetcuda.cli.terminal import can_ask
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import load_inventory
+from fleetcuda.operations.choosing import service_named
 from fleetcuda.operations.shell import enter
 from fleetcuda.probe import ProbeScript, load_probes
 from fleetcuda.source_build import environment_at
@@ -33,8 +34,7 @@ def shell(
     if python is not None and service is not None:
         raise InputError("give --python or --service, not both")
     python = None if python is None else environment_at(python)
-    if service is not None and not (service[:1].isalnum() and service.isprintable()):
-        raise InputError(f'--service "{printable(service)}" is not the name of a systemd service')
+    service = None if service is None else service_named(service)
     chosen = load_inventory(inventory).find(target)
     if not can_ask():
         raise InputError("a shell needs a terminal; `fleetcuda exec` runs a command without one")

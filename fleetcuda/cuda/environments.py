@@ -10,7 +10,6 @@ from fleetcuda.facts.wheels import Contents
 from fleetcuda.workloads import Workload
 
 _OFFICIAL_BUILDS = table("torch_wheels")["builds"]
-_INDEXES = table("torch_wheels")["indexes"]
 
 
 def contents_of(toolchain: Toolchain) -> Contents:
@@ -31,24 +30,21 @@ def torch_code(toolchain: Toolchain, torch: Torch) -> tuple[str, ...]:
     """Its own list, or else the table's for an official wheel. Raises CannotTellError."""
     if own := contents_of(toolchain).torch_code:
         return own
-    machine = toolchain.facts.system.machine if toolchain.facts.system else None
-    version = release(torch.version) or Release(0, 0)
-    for build in _OFFICIAL_BUILDS if re.fullmatch(r"[\d.]+(\+cu\d+)?", torch.version) else ():
-        first, last = (release(each) or version for each in build["torch"])
-        if torch.cuda in build["cuda"] and first <= version <= last and machine in ("x86_64", "aarch64"):
-            if machine in build:
-                return tuple(f"sm_{code}" for code in build[machine])
-            break
+    version, cuda = release(torch.version), release(torch.cuda)
+    is_official = re.fullmatch(r"[\d.]+(\+cu\d+)?", torch.version)
+    if is_official and version and cuda and (code := official_code(toolchain.facts, version, cuda)):
+        return code
     raise CannotTellError(f"which GPUs torch {torch.version} was built for is not known")
 
 
-def published_builds(torch: Release | None) -> list[tuple[Release, Release]]:
-    """Return each CUDA that PyTorch builds for, with its nearest torch. Builds of this very torch come first."""
-    builds = []
-    for name, (first, last) in _INDEXES.items():
-        if (cuda := release(name)) and (oldest := release(first)) and (newest := release(last)):
-            builds.append((cuda, min(max(torch or newest, oldest), newest)))
-    return sorted(builds, key=lambda build: build[1] != torch)
+def official_code(facts: Facts, torch: Release, cuda: Release) -> tuple[str, ...]:
+    """Return the GPU code in PyTorch's own wheel for this machine, or none if the table does not have it."""
+    machine = facts.system.machine if facts.system else None
+    for build in _OFFICIAL_BUILDS if machine in ("x86_64", "aarch64") else ():
+        first, last = (release(each) or torch for each in build["torch"])
+        if str(cuda) in build["cuda"] and first <= torch <= last:
+            return tuple(f"sm_{code}" for code in build.get(machine, ()))
+    return ()
 
 
 def runs_on(code: Iterable[str], gpu: Release) -> bool:

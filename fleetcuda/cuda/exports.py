@@ -9,6 +9,7 @@ from fleetcuda.cuda.jobs import safe_jobs
 from fleetcuda.cuda.releases import release
 from fleetcuda.cuda.toolchains import Toolchain
 from fleetcuda.facts import CannotTellError, PythonEnv, Toolkit
+from fleetcuda.workloads import Workload
 
 _HEADER_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "CUDA_INC_PATH")
 
@@ -43,14 +44,20 @@ def exports_for(toolchain: Toolchain, toolkit: Toolkit) -> Exports:
     if jobs := _jobs(toolchain):
         variables |= {"MAX_JOBS": str(jobs), "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs)}
 
-    path = [f"{home}/bin"]
-    if env := workload.python:
-        variables |= {"PYTHON": interpreter_of(env), "UV_PYTHON": interpreter_of(env)}
-        # Its ninja and CMake are there. /usr/bin must not hide its python.
-        if env.kind not in ("system", "user"):
-            path.insert(0 if home == "/usr" else 1, f"{env.prefix}/bin")
+    own = exports_without_toolkit(workload)
+    variables |= own.variables
+    # /usr/bin must not hide the environment's python.
+    path = [*own.path, "/usr/bin"] if home == "/usr" else [f"{home}/bin", *own.path]
     exports = Exports(variables, tuple(dict.fromkeys(path)))
     return replace(exports, variables=variables | _host_compiler(exports.applied_to(toolchain)))
+
+
+def exports_without_toolkit(workload: Workload) -> Exports:
+    """Select the environment's interpreter, and its ninja and CMake."""
+    if not (env := workload.python):
+        return Exports({}, ())
+    path = () if env.kind in ("system", "user") else (f"{env.prefix}/bin",)
+    return Exports({"PYTHON": interpreter_of(env), "UV_PYTHON": interpreter_of(env)}, path)
 
 
 def _host_compiler(toolchain: Toolchain) -> dict[str, str]:

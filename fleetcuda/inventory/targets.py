@@ -73,6 +73,12 @@ class Inventory:
         """What to give as INVENTORY to get this one again, from any folder."""
         return str(anchored(self.path) if self.path.is_absolute() or os.path.lexists(self.path) else self.path)
 
+    def naming_environment(self, prefix: str | None) -> "Inventory":
+        """Return it with this Python environment in place of those that it names, if one is given."""
+        return (
+            replace(self, targets=tuple(replace(each, python=(prefix,)) for each in self.targets)) if prefix else self
+        )
+
     def find(self, name: str) -> Target:
         """Also a container of a node whose containers are not listed. Raises InputError."""
         if name in self._by_name:

@@ -25,7 +25,7 @@ from fleetcuda.rules import Finding, Severity
 from fleetcuda.text import listing, printable
 
 # The planner has no value for these, so they must be given.
-_FROM_THE_USER = {"include-first": "folder"}
+_FROM_THE_USER = {"include-first": "folder", "guard-wheels": "python"}
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,9 @@ class Planned:
 class FleetPlanner:
     """Give a survey `draft` to follow each probe with, and then hand its results to `conclude`."""
 
-    def __init__(self, inventory: Inventory, request: Request) -> None:
-        """Raises InputError."""
+    def __init__(self, inventory: Inventory, request: Request, by_target: Mapping[str, Request] | None = None) -> None:
+        """`by_target` has the requests of targets that get one of their own. Raises InputError."""
+        self._by_target = by_target or {}
         self._policy = Policy(inventory)
         self._inventory = inventory
         self._request = request
@@ -76,8 +77,9 @@ class FleetPlanner:
 
     async def draft(self, node: Node, probed: TargetResult) -> TargetResult:
         result = self._policy.applied_to(probed)
+        request = self._by_target.get(result.target.name, self._request)
         try:
-            self._drafts[result.target.name] = await draft_plan(Journal(node, result.target), result, self._request)
+            self._drafts[result.target.name] = await draft_plan(Journal(node, result.target), result, request)
         except LostError as error:
             return TargetResult(result.target, reason=str(error))
         return result

@@ -28,32 +28,13 @@ enter_python() {
     exec "$@"
 }
 
-property() { systemctl show --property "$1" --value -- "$unit"; }
-
-# systemd starts the shell as it would the service, so that tokens and other settings never leave the target.
 enter_service() {
     if [ "$(id -u)" != 0 ]; then
         echo "Without root this shell is $me's, and has only the service's variables that steer a build." >&2
         shift
         exec env -i HOME="$HOME" USER="$me" TERM="$TERM" "$@"
     fi
-    for word; do
-        shift
-        set -- "$@" "$(printf '%s' "$word" | sed 's/\$/$$/g')"
-    done
-    set -- -- "$@"
-    while read -r file; do
-        [ -z "$file" ] || set -- --property "EnvironmentFile=-${file% (*}" "$@"
-    done <<END
-$(property EnvironmentFiles | tac)
-END
-    for name in User Group SupplementaryGroups WorkingDirectory Environment UnsetEnvironment; do
-        # systemctl escapes $ and ` for a shell, and marks a folder that may be missing with "!".
-        # shellcheck disable=SC2016
-        value=$(property "$name" | sed -E 's/\\([$`])|(\\\\)/\1\2/g; s/^!/-/')
-        [ -z "$value" ] || set -- --property "$name=$value" "$@"
-    done
-    exec systemd-run --pty --wait --collect --quiet --send-sighup "$@"
+    as_the_service '--pty --send-sighup' "$@"
 }
 
 "enter_$kind" "$@"

@@ -28,3 +28,8 @@ pip_resolve() {
     fi
     dry_run && lines "$said" | sed -n 's/^Would install //p' | tr ' ' '\n' | sed 's/-\([^-]*\)$/==\1/'
 }
+
+# pip_locate REQUIREMENT...: prints the address of each one's wheel.
+pip_locate() {
+    installer install --quiet --dry-run --no-deps --report - "$@" | sed -n 's/^ *"url": "\(.*\.whl\)".*/\1/p'
+}

@@ -28,7 +28,7 @@ class Fix:
             or not self.in_shells.isdisjoint(other.in_shells)
             or all(each in theirs for each in ours)
             or all(each in ours for each in theirs)
-            or any(a.do.conflicts_with(b.do) for a in self.steps for b in other.steps)
+            or any(a.do.conflicts_with(b.do) or (a.disturbs and a.do == b.do) for a in self.steps for b in other.steps)
         )
 
     def concerns(self, workload: Workload) -> bool:

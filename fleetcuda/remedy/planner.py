@@ -29,6 +29,8 @@ async def draft_plan(journal: Journal, result: TargetResult, request: Request) -
         return draft
     if run := next((each for each in result.facts.runs or () if each.state in UNFINISHED), None):
         draft.blocked = f"run {run.id} by {run.who} is not finished: wait, resume it or roll it back"
+    elif request.call:
+        await _TargetPlanner(journal, result.facts, draft, request).plan_call(request.call)
     elif request.playbook and request.is_spelled_out:
         await _TargetPlanner(journal, result.facts, draft, request).plan_playbook(request.playbook)
     else:
@@ -60,6 +62,14 @@ class _TargetPlanner:
         elif findings or playbook.spans or not codes:
             steps = playbook.steps(request.params, "containers" if draft.result.target.container else "host")
             await self._plan_steps(playbook, steps, findings, is_for_findings=bool(codes))
+
+    async def plan_call(self, call: Call) -> None:
+        playbook, request = built_in_playbooks()[call.playbook], self._request
+        definite = {each.workload.id for each in self._draft.result.toolchains if each.workload.definite}
+        findings = [each for each in request.findings_in(self._draft.result) if each.subject == request.about]
+        goals = [each for each in findings if each.workload_id in definite and RULES[each.code].proof.checks]
+        await self._plan_steps(playbook, self._expanded(call), goals, is_for_findings=False)
+        await self._plan_restarts()
 
     def _filled_in(self, playbook: Playbook, findings: Sequence[Finding]) -> list[tuple[list[Step], list[Finding]]]:
         """Return the playbook's steps for each set of values, with the findings that give those values."""

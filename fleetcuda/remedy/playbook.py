@@ -184,6 +184,10 @@ def _check_step(file: TomlFile, index: int, table: dict[str, Any], params: dict[
     except ValidationError as error:
         for place, cause in map(explain_error, error.errors()):
             unknown_key = cause.startswith("unknown key")
-            waits_for_values = place[0] in open_keys if place else open_keys and "${" in cause
+            waits_for_values = (
+                place[0] in open_keys
+                if place
+                else open_keys and ("${" in cause or any(f'"{key}"' in cause for key in open_keys))
+            )
             if unknown_key or not waits_for_values:
                 file.refuse(("steps", index, *place), cause)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from fleetcuda.remedy.playbook import Playbook
 from fleetcuda.results import TargetResult
-from fleetcuda.rules import Finding, Remedy, Severity
+from fleetcuda.rules import Call, Finding, Remedy, Severity
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,9 @@ class Request:
     #: The codes and the patterns for workloads that were asked for. None of either means all.
     only: Collection[str] = ()
     workloads: Collection[str] = ()
+    #: A playbook to plan in place of any remedy, and the subject of the findings that it must then remove.
+    call: Call | None = None
+    about: str = ""
     #: The same request as options of `fix`, if it came from the command line.
     as_options: tuple[str, ...] | None = None
 

@@ -1,5 +1,6 @@
 """Takes one step forward or back: journal, act, read the state again, and only then believe it."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -93,6 +94,10 @@ class StepRunner:
             raise StepError(assessment.refusal)
         if await is_satisfied(self._journal, step, assessment):
             return False
+        if upload := await asyncio.to_thread(step.do.upload):
+            script = f"{_definitions(step, index)}require_lock\nreceive"
+            if (reply := await self._journal.call(script, step.do.timeout, upload=upload)).exit_status != 0:
+                raise StepError(why_failed(reply), reply.text)
         is_unforeseen = step.do.overwrites and assessment.before != step.before
         await self._run_job("do_job", index, {**assessment.inputs, "FC_KEEP": "yes" if is_unforeseen else ""})
         return True

@@ -47,10 +47,6 @@ class Child(asyncio.subprocess.SubprocessStreamProtocol):
         super().process_exited()
         self.ended.set()
 
-    def feed(self, data: bytes) -> None:
-        self.stdin.write(data)
-        self.stdin.close()
-
     async def end(self) -> None:
         if self.status is None:
             with suppress(ProcessLookupError, PermissionError):

@@ -2,17 +2,18 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 from fleetcuda.remote.children import Child, run_on_terminal
-from fleetcuda.remote.transport import Streams
+from fleetcuda.remote.transport import Streams, feed
 
 
 class LocalTransport:
     @asynccontextmanager
-    async def shell(self, script: bytes) -> AsyncIterator[Streams]:
+    async def shell(self, script: bytes, upload: Path | None = None) -> AsyncIterator[Streams]:
         child = await Child.start("/bin/sh", "-s")
         try:
-            child.feed(script)
+            await feed(child.stdin, script, upload)
             yield Streams(child.stdout, child.stderr)
         finally:
             await child.end()

@@ -5,8 +5,10 @@ import logging
 import re
 from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 
 from fleetcuda.remote import shell
+from fleetcuda.remote.sinks import Sink
 from fleetcuda.remote.sudo import REFUSED, Sudo
 from fleetcuda.remote.summary import summary
 from fleetcuda.remote.transport import (
@@ -65,18 +67,26 @@ class Node:
         self._password = password
 
     async def run(
-        self, script: str, limits: Limits, container: int | None = None, *, queued: bool = True, what: str = ""
+        self,
+        script: str,
+        limits: Limits,
+        container: int | None = None,
+        *,
+        queued: bool = True,
+        what: str = "",
+        upload: Path | None = None,
+        sink: Sink | None = None,
     ) -> Reply:
         """Run a script in one round trip. Raises UnreachableError or ContainerStoppedError if it never began.
 
         One that is not `queued` takes none of the node's slots, so it may last while others run.
-        `what` stands for the script in the log.
+        `what` stands for the script in the log. The script reads `upload` on its standard input.
         """
         async with self._slots if queued else nullcontext():
             if log.isEnabledFor(logging.INFO):
                 self._announce(container, what or summary(script), as_root=self._sudo is not None)
                 log.debug("%s", script)
-            return await self._run(script, limits, container, as_root=self._sudo is not None)
+            return await self._run(script, limits, container, as_root=self._sudo is not None, upload=upload, sink=sink)
 
     async def terminal(self, script: str, container: int | None = None, *, as_root: bool) -> int:
         """Run a script on the user's terminal, where sudo asks for itself. Raises UnreachableError."""
@@ -103,18 +113,32 @@ class Node:
         reply = await self._run(shell.try_sudo(password), Limits(), None, as_root=False)
         return None if reply.exit_status == 0 else reply.cut_short or _refusal(reply.text) or REFUSED
 
-    async def _run(self, script: str, limits: Limits, container: int | None, *, as_root: bool) -> Reply:
-        marker = shell.new_marker()
+    async def _run(
+        self,
+        script: str,
+        limits: Limits,
+        container: int | None,
+        *,
+        as_root: bool,
+        upload: Path | None = None,
+        sink: Sink | None = None,
+    ) -> Reply:
+        marker, has_input = shell.new_marker(), upload is not None
         body = shell.framed(script, marker)
         if container is not None:
-            body = shell.in_container(body, container)
+            body = shell.in_container(body, container, has_input=has_input)
         if as_root:
-            body = shell.as_root(body, self._password)
-        end = re.compile(rf"\n{marker}-end (\d+)\n".encode())
-        data = shell.for_standard_input(body).encode(errors="surrogateescape")
-        output = await collect(self._transport, data, limits, end)
+            body = shell.as_root(body, self._password, has_input=has_input)
+        begin, end = f"{marker}-begin\n".encode(), re.compile(rf"\n{marker}-end (\d+)\n".encode())
 
-        _, begun, printed = output.stdout.partition(f"{marker}-begin\n".encode())
+        def watch(so_far: bytearray) -> None:
+            if sink and (at := so_far.find(begin)) >= 0:
+                sink.take(so_far, at + len(begin), f"{marker}-end".encode())
+
+        data = shell.for_standard_input(body, has_input=has_input).encode(errors="surrogateescape")
+        output = await collect(self._transport, data, limits, end, upload=upload, watch=watch)
+
+        _, begun, printed = output.stdout.partition(begin)
         if not begun:
             raise self._why_not_begun(output, container)
         if ending := end.search(printed):

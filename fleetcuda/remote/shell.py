@@ -19,7 +19,7 @@ CONTAINER_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # An rc file that reads from standard input eats one of these instead of the script.
 _SPARE_LINES = "\n" * 8
-# sudo-rs reads a whole buffer to get the password, and drops the rest. It gets this many blanks to drop.
+# dash reads a whole buffer to get its script, and sudo-rs to get the password. They get this many blanks to drop.
 _READ_AHEAD = 16384
 _BEFORE_PCT = 'cd /\nPATH="$PATH:/usr/sbin:/sbin"\n'
 
@@ -52,9 +52,16 @@ def with_arguments(name: str, arguments: Sequence[str]) -> str:
     return f'{name}() {{ "$@" {join(arguments)}; }}\n'
 
 
-def for_standard_input(body: str) -> str:
-    """A script for `sh -s`. It runs only once it has arrived whole, and no child can swallow it."""
-    return f"{_SPARE_LINES}fleetcuda_main() {{\n{body}\n}}\nfleetcuda_main </dev/null\n"
+def for_standard_input(body: str, *, has_input: bool = False) -> str:
+    """A script for `sh -s`. It runs only once it has arrived whole, and no child can swallow it.
+
+    With `has_input`, the body reads whatever is sent after the script.
+    """
+    definition = f"{_SPARE_LINES}fleetcuda_main() {{\n{body}\n}}\n"
+    if not has_input:
+        return f"{definition}fleetcuda_main </dev/null\n"
+    marker = new_marker()
+    return f"{definition}{{ {_skip_to(marker)}; fleetcuda_main; exit; }}\n{' ' * _READ_AHEAD}\n{marker}\n"
 
 
 def framed(body: str, marker: str) -> str:
@@ -75,11 +82,12 @@ def tethered(command: Sequence[str], seconds: int) -> str:
     )
 
 
-def in_container(body: str, container: int) -> str:
+def in_container(body: str, container: int, *, has_input: bool = False) -> str:
     """Every node has the whole cluster's configs, so the node that lacks a container can tell where it went."""
     config = f"lxc/{container}.conf"
     elsewhere = f'for file in /etc/pve/nodes/*/{config}; do echo "fleetcuda-elsewhere $file"; done'
-    return f"{_BEFORE_PCT}[ -e /etc/pve/{config} ] || {elsewhere}\n{_feed(body)} | {_pct_exec(container)} sh -s"
+    feed = _feed(quote(for_standard_input(body, has_input=has_input)), has_input)
+    return f"{_BEFORE_PCT}[ -e /etc/pve/{config} ] || {elsewhere}\n{feed} | {_pct_exec(container)} sh -s"
 
 
 def as_command(script: str, container: int | None = None, *, sudo: bool = False, terminal: bool = True) -> str:
@@ -94,15 +102,15 @@ def as_command(script: str, container: int | None = None, *, sudo: bool = False,
     return f"""exec sh -c 'eval "$(printf "{spelled.decode()}")"'"""
 
 
-def as_root(body: str, password: str | None) -> str:
-    head = f"fleetcuda_script={quote(for_standard_input(body))}\n"
-    feed = "printf '%s' \"$fleetcuda_script\""
+def as_root(body: str, password: str | None, *, has_input: bool = False) -> str:
+    head = f"fleetcuda_script={quote(for_standard_input(body, has_input=has_input))}\n"
+    feed = _feed('"$fleetcuda_script"', has_input)
     head += f'if [ "$(id -u)" = 0 ]; then {feed} | sh -s; return; fi\n'
     if password is None:
         return f"{head}{feed} | LC_ALL=C sudo -n sh -s"
     # Where sudo does not ask, the password reaches the shell, which must discard it and not run it.
     marker = new_marker()
-    skip_to_marker = quote(f'while read -r line && [ "$line" != {marker} ]; do :; done; exec sh -s')
+    skip_to_marker = quote(f"{_skip_to(marker)}; exec sh -s")
     lines = f"printf '%s\\n%{_READ_AHEAD}s\\n%s\\n' {quote(password)} '' {marker}"
     return f"{head}{{ {lines}; {feed}; }} | LC_ALL=C sudo -k -S -p '' sh -c {skip_to_marker}"
 
@@ -119,5 +127,9 @@ def _pct_exec(container: int) -> str:
     return f"pct exec {container} -- /usr/bin/env -i PATH={CONTAINER_PATH} HOME=/root USER=root LOGNAME=root"
 
 
-def _feed(body: str) -> str:
-    return f"printf '%s' {quote(for_standard_input(body))}"
+def _feed(word: str, has_input: bool) -> str:
+    return f"{{ printf '%s' {word}; cat; }}" if has_input else f"printf '%s' {word}"
+
+
+def _skip_to(marker: str) -> str:
+    return f'while read -r line && [ "$line" != {marker} ]; do :; done'

@@ -2,10 +2,11 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import asyncssh
 
-from fleetcuda.remote.transport import SessionTurns, Streams, UnreachableError
+from fleetcuda.remote.transport import SessionTurns, Streams, UnreachableError, feed
 
 
 class SshTransport:
@@ -15,12 +16,11 @@ class SshTransport:
         self._turns = SessionTurns()
 
     @asynccontextmanager
-    async def shell(self, script: bytes) -> AsyncIterator[Streams]:
+    async def shell(self, script: bytes, upload: Path | None = None) -> AsyncIterator[Streams]:
         process = await self._open_session()
         try:
             with self._turns.open():
-                process.stdin.write(script)
-                process.stdin.write_eof()
+                await feed(process.stdin, script, upload)
                 yield Streams(process.stdout, process.stderr)
             if self._connection.is_closed():
                 raise ConnectionResetError

@@ -1,7 +1,10 @@
 """Runs one script after another on a target, over a connection that is already open."""
 
+from pathlib import Path
+
 from fleetcuda.inventory import Target
 from fleetcuda.remote.node import Node, Reply
+from fleetcuda.remote.sinks import Sink
 from fleetcuda.remote.transport import ContainerStoppedError, Limits, UnreachableError
 from fleetcuda.resources import source
 
@@ -17,11 +20,21 @@ class TargetShell:
         self.node = node
         self.target = target
 
-    async def call(self, body: str, seconds: float = QUICK_SECONDS, *, queued: bool = True) -> Reply:
+    async def call(
+        self,
+        body: str,
+        seconds: float = QUICK_SECONDS,
+        *,
+        queued: bool = True,
+        upload: Path | None = None,
+        sink: Sink | None = None,
+    ) -> Reply:
         """Run shell text with the helper functions at hand. Raises LostError."""
         try:
             limits = Limits(seconds, seconds)
-            reply = await self.node.run(self.script(body), limits, self.target.container, queued=queued)
+            reply = await self.node.run(
+                self.script(body), limits, self.target.container, queued=queued, upload=upload, sink=sink
+            )
         except UnreachableError as error:
             raise LostError(error.reason) from None
         except ContainerStoppedError:

@@ -2,13 +2,15 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Coroutine, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 _BEAT = b"\0"  # from tether.sh, and no sign that the script is getting on
 _CHUNK = 1 << 16
+_UPLOAD_PIECE = 1 << 18
 _MARKER_REACH = 128
 _LAST_WORDS_SECONDS = 1
 _SESSION_RETRY_SECONDS = 0.2
@@ -42,6 +44,26 @@ class Reader(Protocol):
     async def read(self, n: int = ..., /) -> bytes: ...
 
 
+class Writer(Protocol):
+    def write(self, data: bytes, /) -> None: ...
+
+    async def drain(self) -> None: ...
+
+    def write_eof(self) -> None: ...
+
+
+async def feed(writer: Writer, script: bytes, upload: Path | None) -> None:
+    """Send a script, and then a file piece by piece. A reader that has gone says why in its output."""
+    with suppress(ConnectionError):
+        writer.write(script)
+        if upload:
+            with upload.open("rb") as file:
+                while piece := file.read(_UPLOAD_PIECE):
+                    writer.write(piece)
+                    await writer.drain()
+        writer.write_eof()
+
+
 @dataclass(frozen=True)
 class Streams:
     stdout: Reader
@@ -49,8 +71,8 @@ class Streams:
 
 
 class Transport(Protocol):
-    def shell(self, script: bytes) -> AbstractAsyncContextManager[Streams]:
-        """Start `sh -s` on the script. Leaving the context closes the streams."""
+    def shell(self, script: bytes, upload: Path | None = None) -> AbstractAsyncContextManager[Streams]:
+        """Start `sh -s` on the script, with the file after it. Leaving the context closes the streams."""
 
     async def terminal(self, command: str) -> int:
         """Run a command on the user's terminal, and return its exit status. Raises UnreachableError."""
@@ -90,8 +112,19 @@ class _FloodError(Exception):
     pass
 
 
-async def collect(transport: Transport, script: bytes, limits: Limits, end: re.Pattern[bytes]) -> Output:
-    """Read until `end` or the end of output. Waiting for the latter alone would let a stray child hold us."""
+async def collect(
+    transport: Transport,
+    script: bytes,
+    limits: Limits,
+    end: re.Pattern[bytes],
+    *,
+    upload: Path | None = None,
+    watch: Callable[[bytearray], None] | None = None,
+) -> Output:
+    """Read until `end` or the end of output. Waiting for the latter alone would let a stray child hold us.
+
+    `watch` sees standard output each time that it grows, and may take bytes out of it.
+    """
     stdout, stderr, cut_short = bytearray(), bytearray(), None
 
     async def read(reader: Reader, buffer: bytearray) -> None:
@@ -99,6 +132,8 @@ async def collect(transport: Transport, script: bytes, limits: Limits, end: re.P
             if buffer is stderr and not chunk.strip(_BEAT):
                 continue
             buffer += chunk
+            if watch and buffer is stdout:
+                watch(buffer)
             if not silence.expired():
                 silence.reschedule(asyncio.get_running_loop().time() + limits.silent_seconds)
             if len(stdout) + len(stderr) > limits.output_bytes:
@@ -111,7 +146,7 @@ async def collect(transport: Transport, script: bytes, limits: Limits, end: re.P
         async with (
             asyncio.timeout(limits.seconds) as deadline,
             asyncio.timeout(limits.silent_seconds) as silence,
-            transport.shell(script) as streams,
+            transport.shell(script, upload) as streams,
         ):
             await _read_both(read(streams.stdout, stdout), read(streams.stderr, stderr))
     except TimeoutError:

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.text import Text
 
 from fleetcuda import hostsets
-from fleetcuda.report.commands import fix_command
+from fleetcuda.report.commands import Commands, with_inventory
 from fleetcuda.report.console import STYLES, plain, print_indented, print_steps
 from fleetcuda.results import TargetResult
-from fleetcuda.rules import Finding
+from fleetcuda.rules import Finding, Severity
 from fleetcuda.text import listing
 
 _PROOFS = {"proven": "(proven by a real check)", "withdrawn": "(withdrawn: a real check passes)"}
@@ -41,11 +41,14 @@ class Cause:
     def with_command(self, inventory: Path | None) -> "Cause":
         """With `fleetcuda fix` ahead of the remedy by hand, where a playbook covers the finding."""
         finding = self.finding
-        if not finding.fixable or inventory is None:
+        if inventory is None:
             return self
-        by_hand = ["or by hand:", *finding.remedy] if finding.remedy else []
-        remedy = (f"$ {fix_command(inventory, self.names)}", *by_hand)
-        return replace(self, finding=finding.model_copy(update={"remedy": remedy}))
+        remedy = [with_inventory(line, inventory, self.names) for line in finding.remedy]
+        option = next((each.option for each in finding.remedies[:1] if each.calls and not each.unasked_user), "")
+        if finding.fixable or (option.startswith("--playbook") and finding.severity is not Severity.INFO):
+            command = Commands(inventory).spell(f"fix {option}", self.names)
+            remedy = [f"$ {command}", *(["or by hand:", *remedy] if remedy else [])]
+        return replace(self, finding=finding.model_copy(update={"remedy": tuple(remedy)}))
 
 
 def group_by_cause(results: Iterable[TargetResult], inventory: Path | None = None) -> list[Cause]:

@@ -1,5 +1,6 @@
 """Commands that a report offers, ready to be pasted into a shell."""
 
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -44,3 +45,9 @@ class Commands:
 
 def fix_command(inventory: Path, names: Iterable[str]) -> str:
     return Commands(inventory).spell("fix", names)
+
+
+def with_inventory(text: str, inventory: Path, names: Iterable[str]) -> str:
+    """Rules and actions know no inventory, so their commands say INVENTORY. Put the real one there."""
+    arguments = Commands(inventory).spell("fix", names).removeprefix("fleetcuda fix ")
+    return re.sub(r"(fleetcuda \w+) INVENTORY\b", lambda match: f"{match[1]} {arguments}", text)

@@ -27,6 +27,12 @@ def print_executions(console: Console, executions: Sequence[Execution]) -> None:
             console.file.write(_indented(output))
 
 
+def print_line(name: str, line: str) -> None:
+    """Of a progress bar, only its last state is shown."""
+    shown = line.rstrip("\r").rpartition("\r")[2]
+    print(f"{name}: {printable(shown.expandtabs())}", flush=True)
+
+
 def _indented(output: str) -> str:
     """Tabs stay. All at once, since it may have millions of lines."""
     text = output.removesuffix("\n").replace("\r\n", "\n").removesuffix("\r")

@@ -55,7 +55,8 @@ class RolloutView:
             Text.assemble(plain(name, "bold"), "  ", plain(what), plain(f"  {time.monotonic() - since:.0f} s", "dim"))
             for name, (what, since) in self._at_work.copy().items()
         ]
-        return Group(*lines, plain(f"{self._ended} of {count(self._total, 'target')} done", "dim"))
+        tally = [plain(f"{self._ended} of {count(self._total, 'target')} done", "dim")] if self._total else []
+        return Group(*lines, *tally)
 
 
 def _print_outcome(console: Console, outcome: Outcome) -> None:

@@ -12,7 +12,7 @@ from rich.text import Text
 from fleetcuda import hostsets
 from fleetcuda.remedy.draft import Draft
 from fleetcuda.remedy.outcomes import Ending, Outcome
-from fleetcuda.report.commands import Commands
+from fleetcuda.report.commands import Commands, with_inventory
 from fleetcuda.report.console import STYLES, plain, print_indented, print_steps
 from fleetcuda.report.rollout import ENDING_STYLES
 from fleetcuda.results import TargetResult
@@ -77,7 +77,8 @@ class WhatIsLeft:
             print_indented(console, plain(finding.message), 2)
             where = listing((name for _, each in members for name in each.workloads or [each.subject]), 4)
             print_steps(console, "in:   ", [where], 2)
-            lines = list(finding.remedy) if command == _BY_HAND else []
+            advice = finding.remedy if command == _BY_HAND else ()
+            lines = [with_inventory(line, self.commands.inventory, names) for line in advice]
             if not any(line.startswith("$ ") for line in lines):
                 lines.append(f"$ {self.commands.spell(command, names)}")
             print_steps(console, "next: ", lines, 2)

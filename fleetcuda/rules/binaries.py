@@ -18,11 +18,11 @@ from fleetcuda.rules.libraries import (
     LIBRARY_MISSING,
     library_too_old,
     missing_library,
-    rebuild,
     symbol_missing,
     symbol_nowhere,
 )
 from fleetcuda.rules.remedies import install_wheel
+from fleetcuda.rules.remedies.wheels import match_extension
 from fleetcuda.rules.rule import FRESH_FACTS, Rule
 from fleetcuda.rules.torch import EXTENSION_MISMATCH
 from fleetcuda.rules.wheels import WHEEL_DAMAGED
@@ -187,7 +187,7 @@ def _mismatch(
         f"{package} {cause}.",
         evidence=[file],
         symptom=f"undefined symbol: {symbol[:120]}" if symbol else None,
-        advice=rebuild(toolchain, package.wheel),
+        remedies=[match_extension(toolchain, package.wheel)],
     )
 
 
@@ -218,8 +218,6 @@ def architectures(toolchain: Toolchain) -> Iterator[Finding]:
     for package in packages_of(toolchain) if gpus else ():
         code = sorted({word for binary in package.binaries for word in binary.code})
         if code and (left_out := [gpu for gpu in gpus if not runs_on(code, gpu)]):
-            gpu = left_out[0]
-            variable = f"TORCH_CUDA_ARCH_LIST={gpu}" if package.links_torch else f"CUDAARCHS={gpu.major}{gpu.minor}"
             # CUDA_VISIBLE_DEVICES may hide the odd one.
             avoided = len(left_out) < len(gpus) and workload.get("CUDA_VISIBLE_DEVICES")
             yield EXTENSION_ARCH_MISSING.finding(
@@ -229,5 +227,5 @@ def architectures(toolchain: Toolchain) -> Iterator[Finding]:
                 f"{package} has no code for compute capability {listing(map(str, left_out))}.",
                 evidence=[f"built for {' '.join(code)}"],
                 symptom="no kernel image is available for execution on the device",
-                advice=[f"with {variable} set:", *rebuild(toolchain, package.wheel)],
+                advice=match_extension(toolchain, package.wheel).advice,
             )

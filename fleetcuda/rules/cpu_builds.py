@@ -10,7 +10,7 @@ from fleetcuda.facts.binaries import TracedBinary
 from fleetcuda.facts.wheels import Wheel
 from fleetcuda.package_managers import pip_command
 from fleetcuda.rules.finding import Finding, Severity, error_if
-from fleetcuda.rules.libraries import rebuild
+from fleetcuda.rules.remedies.wheels import match_extension
 from fleetcuda.rules.rule import FRESH_FACTS, Rule
 from fleetcuda.stacks import STACKS, matching, stack_of
 
@@ -92,7 +92,7 @@ def built_without_cuda(toolchain: Toolchain) -> Iterator[Finding]:
                 f"{wheel} was built without CUDA, so it cannot use the GPU.",
                 evidence=[f"{each.file} needs no library of CUDA" for each in own[:1]],
                 symptom=symptom,
-                advice=rebuild(toolchain, wheel),
+                remedies=[match_extension(toolchain, wheel)],
             )
 
 

@@ -15,6 +15,7 @@ from fleetcuda.package_managers import DNF, pip_command, system_manager
 from fleetcuda.rules.finding import Finding, Remedy, Severity, error_if
 from fleetcuda.rules.loader import LIBRARY_SHADOWED, remove_entry
 from fleetcuda.rules.remedies import install_packages
+from fleetcuda.rules.remedies.wheels import match_extension
 from fleetcuda.rules.rule import Check, Proof, Rule
 from fleetcuda.rules.torch import EXTENSION_MISMATCH
 from fleetcuda.rules.wheels import WHEEL_DAMAGED
@@ -69,21 +70,6 @@ LIBRARY_TOO_OLD = Rule(
     },
 )
 
-_FROM_SOURCE = ("--force-reinstall", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--no-binary", ":all:")
-
-
-def rebuild(toolchain: Toolchain, wheel: Wheel | None) -> list[str]:
-    env = toolchain.workload.python
-    if not (wheel and env):
-        return ["build the program again on this host, under the exports of `fleetcuda env`"]
-    what = f"torch {env.torch.version}" if env.torch else "this host"
-    stack = stack_of(wheel.name)
-    variables = "".join(f" and {name}={value}" for name, value in (stack.build_variables if stack else {}).items())
-    return [
-        f"install a build of it for {what}, or build it under the exports of `fleetcuda env`{variables}:",
-        pip_command(toolchain.facts, env, "install", *_FROM_SOURCE, wheel.name),
-    ]
-
 
 def missing_library(
     toolchain: Toolchain,
@@ -103,7 +89,7 @@ def missing_library(
     # torch and TensorFlow bring the libraries of their own CUDA, and have no build for each.
     brings_its_own = stack and (stack.name == "torch" or (stack.with_libraries and not stack.other_build))
     if major and ours and major != ours[0] and not folder and not brings_its_own:
-        advice = rebuild(toolchain, wheel)
+        advice = []
         if stack and workload.get(stack.cuda_variable):
             advice = [f"$ unset {stack.cuda_variable}"]
         elif wheel and stack and stack.other_build:
@@ -114,7 +100,13 @@ def missing_library(
             ]
         message = f"{who} was built for CUDA {major}, and {ours[1]}, so it needs a {name} that is not there."
         return EXTENSION_MISMATCH.finding(
-            severity, workload, subject, message, evidence=[evidence], symptom=symptom, advice=advice
+            severity,
+            workload,
+            subject,
+            message,
+            evidence=[evidence],
+            symptom=symptom,
+            remedies=[Remedy(tuple(advice)) if advice else match_extension(toolchain, wheel)],
         )
     return LIBRARY_MISSING.finding(
         severity,
@@ -192,11 +184,11 @@ def _provide(toolchain: Toolchain, wheel: Wheel | None, name: str, folder: str |
 def library_too_old(toolchain: Toolchain, package: Package, file: str, path: str, version: str) -> Finding:
     env = toolchain.workload.python
     if version.startswith("GLIBC_"):
-        advice = rebuild(toolchain, package.wheel)
+        advice = list(match_extension(toolchain, package.wheel).advice)
     elif env and env.kind == "conda" and path.startswith(f"{env.prefix}/lib/lib"):
         advice = [f"$ conda install -p {env.prefix} -c conda-forge libstdcxx-ng libgomp"]
     else:
-        advice = [f"upgrade {posixpath.basename(path)}, or", *rebuild(toolchain, package.wheel)]
+        advice = [f"upgrade {posixpath.basename(path)}, or", *match_extension(toolchain, package.wheel).advice]
     return _too_old(
         toolchain,
         Severity.ERROR,

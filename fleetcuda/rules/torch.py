@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 
 from fleetcuda.cuda.drivers import is_console_card
-from fleetcuda.cuda.environments import gpu_capabilities, published_builds, runs_on, torch_code
-from fleetcuda.cuda.releases import NEWEST_KNOWN, builds_for, release
+from fleetcuda.cuda.environments import gpu_capabilities, runs_on, torch_code
+from fleetcuda.cuda.releases import NEWEST_KNOWN, builds_for
 from fleetcuda.cuda.toolchains import Toolchain
-from fleetcuda.facts import CannotTellError, PythonEnv, Torch
-from fleetcuda.package_managers import pip_command
+from fleetcuda.facts import CannotTellError
 from fleetcuda.rules.finding import Finding, error_if
+from fleetcuda.rules.remedies.wheels import replace_torch
 from fleetcuda.rules.rule import Check, Proof, Rule, Stage
 from fleetcuda.text import listing
 
@@ -99,7 +99,7 @@ def cpu_only(toolchain: Toolchain) -> Iterator[Finding]:
         f"torch {env.torch.version} was built without CUDA, so it cannot use the GPU.",
         evidence=["torch/version.py says cuda = None", f"installed beside it: {listing(needy)}" if needy else ""],
         symptom="Torch not compiled with CUDA enabled",
-        advice=_another_build(toolchain, env, env.torch),
+        remedies=replace_torch(toolchain, env, env.torch),
     )
 
 
@@ -122,22 +122,5 @@ def architectures(toolchain: Toolchain) -> Iterator[Finding]:
         f"torch {env.torch.version} has no code for compute capability {listing(map(str, left_out))}.",
         evidence=[f"built for {' '.join(code)}"],
         symptom="no kernel image is available for execution on the device",
-        advice=_another_build(toolchain, env, env.torch),
+        remedies=replace_torch(toolchain, env, env.torch),
     )
-
-
-def _another_build(toolchain: Toolchain, env: PythonEnv, torch: Torch) -> list[str]:
-    driver = release(toolchain.facts.driver)
-    for cuda, version in published_builds(release(torch.version)):
-        too_new = cuda.major == 13 and driver and driver.major < 580
-        suits = all(builds_for(cuda, str(gpu)) for gpu in gpu_capabilities(toolchain.facts))
-        dropped_in_wheels = cuda > (12, 6) and any(gpu < (7, 5) for gpu in gpu_capabilities(toolchain.facts))
-        if suits and not too_new and not dropped_in_wheels and cuda != release(torch.cuda):
-            build = f"cu{cuda.major}{cuda.minor}"
-            is_same = version == release(torch.version)
-            requirement = f"torch=={torch.version.partition('+')[0]}+{build}" if is_same else f"torch=={version}.*"
-            return [
-                f"with TORCH_INDEX set to PyTorch's index for {build}:",
-                pip_command(toolchain.facts, env, "install", requirement, "--index-url") + ' "$TORCH_INDEX"',
-            ]
-    return ["install a build of torch for these GPUs, or build it from source"]

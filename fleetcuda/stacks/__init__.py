@@ -55,8 +55,6 @@ class Stack(BaseModel):
     on_the_cpu: str | None = None
     #: Whether that build has the same name, so that only its binaries tell the two apart.
     has_cpu_build: bool = False
-    #: The variables under which it is built for CUDA from source.
-    build_variables: dict[str, str] = {}
     #: Limits on other packages that its metadata leaves out, by the versions of it that have them.
     limits: dict[str, tuple[str, ...]] = {}
     #: The variable that names the address on which it listens.

@@ -1,6 +1,7 @@
 """The layers that targets are made of."""
 
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -248,3 +249,13 @@ SUDO_RS = Layer(
 )
 
 HUNG_MOUNT = Layer("hung-mount", files=(("/usr/sbin/hung-mount", _standin("hung-mount")),))
+
+#: What source builds ask for, in pip's index.
+BUILD_TOOLS = Layer("build-tools", fetch=_download_wheels, inputs=(("scikit-build-core", "wheel", "psutil"),))
+
+
+def _copy_micromamba(tree):
+    check("install", "-D", shutil.which("micromamba"), f"{tree}/usr/local/bin/micromamba")
+
+
+MICROMAMBA = Layer("micromamba", fetch=_copy_micromamba)

@@ -5,6 +5,9 @@ PYTHON=$A_PREFIX/bin/python
 [ -e "$PYTHON" ] || PYTHON=$A_PREFIX/bin/python3
 for SITE in "$A_PREFIX"/lib/python3*/site-packages; do [ -L "${SITE%/*}" ] || break; done
 export PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore PIP_NO_INPUT=1 PYTHONDONTWRITEBYTECODE=1
+GUARD=$A_PREFIX/fleetcuda-constraints.txt
+# A repair may move what the guard holds, and then writes it anew.
+[ ! -f "$GUARD" ] || export PIP_CONSTRAINT=/dev/null
 
 # dist_info NAME: sets $info. Names are normalised to lower case with underscores.
 dist_info() {
@@ -12,12 +15,12 @@ dist_info() {
     [ -n "$info" ]
 }
 
-inspect() {
+inspect_environment() {
     become_owner
-    [ -d "$SITE" ] || { emit refuse "$A_PREFIX is not a Python environment"; return; }
+    [ -d "$SITE" ] || { emit refuse "$A_PREFIX is not a Python environment"; return 1; }
     if ! trusted_tree "$uid" "$(python_paths "$PYTHON")"; then
         emit refuse "others can change $loose, so $user must not run the Python of $A_PREFIX"
-        return
+        return 1
     fi
     emit machine "$(uname -m)" "${SITE%/*}"
     for info in "$SITE"/*.dist-info; do emit installed "${info##*/}"; done
@@ -26,7 +29,20 @@ inspect() {
         as_user sed -n "s/^Requires-Dist: /requires$TAB$name$TAB/p" "$info/METADATA"
         [ -z "${A_REINSTALL:-}" ] || is_whole || emit damaged "$name"
     done
+    return 0
 }
+
+inspect() { inspect_environment || :; }
+
+# Prints a pin for each installed package of torch and of CUDA.
+pins() {
+    echo "# Written by fleetcuda. It keeps pip from changing these packages."
+    for info in "$SITE"/*.dist-info; do printf '%s\n' "${info##*/}"; done |
+        sed -n -E 's/^(torch|torchvision|torchaudio|triton|nvidia_[a-z0-9_]*|cuda_toolkit)-(.*)\.dist-info$/\1==\2/p'
+}
+
+list_guard() { [ ! -f "$GUARD" ] || printf '%s\n' "$GUARD" "$GUARD.fleetcuda-new"; }
+renew_guard() { [ ! -f "$GUARD" ] || pins | replace_file "$GUARD" keep; }
 
 # Every library that $info lists is there, and not empty.
 is_whole() {
@@ -47,7 +63,10 @@ find_installer() {
 }
 
 # installer COMMAND ARGUMENT...
-installer() { "${INSTALLER}_run" "$@"; }
+installer() {
+    if [ "$1" = install ] && [ -n "${A_INDEX:-}" ]; then set -- "$@" --extra-index-url "$A_INDEX"; fi
+    "${INSTALLER}_run" "$@"
+}
 
 # What the installer says names the index, so it is kept in a variable and never in a file.
 dry_run() { said=$(with_requirements installer install --dry-run 2>&1) || { lines "$said" >&2 && return 1; }; }
@@ -58,6 +77,13 @@ resolve() {
     "${INSTALLER}_resolve"
 }
 
+# $STEP/exact has a line for each package to install.
+exact_names() { sed 's/[= ].*//' "$STEP/exact"; }
+with_exact() {
+    while IFS= read -r line; do set -- "$@" "$line"; done <"$STEP/exact"
+    "$@"
+}
+
 # Installing into a scratch folder first tells which files are coming, before any is replaced.
 list_files() {
     resolve >"$STEP/exact" || return
@@ -65,19 +91,21 @@ list_files() {
     if grep -qi '^torch==' "$STEP/exact" && ! printf '%s\n' "$A_NAMES" | grep -qx torch; then
         die "this would replace torch, which was not asked for"
     fi
-    # shellcheck disable=SC2046
-    installer install --quiet --no-deps --target "$stage/files" $(cat "$STEP/exact") >&2 || return
+    with_exact installer install --quiet --no-deps --target "$stage/files" >&2 || return
     (cd "$stage/files" && find . ! -type d ! -name .lock) | sed 's|^\./bin/|../../../bin/|; s|^\./||'
     for dist in "$stage"/files/*.dist-info; do printf '%s\n' "${dist##*/}/REQUESTED"; done
-    sed 's/==.*//' "$STEP/exact" | while read -r name; do
+    exact_names | while read -r name; do
         dist_info "$name" || continue
         as_user sed 's/\r$//; s/,[^,]*,[^,]*$//; s/^"\(.*\)"$/\1/' "$info/RECORD" || return
         (cd "$SITE" && find "${info##*/}" ! -type d)
     done
 }
 
-paths() {
+paths() { list_paths; }
+
+list_paths() {
     find_installer
+    list_guard
     # Even a dry run of uv leaves its lock file behind.
     [ "$INSTALLER" != uv ] || [ -e "$A_PREFIX/.lock" ] || uv_lock=$A_PREFIX/.lock
     stage=$(as_user mktemp -d /var/tmp/fleetcuda.XXXXXX) || return
@@ -99,7 +127,7 @@ broken() { installer check 2>&1 | grep -E ' (requires|has requirement) ' | sort;
 # An installer writes RECORD last, so a file of the package that is newer has been patched since.
 # shellcheck disable=SC3013 # every sh has -nt
 patched_files() {
-    sed 's/==.*//' "$STEP/exact" | while read -r name; do
+    exact_names | while read -r name; do
         dist_info "$name" || continue
         as_user sed -n 's/^\([^,"]*\),sha256=.*/\1/p' "$info/RECORD" | while IFS= read -r file; do
             if [ -s "$SITE/$file" ] && [ "$SITE/$file" -nt "$info/RECORD" ]; then printf '%s\n' "$SITE/$file"; fi
@@ -107,16 +135,23 @@ patched_files() {
     done
 }
 
-act() {
+act() { install_listed; }
+
+install_listed() {
     [ -s "$STEP/exact" ] || return 0
     keep "$(patched_files)" || return
     find_installer
     broken >"$STEP/broken"
-    # shellcheck disable=SC2046
-    installer install --no-deps ${A_REINSTALL:+--force-reinstall} $(cat "$STEP/exact") || return
+    with_exact installer install --no-deps ${A_REINSTALL:+--force-reinstall} || return
+    conclude_install
+}
+
+conclude_install() {
     newly=$(broken | comm -13 "$STEP/broken" -)
     [ -z "$newly" ] || die "this breaks what other packages require: $newly"
+    renew_guard
 }
 
 # What an interrupted pip leaves of the packages that it was replacing.
-unact() { as_user find "$SITE" -maxdepth 6 -name '~*' -newerct "@$(stat -c %Y "$STEP/before")" -prune -exec rm -rf {} +; }
+unact() { remove_leftovers; }
+remove_leftovers() { as_user find "$SITE" -maxdepth 6 -name '~*' -newerct "@$(stat -c %Y "$STEP/before")" -prune -exec rm -rf {} +; }

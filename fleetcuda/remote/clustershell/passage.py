@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from fleetcuda import hostsets
 from fleetcuda.errors import InputError
@@ -49,7 +51,9 @@ class Passage:
         self._move_to(None)
 
     @asynccontextmanager
-    async def shell(self, script: bytes) -> AsyncIterator[Streams]:
+    async def shell(self, script: bytes, upload: Path | None = None) -> AsyncIterator[Streams]:
+        if upload:
+            raise UnreachableError("ClusterShell's tree carries no files to a host: use --transport ssh")
         if self._refusal:
             raise self._refusal  # sshd penalises a second try
         gateway = self._gateway or await self.find_gateway()
@@ -98,9 +102,9 @@ class TreeNode(Node):
             raise UnreachableError(cut_short)
         self._pinned = await self._passage.find_gateway()
 
-    async def _run(self, script: str, limits: Limits, container: int | None, *, as_root: bool) -> Reply:
+    async def _run(self, script: str, limits: Limits, container: int | None, **how: Any) -> Reply:
         """Where no gateway sees it to its end, the reply holds the most that any of them saw."""
-        attempt = partial(self._try_one, script, limits, container, as_root=as_root)
+        attempt = partial(self._try_one, script, limits, container, **how)
         lost: list[Gateway] = []
         seen = ""
         while True:
@@ -124,14 +128,12 @@ class TreeNode(Node):
             if not self._passage.has_a_way:
                 return Reply(seen, None, failures(lost))
 
-    async def _try_one(
-        self, script: str, limits: Limits, container: int | None, *, as_root: bool
-    ) -> tuple[Gateway, Reply]:
+    async def _try_one(self, script: str, limits: Limits, container: int | None, **how: Any) -> tuple[Gateway, Reply]:
         gateway = self._pinned or await self._passage.find_gateway()
         if gateway.failure:
             raise UnreachableError(failures([gateway]))
         try:
-            return gateway, await super()._run(script, limits, container, as_root=as_root)
+            return gateway, await super()._run(script, limits, container, **how)
         except UnreachableError as error:
             if not gateway.failure:
                 raise

@@ -97,7 +97,7 @@ def _arguments(host: Host) -> list[str]:
 async def _read_config(arguments: tuple[str, ...]) -> _Config:
     child = await Child.start("ssh", "-G", "-T", *arguments)
     try:
-        child.feed(b"")
+        child.stdin.close()
         async with asyncio.timeout(DEFAULT_CONNECT_SECONDS):
             output, errors, _ = await asyncio.gather(child.stdout.read(), child.stderr.read(), child.ended.wait())
     except TimeoutError:

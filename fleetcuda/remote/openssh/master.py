@@ -5,10 +5,11 @@ import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from fleetcuda.remote import shell
 from fleetcuda.remote.children import Child, run_on_terminal
-from fleetcuda.remote.transport import Reader, SessionTurns, Streams, UnreachableError
+from fleetcuda.remote.transport import Reader, SessionTurns, Streams, UnreachableError, feed
 
 _SSH_FAILED = 255
 _CHECK_SECONDS = 5
@@ -66,8 +67,8 @@ class Master:
             await self._process.end()
 
     @asynccontextmanager
-    async def shell(self, script: bytes) -> AsyncIterator[Streams]:
-        session, streams = await self._open_session(script)
+    async def shell(self, script: bytes, upload: Path | None = None) -> AsyncIterator[Streams]:
+        session, streams = await self._open_session(script, upload)
         try:
             with self._turns.open():
                 yield streams
@@ -81,12 +82,12 @@ class Master:
     async def terminal(self, command: str) -> int:
         return await run_on_terminal(*self._ssh, "-tt", "-q", "master", command)
 
-    async def _open_session(self, script: bytes) -> tuple[Child, Streams]:
+    async def _open_session(self, script: bytes, upload: Path | None) -> tuple[Child, Streams]:
         """A session has opened once it prints, which every script does first."""
         async for _ in self._turns.tries():
             session = await Child.start(*self._ssh, "-T", "master", "sh -s")
             try:
-                session.feed(script)
+                await feed(session.stdin, script, upload)
                 first, errors = await _first_words(session)
                 if first or len(errors) == _MORE_THAN_SSH_SAYS:
                     return session, Streams(_Resumed(first, session.stdout), _Resumed(errors, session.stderr))

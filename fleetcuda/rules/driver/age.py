@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from fleetcuda.cuda.binaries import packages_of, stack_cuda
 from fleetcuda.cuda.drivers import (
@@ -18,7 +19,8 @@ from fleetcuda.cuda.toolchains import ProbedTarget, Toolchain
 from fleetcuda.facts import CannotTellError
 from fleetcuda.rules.driver import steps
 from fleetcuda.rules.driver.owner import Owner, owner_of
-from fleetcuda.rules.finding import Finding, Severity, error_if
+from fleetcuda.rules.finding import Finding, Remedy, Severity, error_if
+from fleetcuda.rules.remedies.wheels import replace_torch
 from fleetcuda.rules.rule import FRESH_FACTS, TOOLKIT_FACTS, Rule
 
 DRIVER_TOO_OLD = Rule(
@@ -73,7 +75,7 @@ def _in_workload(toolchain: Toolchain, owner: Owner, driver: str) -> Iterator[Fi
                 symptom="The NVIDIA driver on your system is too old"
                 if torch
                 else "CUDA driver version is insufficient for CUDA runtime version",
-                advice=_remedy(owner, cuda),
+                remedies=_remedies(toolchain, owner, cuda),
             )
         elif (
             cuda not in prebuilt
@@ -103,7 +105,14 @@ def _built_for(toolchain: Toolchain) -> Iterator[tuple[str, int]]:
                 yield str(package), package.cuda
 
 
-def _remedy(owner: Owner, cuda: Release) -> list[str]:
+def _remedies(toolchain: Toolchain, owner: Owner, cuda: Release) -> list[Remedy]:
+    """The advice is about the driver. Only an older torch can be left to `fix`."""
+    advice, env = tuple(_advice(owner, cuda)), toolchain.workload.python
+    older = replace_torch(toolchain, env, env.torch) if env and env.torch and release(env.torch.cuda) == cuda else []
+    return [replace(each, advice=advice) for each in older if each.calls] or [Remedy(advice)]
+
+
+def _advice(owner: Owner, cuda: Release) -> list[str]:
     older = f"use torch and a toolkit for CUDA {cuda.major - 1}, if a release of it knows these GPUs"
     needed = paired_branch(cuda) or branch(floor_for(cuda) or "0")
     known = [each for gpu in owner.gpus if (each := generation(gpu))]

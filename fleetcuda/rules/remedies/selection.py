@@ -58,9 +58,9 @@ class Choice:
         )
 
 
-def select_toolkit(toolchain: Toolchain) -> Remedy:
+def select_toolkit(toolchain: Toolchain, *, alone: bool = False) -> Remedy:
     """Select the toolkit for all logins where one suits them all, and otherwise for this workload alone."""
-    workload, shared = toolchain.workload, _choice_for_all_logins(toolchain)
+    workload, shared = toolchain.workload, None if alone else _choice_for_all_logins(toolchain)
     choice = shared or _choose(toolchain)
     if choice is None:
         if unknown := [each for each in toolchain.capabilities if not is_known_architecture(each)]:

@@ -1,0 +1,128 @@
+"""Actions that give an environment another build of a package: a published one, or one that the controller keeps."""
+
+import hashlib
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from pydantic import BeforeValidator, Field
+
+from fleetcuda.actions.base import AbsolutePath, Assessment, Line
+from fleetcuda.actions.python_packages import PythonPackages, Requirement
+from fleetcuda.checks.commands import import_command
+from fleetcuda.checks.examiner import Examiner
+from fleetcuda.errors import StepError
+from fleetcuda.facts import Facts
+from fleetcuda.probe.sections import Section
+from fleetcuda.text import listing
+from fleetcuda.tomlfile import as_list
+
+Requirements = Annotated[tuple[Requirement, ...], BeforeValidator(as_list)]
+
+# A wheel of torch or CUDA unpacks to about twice its size, and the download lies beside it meanwhile.
+_ROOM_FOR_EACH_MIB = 3
+_ASSUMED_MIB = 4096
+
+
+class ChooseWheels(PythonPackages):
+    """Installs the first of `choices` that the environment's indexes have as a wheel, together with `beside`.
+
+    The plan gets the exact `requirements` and the size of their download.
+    """
+
+    scripts: ClassVar[tuple[str, ...]] = (*PythonPackages.scripts, "actions/sh/choose_wheels.sh")
+
+    choices: Requirements
+    beside: Requirements = ()
+    index: Line | Annotated[str, Field(max_length=0)] = ""
+    #: What to say if none of them is to be had.
+    otherwise: str = ""
+    requirements: Requirements = ()
+    download_mib: int | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.choices
+
+    def inputs(self) -> dict[str, str]:
+        choices = () if self.requirements else self.choices
+        return super().inputs() | {
+            "A_CHOICES": " ".join(choices),
+            "A_BESIDE": " ".join(self.beside),
+            "A_INDEX": self.index,
+        }
+
+    def assess(self, inspection: Section, facts: Facts) -> Assessment:
+        if not self.requirements and (pins := tuple(inspection.values("pin"))):
+            size = inspection.number("bytes")
+            settled = {"requirements": pins, "download_mib": None if size is None else math.ceil(size / 2**20)}
+            try:
+                chosen = self.model_validate(self.model_dump() | settled)
+            except ValueError:
+                return Assessment(refusal="its installer gave an answer that cannot be read")
+            return replace(chosen.assess(inspection, facts), settled=settled)
+        if not self.requirements:
+            lacking = f"its indexes have no wheel for {listing(self.choices, 3)}. {self.otherwise}".strip()
+            return Assessment(refusal=inspection.first("refuse") or lacking)
+        seen = super().assess(inspection, facts)
+        size_in_words = "of unknown size" if self.download_mib is None else f"of {self.download_mib:,} MiB"
+        needed = _ROOM_FOR_EACH_MIB * (_ASSUMED_MIB if self.download_mib is None else self.download_mib)
+        if not seen.holds and (free := inspection.number("free")) is not None and free < needed:
+            seen = replace(seen, refusal=f"it needs {needed:,} MiB free in {self.python}, which has {free:,} MiB")
+        # torch, and then the extensions, are what a reader looks for among NVIDIA's many wheels.
+        after = sorted(seen.after[:-1], key=lambda line: not line.startswith("torch"))
+        return replace(seen, after=(f"a download {size_in_words}, into {self.python}", *after))
+
+
+class ReplaceTorch(ChooseWheels):
+    scripts = (*ChooseWheels.scripts, "actions/sh/replace_torch.sh")
+    undoing = "put back the package folder, which is kept by hard links: no copy, and no network"
+
+
+class InstallWheel(PythonPackages):
+    """Sends a wheel from the controller, installs it with what it lacks, and imports `modules`."""
+
+    scripts = (*PythonPackages.scripts, "actions/sh/install_wheel.sh")
+    verification = "that very wheel is installed, and a real import of it passes"
+
+    file: Annotated[AbsolutePath, Field(pattern=r"/\w[\w.+!-]*\.whl$")]
+    sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+    size: int
+    modules: Annotated[tuple[Annotated[str, Field(pattern=r"^\w+$")], ...], BeforeValidator(as_list)] = ()
+
+    def inputs(self) -> dict[str, str]:
+        own = {"A_FILE": Path(self.file).name, "A_SHA256": self.sha256, "A_BYTES": str(self.size), "A_REINSTALL": "yes"}
+        return super().inputs() | own
+
+    def upload(self) -> Path:
+        """The hash also keeps a journal on a host from asking for any other file."""
+        try:
+            with Path(self.file).open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest() == self.sha256:
+                    return Path(self.file)
+        except OSError as error:
+            raise StepError(f"this controller cannot read {self.file}: {error.strerror}") from None
+        raise StepError(f"{self.file} is not the wheel that was planned")
+
+    def assess(self, inspection: Section, facts: Facts) -> Assessment:
+        name = self.inputs()["A_NAMES"]
+        any_version = self.model_copy(update={"requirements": (f"{name}<0",)})
+        seen = PythonPackages.assess(any_version, inspection, facts)
+        after = (Path(self.file).name, f"sha256 {self.sha256[:16]}, in {self.python}")
+        return replace(seen, after=after, holds=bool(inspection.records("holds", fields=0)))
+
+    @property
+    def caveat(self) -> str:
+        return f"a real import of {listing(self.modules)} passes in {self.python}" if self.modules else ""
+
+    async def confirm(self, examiner: Examiner) -> None:
+        toolchains = (await examiner.probe()).toolchains
+        users = [each for each in toolchains if each.workload.python and each.workload.python.prefix == self.python]
+        if not users:
+            raise StepError(f"verification failed: no workload with {self.python} was seen")
+        for toolchain in (each for each in users if each.workload.is_lasting):
+            passed, text = await examiner.checks.result_of(import_command(toolchain, self.modules))
+            if not passed:
+                what = "could not be tried" if passed is None else "fails"
+                raise StepError(f"the import of {listing(self.modules)} {what} in {toolchain.workload.name}", text)

@@ -1,0 +1,61 @@
+"""One service is stopped, fixed and started, while others go on."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.lab import layers, practice
+from tests.support.cases import HELPERS
+from tests.support.fixing import endings, operate, playbook
+
+SERVER = (Path(layers.__file__).with_name("standins") / "vllm").read_text()
+
+
+def serving(rack, node, layer):
+    setup = f"{HELPERS}\ncat >/srv/venv/bin/vllm <<'END'\n{SERVER}END\n"
+    setup += "chmod +x /srv/venv/bin/vllm; busybox ip link set lo up\n"
+    setup += practice.select(layers.PIP_CUDA_HOME)
+    setup += "unit 'ExecStart=/srv/venv/bin/vllm serve model --port 8123 --api-key hunter2' "
+    setup += f"Environment=CUDA_HOME={layers.PIP_CUDA_HOME} "
+    setup += f"'ExecStopPost=/bin/sh -c \"ls {layers.SITE} | grep nvvm- >>/tmp/stopped-with\"'"
+    return rack.add_container(node, 200, [layer], setup)
+
+
+def on_the_gpus(node, *programs):
+    node.check(
+        "".join(f"echo $(pgrep -of '{each}') 9000 {each.split()[0]};" for each in programs).join(
+            ["{ ", " } >/run/gpu-apps"]
+        )
+    )
+
+
+@pytest.mark.slow
+def test_the_service_rests_during_its_fix_and_a_sibling_is_no_obstacle(new_rack):
+    node = new_rack.add_node("pve1")
+    container = serving(new_rack, node, practice.NEWER_COMPILER)
+    sibling = new_rack.add_container(node, 201, setup=f"{HELPERS}\nunit 'ExecStart=/bin/sleep 9001'")
+    trainer = sibling.check("pgrep sleep")
+    on_the_gpus(node, "vllm [s]erve", "sleep [9]001")
+    assert operate(new_rack, "fix")[1]["pve1/200"]["reason"].startswith("busy: vllm on")
+
+    code, outcomes = operate(new_rack, "fix", "--restart-services")
+
+    assert endings((code, outcomes)) == (0, {"pve1/200": "fixed"}) and "hunter2" not in str(outcomes)
+    assert container.check("cat /tmp/stopped-with") == "nvidia_nvvm-13.2.78.dist-info\n"
+    assert container.check("cat /tmp/requests").splitlines() == ["GET /health", "POST /v1/completions"]
+    assert sibling.check("pgrep sleep") == trainer
+
+    on_the_gpus(node, "vllm [s]erve")
+    assert endings(operate(new_rack, "rollback")) == (3, {"pve1/200": "skipped"})
+    assert endings(operate(new_rack, "rollback", "--restart-services")) == (0, {"pve1/200": "rolled back"})
+    container.check("systemctl is-active serve")
+
+
+def test_a_server_that_is_up_and_cannot_generate_is_not_healthy(new_rack):
+    container = serving(new_rack, new_rack.add_node("pve1"), layers.TORCH)
+    container.check("touch /tmp/engine-dead")
+    book = playbook(new_rack, {"action": "restart_service", "service": "serve", "timeout": 2})
+
+    code, outcomes = operate(new_rack, "fix", "--playbook", book, "--restart-services", "--limit", "pve1/200")
+
+    assert code == 1 and "/v1/completions on port 8123 answers 500" in outcomes["pve1/200"]["reason"]
