@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: survey test test-slow lint docs recordings picture lab-tools lab lab-down agreement incidents histories check-tables healthy-stacks gpu-check benchmark-crowd bench benchmark benchmark-tree benchmark-history benchmark-fix clean
+.PHONY: survey test test-slow lint docs recordings picture lab-tools lab lab-down agreement incidents real-projects histories check-tables healthy-stacks gpu-check benchmark-crowd bench benchmark benchmark-tree benchmark-history benchmark-build benchmark-fix clean
 
 # The survey's own exit code (1: errors found, 3: incomplete) is its answer, not a failure of make.
 survey: $(READY)
@@ -45,6 +45,9 @@ agreement: $(READY)
 incidents: $(READY)
 	$(BIN)/python -m pytest -m "slow or not slow" tests/rack/test_incidents_end_to_end.py
 
+real-projects: $(READY)
+	$(BIN)/python -m pytest -m slow tests/rack/test_real_projects.py
+
 histories: $(READY)
 	$(BIN)/python -m tests.model --histories $(or $(HISTORIES),2000) --jobs 2 --keep-going
 
@@ -68,6 +71,9 @@ benchmark-tree: $(READY)
 
 benchmark-history: $(READY)
 	$(BIN)/python -m tests.benchmarks.history
+
+benchmark-build: $(READY)
+	$(BIN)/python -m tests.benchmarks.building
 
 benchmark-fix: $(READY)
 	$(BIN)/python -m tests.benchmarks.fixing $(TRIALS)

@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import venv
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -27,19 +28,22 @@ def say(words: str) -> None:
     print(f"fleetcuda: {words}", flush=True)
 
 
-def installer(command: str, *arguments: str, given: str = "") -> subprocess.CompletedProcess[str]:
+def installer(command: str, *arguments: str, python: str = sys.executable) -> subprocess.CompletedProcess[str]:
     if uv := os.environ["FC_UV"]:
-        start = [uv, "pip", command, "--python", sys.executable, "--cache-dir", str(WORK / "uv")]
+        start = [uv, "pip", command, "--python", python, "--cache-dir", str(WORK / "uv")]
     else:
         start = [sys.executable, os.environ["FC_PIP"], command, "--disable-pip-version-check", "--no-input"]
-    return subprocess.run([*start, *arguments], input=given, capture_output=True, text=True, check=False)
+    return subprocess.run([*start, *arguments], capture_output=True, text=True, check=False)
 
 
 def fetch(requirement: str) -> Path:
     """Have the installer unpack the sdist. That it then fails for want of build tools does not matter."""
     options = ["--no-deps", "--no-build-isolation", "--no-binary", name_in(requirement)]
     if os.environ["FC_UV"]:
-        answer, places = installer("compile", *options, "-", given=requirement), "uv/sdists-*/**/src"
+        # uv cannot only download. An empty environment has no build tools, so there it stops once it has unpacked.
+        venv.create(WORK / "empty", symlinks=True)
+        answer = installer("install", *options, requirement, python=str(WORK / "empty/bin/python"))
+        places = "uv/sdists-*/**/src"
     else:
         answer, places = (
             installer("download", *options, "--no-clean", "--no-cache-dir", requirement),

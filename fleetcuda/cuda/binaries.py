@@ -78,13 +78,15 @@ def packages_of(toolchain: Toolchain) -> Iterator[Package]:
 def _package(workload: Workload, env: PythonEnv, trace: Trace, wheel: Wheel) -> Package:
     stack, subject = stack_of(wheel.name), f"{wheel.name} in {env.prefix}"
     own = [each for each in trace.binaries if each.wheel == wheel and _is_for_this_python(each.file, env)]
-    if not (stack and stack.binaries):
-        return Package(trace, wheel, subject, tuple(each for each in own if each.needs or each.broken), False)
-    for cuda in _variants(workload, stack, wheel):
-        patterns = [pattern.replace("{cuda}", cuda) for pattern in stack.binaries]
-        if needed := [each for each in own if any(fnmatchcase(each.file, pattern) for pattern in patterns)]:
+    for cuda in _variants(workload, stack, wheel) if stack else ():
+        patterns = [pattern.replace("{cuda}", cuda) for pattern in (stack.binaries if stack else ())]
+        # Those of an editable install lie in its source.
+        if needed := [each for each in own if any(fnmatchcase(f"/{each.file}", f"*/{glob}") for glob in patterns)]:
             return Package(trace, wheel, subject, tuple(needed[-1:] if cuda.endswith("*") else needed), True)
-    return Package(trace, wheel, subject, (), True)
+    if stack and stack.cuda_variable:
+        return Package(trace, wheel, subject, (), True)
+    # A release of a stack whose binaries have other names is judged like a package that nobody knows.
+    return Package(trace, wheel, subject, tuple(each for each in own if each.needs or each.broken), False)
 
 
 def wanted_variant(workload: Workload, stack: Stack) -> str:

@@ -28,8 +28,10 @@ def requirements_in(toolchain: Toolchain, env: PythonEnv) -> Iterator[tuple[Whee
     }
     for each in contents.requirements:
         is_hidden = env.packages.get(each.wheel.name, each.wheel.version) != each.wheel.version
-        # The probe sends only the extras that seem to be installed.
+        # The probe sends the extras whose packages are all there, but those may have come with another.
         extra = re.search(r"""extra *== *["']([^"']+)""", each.text)
+        if extra and came_with_another(toolchain, each.name):
+            continue
         with suppress(ValueError):
             wanted = Requirement(each.text)
             wanted.name = canonicalize_name(wanted.name)

@@ -2,7 +2,9 @@
 
 import re
 import shutil
+import subprocess
 import sys
+import urllib.request
 from pathlib import Path
 
 from tests.lab import debs
@@ -259,3 +261,32 @@ def _copy_micromamba(tree):
 
 
 MICROMAMBA = Layer("micromamba", fetch=_copy_micromamba)
+
+#: Another real torch in pip's index, with its own libraries.
+TORCH_FOR_12_8 = Layer("torch-for-12-8", fetch=_download_wheels, inputs=(("torch==2.10.0",),))
+CONDA_PREFIX = "/opt/conda"
+
+
+def _make_conda_environment(tree):
+    create = ("micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--always-copy")
+    check(*create, "--prefix", f"{tree}{CONDA_PREFIX}", "--relocate-prefix", CONDA_PREFIX, "python=3.11", "pip")
+
+
+#: An environment that the real micromamba has made.
+CONDA_PYTHON = Layer("conda-python", fetch=_make_conda_environment)
+
+
+def _download_sdist(tree, name, version):
+    """pip would run the project's setup.py to download it, so the index is asked directly."""
+    pip = [sys.executable, "-m", "pip", "index", "versions", "-vv", name]
+    listing = subprocess.run(pip, capture_output=True, text=True, check=True).stdout
+    file = f"{name.replace('-', '_')}-{version}.tar.gz"
+    Path(f"{tree}{WHEEL_FOLDER}").mkdir(parents=True)
+    urllib.request.urlretrieve(
+        re.search(rf"Found link (\S+/{re.escape(file)})", listing)[1], f"{tree}{WHEEL_FOLDER}/{file}"
+    )
+
+
+def sdist(name, version):
+    """A public project's source, in pip's index."""
+    return Layer(f"sdist-{name}", fetch=_download_sdist, inputs=(name, version))

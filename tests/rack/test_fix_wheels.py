@@ -131,11 +131,9 @@ def test_a_locked_environment_gets_the_edit_as_advice(new_rack):
 @pytest.mark.slow
 def test_an_extension_gets_its_published_wheel_or_the_command_that_builds_it(new_rack):
     old = 'flash_attn 2.8.3 _ZN3c105ErrorC2ENS_14SourceLocationESs "$SITE/torch/lib/libc10.so"'
-    host = new_rack.add_host(
-        "host",
-        [layers.TORCH],
-        f"{HELPERS}\n{old}\necho 'Name: flash_attn\nVersion: 2.8.3' >$SITE/flash_attn-2.8.3.dist-info/METADATA",
-    )
+    metadata = """cd $SITE; echo 'Name: flash_attn\nVersion: 2.8.3' >flash_attn-2.8.3.dist-info/METADATA
+        for file in flash_attn-2.8.3.dist-info/*; do lists flash_attn 2.8.3 $file; done"""
+    host = new_rack.add_host("host", [layers.TORCH], f"{HELPERS}\n{old}\n{metadata}")
     assert "fleetcuda build" in fleetcuda("plan", new_rack.inventory).stdout
 
     offer_wheel(

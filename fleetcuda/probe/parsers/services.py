@@ -17,6 +17,10 @@ from fleetcuda.rules import RULES
 _LAUNCHER = re.compile(r"(ba|da|z|tc|k)?sh|env|su|sudo|runuser|uvx?|(micro)?mamba|conda|poetry|pixi|pipenv")
 _VENDOR_UNITS = ("/lib/systemd/", "/usr/lib/systemd/")
 _DEFAULT_PORTS = {"vllm": 8000, "sglang": 30000, "llama.cpp": 8080}
+# Servers that load CUDA only as they need it, so that none of their files shows it.
+_GPU_SERVERS = re.compile(
+    r"\b(ollama|tritonserver|text-generation|comfyui|lmdeploy|trtllm|vllm|sglang)\b", re.IGNORECASE
+)
 _GPU_WORDS = re.compile("CUDA|NCCL|NVIDIA|nvcc|libcu(da|blas|dnn)")
 
 
@@ -49,7 +53,7 @@ def parse_services(
             elif service.variables is None:
                 reason = f"an EnvironmentFile of {service.name} is closed to the SSH user: set sudo = true"
                 gaps.append(Gap(section="services", reason=reason))
-        elif service.failure and service.launcher and not unit_file.startswith(_VENDOR_UNITS):
+        elif service.failure and not unit_file.startswith(_VENDOR_UNITS):
             notes.append(f"service {service.name} has failed, and nothing shows whether it uses a GPU")
     if not section.values("note"):
         notes += [f"there is no service {name}" for name in sorted(wanted - seen)]
@@ -143,10 +147,11 @@ def _is_about_cuda(section: Section, service: Service, unit_file: str) -> bool:
     if service.python and not (service.python == "/usr" and unit_file.startswith(_VENDOR_UNITS)):
         return True
     unit = f"{service.name}.service"
+    is_known_server = service.server or _GPU_SERVERS.search(f"{service.name} {service.program}")
     has_known_fault = service.failure and service.failure.clues
     if (
         service.binary
-        or service.server
+        or is_known_server
         or (has_known_fault and any(map(_GPU_WORDS.search, section.values("said", unit))))
     ):
         return True

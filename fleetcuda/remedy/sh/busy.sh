@@ -17,7 +17,7 @@ if ! smi_is_stuck 20 && processes=$(ask --query-compute-apps=pid,used_memory,pro
     [ -z "$A_CGROUP" ] || inside=$(grep -lsE "$A_CGROUP" /proc/[0-9]*/cgroup | head -n 1)
     printf '%s\n' "$processes" | tr '\t' ' ' | while IFS=', ' read -r pid mib name; do
         case $pid in '' | *[!0-9]*) continue ;; esac
-        emit process "$pid" "$mib" "$name" "$(grep -s -m 1 -e '^0:' -e name=systemd "/proc/$pid/cgroup")"
+        emit process "$pid" "$mib" "$name" "$(paste -sd / "/proc/$pid/cgroup" 2>/dev/null)"
         [ -z "${inside:-}" ] || compare_folders "$pid"
     done
     printf '%s\n' "$memory" | sed "s/^/memory$TAB/"
