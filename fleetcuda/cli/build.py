@@ -91,7 +91,7 @@ def _get_wheels(
     report.print_groups(console, wheels)
     if not all(group.failure for group in wheels.groups):
         confirm(f"Build {source.label} where needed, and install it?", yes=options.yes)
-        view = RolloutView(progress, console, 0)
+        view = RolloutView(progress, console, 0, fleet.path)
         try:
             with connect.terminal.showing(view.live) if progress.is_terminal else nullcontext():
                 run_connected(connect, partial(wheels.build, tell=view.doing))

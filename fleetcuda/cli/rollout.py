@@ -69,7 +69,7 @@ class RolloutOptions:
 
     def roll_out(self, task: RolloutTask, connect: ConnectOptions) -> Applied:
         progress = make_console(stderr=True)
-        view = RolloutView(progress, self.console(), len(task.targets))
+        view = RolloutView(progress, self.console(), len(task.targets), task.inventory.path)
         prober = Prober(ProbeScript(load_probes((), connect.probe_timeout)), connect.timeout)
         options = run_options(
             task, prober, view, force=self.force, restart_services=self.restart_services, break_lock=self.break_lock

@@ -1,12 +1,15 @@
 """A rollout as it goes, and how it ended."""
 
 import time
+from dataclasses import replace
+from pathlib import Path
 
 from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
 from fleetcuda.remedy.outcomes import Ending, Outcome
+from fleetcuda.report.commands import with_inventory
 from fleetcuda.report.console import plain, print_indented
 from fleetcuda.text import count
 
@@ -24,7 +27,8 @@ _OUTPUT_LINES = 10
 class RolloutView:
     """On a terminal, a live line for each target at work; in a log, a line for each step. Outcomes stay."""
 
-    def __init__(self, progress: Console, outcomes: Console, total: int) -> None:
+    def __init__(self, progress: Console, outcomes: Console, total: int, inventory: Path) -> None:
+        self._inventory = inventory
         self._progress = progress
         self._outcomes = outcomes
         self._total = total
@@ -44,8 +48,9 @@ class RolloutView:
         self._ended += 1
         for name in (outcome.name, outcome.name.partition("/")[0]):
             self._at_work.pop(name, None)
+        notes = tuple(with_inventory(each, self._inventory, [outcome.name]) for each in outcome.notes)
         both_on_screen = self._progress.is_terminal and self._outcomes.is_terminal
-        _print_outcome(self._progress if both_on_screen else self._outcomes, outcome)
+        _print_outcome(self._progress if both_on_screen else self._outcomes, replace(outcome, notes=notes))
 
     def announce(self, text: str) -> None:
         print_indented(self._progress, plain(text, "yellow"), 0)

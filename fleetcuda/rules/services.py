@@ -18,7 +18,7 @@ SERVICE_FAILED = Rule(
     "Its journal is searched on the host for the signs of every other rule, and only those words leave it. A service "
     "that systemd has restarted three times counts until it has stayed up for five minutes.",
     "Mend the cause that the journal names, and start the service again.",
-    needs=("services",),
+    needs=("services", "python"),
     proof=FRESH_FACTS,
 )
 PROCESS_LIBRARIES_STALE = Rule(

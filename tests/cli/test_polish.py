@@ -75,8 +75,9 @@ def test_an_option_means_one_thing():
         for option in (each for each in command.params if each.param_type_name == "option"):
             for flag in option.opts:
                 meanings[flag].add((option.opts[0], option.is_flag, option.multiple, option.metavar))
-    # --playbook adds probes to a survey and picks the fix for a plan; schedule's --force is an older name.
-    assert {flag for flag, kinds in meanings.items() if len(kinds) > 1} == {"--playbook", "--force"}
+    # --playbook adds probes to a survey and picks the fix for a plan; schedule's --force is an older name, and its
+    # --user is systemctl's.
+    assert {flag for flag, kinds in meanings.items() if len(kinds) > 1} == {"--playbook", "--force", "--user"}
     formats = [each for command in COMMANDS.values() for each in command.params if "--format" in each.opts]
     assert {str(each.default) for each in formats} == {"text"}
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.lab import practice
+from tests.lab import layers, practice
 from tests.support import guides
 from tests.support.cli import command_environment, exit_status, on_a_terminal, surveyed
 from tests.support.fixing import endings, operate
@@ -22,6 +22,7 @@ GUIDES = {
     "fixing-a-rack": (("gpu01", "gpu02", "gpu03", "gpu04", "gpu05"), ["2 fixed", "5 ok", "2 rolled back"]),
     "nightly-drift": (("gpu01", "gpu02", "gpu03"), ["gpu02 changed", "/usr/local/cuda-12.1", "enable --now"]),
     "writing-a-playbook": (("gpu01",), ["1 fixed", "NCCL", "1 rolled back"]),
+    "from-broken-to-built": (("gpu06",), ["torch-toolkit-mismatch", "built  causal_conv1d", "1.7.0\n"]),
     "proxmox": ((), ["header-version-mismatch", "pve1/[200-203]  exit 0\n  active", "nvidia_cuda_nvcc-13.2"]),
     "on-a-host": ((), ["+ gpu01: sh: probes system"]),
 }
@@ -37,7 +38,10 @@ def test_a_guide(name, request, tmp_path, monkeypatch):
     changed, expected = GUIDES[name]
     rack = request.getfixturevalue("new_rack" if changed else "rack")
     for host in changed:
-        rack.add_host(host, *practice.HOSTS[host][2:])
+        _, _, stack, setup = practice.HOSTS[host]
+        rack.add_host(
+            host, stack + [layers.BUILD_TOOLS, layers.sdist("causal-conv1d", "1.7.0")] * ("built" in name), setup
+        )
     variables = rack.home(tmp_path)
     variables["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), variables["PATH"]])
     monkeypatch.chdir(tmp_path)

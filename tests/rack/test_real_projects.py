@@ -1,4 +1,4 @@
-"""Public projects from their sdists, and real builds of torch. `make real-projects` runs these; they take half an hour."""
+"""Public projects from their sdists, and real builds of torch. `make real-projects` runs these."""
 
 import pytest
 
