@@ -19,7 +19,7 @@ from fleetcuda.resources import source as text_of
 from fleetcuda.text import last_line, without_secrets
 
 _TRANSFER_SECONDS = 3600
-#: The seconds to wait before each new connection, for as long as none gets an answer.
+#: The seconds to wait before each new connection, until one finds the build still at work.
 _RECONNECT_AFTER = (1, 2, 4, 8, 15, 30, 60)
 
 
@@ -40,7 +40,8 @@ class BuildJob:
         self.builder = builder
         self._source = source
         self._folder = folder
-        self._answers = 0
+        self._losses = 0
+        self._has_answered = False
         self._has_started = False
 
     async def is_joinable(self, target_shell: TargetShell) -> bool:
@@ -49,20 +50,18 @@ class BuildJob:
 
     async def run(self, fleet: Fleet, tell: Callable[[str], None]) -> KeptWheel:
         """Raises RefusedError, BuildFailedError or LostError."""
-        waits = iter(_RECONNECT_AFTER)
         while True:
-            answers = self._answers
             try:
                 async with fleet.connect(self.builder.target.host) as node:
                     return await self._follow(TargetShell(node, self.builder.target), tell)
             except (LostError, UnreachableError) as error:
-                waits = iter(_RECONNECT_AFTER) if self._answers > answers + 1 else waits
-                if not self._has_started and not self._answers:
+                if not self._has_answered:
                     raise RefusedError(str(error)) from None
-                if (wait := next(waits, None)) is None:
+                if self._losses == len(_RECONNECT_AFTER):
                     raise LostError(f"{error}. The build goes on there, and the same command joins it") from None
                 tell(f"{error}; connecting again")
-                await asyncio.sleep(wait)
+                await asyncio.sleep(_RECONNECT_AFTER[self._losses])
+                self._losses += 1
 
     async def _follow(self, target_shell: TargetShell, tell: Callable[[str], None]) -> KeptWheel:
         if await self.is_joinable(target_shell):
@@ -71,6 +70,7 @@ class BuildJob:
             await self._start(target_shell)
         self._has_started = True
         while progress := (seen := await self._ask(target_shell, "watch")).values("running"):
+            self._losses = 0
             words = progress[0].strip().removeprefix("fleetcuda: ")
             tell(f"compiling {words}" if words.startswith("[") else words or "starting")
         for name, size, digest in seen.records("built", fields=3):
@@ -124,7 +124,7 @@ class BuildJob:
             path.parent.mkdir(exist_ok=True)
             return read_wheel(part.replace(path))
         except OSError as error:
-            raise LostError(f"the wheel cannot be kept in {self._folder}: {error.strerror}") from None
+            raise BuildFailedError(f"error: the wheel cannot be kept in {self._folder}: {error.strerror}") from None
         except ValueError as error:
             raise BuildFailedError(f"error: {name} is no wheel: {error}") from None
         finally:
@@ -132,7 +132,7 @@ class BuildJob:
 
     async def _ask(self, target_shell: TargetShell, function: str) -> Section:
         answer = Section((await target_shell.call(self._script(function))).text)
-        self._answers += 1
+        self._has_answered = True
         return answer
 
     def _script(self, body: str) -> str:

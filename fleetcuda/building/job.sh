@@ -70,5 +70,8 @@ watch() {
 }
 
 send_wheel() { become_builder && as_user cat "$work"/wheel/*.whl; }
-send_log() { tail -c 4000000 "$JOB/log"; }
+send_log() {
+    tail -c 4000000 "$JOB/log" 2>/dev/null
+    [ -e "$JOB/status" ] || echo "error: the build was killed, or its host restarted, or another controller has fetched its wheel"
+}
 forget() { become_builder && ! is_running && remove && rm -f "$JOB/lock" && rmdir "$JOB"; }

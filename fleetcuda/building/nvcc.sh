@@ -2,17 +2,18 @@
 # Stands in for nvcc under torch. Many projects ask for every GPU that the toolkit knows, whatever the variables say.
 # This drops the architectures that none of $CUDAARCHS can run, unless one of those would be left with nothing.
 
-# serves OPTION GPU: machine code runs on later minors of its major.
+# serves OPTION GPU: machine code runs on later minors of its major, unless its name ends in "a".
 serves() {
-    code=${1##*code=} code=${code#*_} code=${code%%[!0-9]*}
-    case $1 in *code=*,*) return 0 ;; esac
-    [ -n "$code" ] && [ "${code%?}" = "${2%?}" ] && [ "$code" -le "$2" ]
+    name=${1##*code=*_} code=${name%%[!0-9]*}
+    case $name in *a) [ "$code" = "$2" ] ;; *) [ "${code%?}" = "${2%?}" ] && [ "$code" -le "$2" ] ;; esac
 }
+
+for word; do case $word in *arch=compute_*code=*,*) exec "$CUDACXX" "$@" ;; esac; done
 
 gpus=$(echo "$CUDAARCHS" | tr ';' ' ')
 for gpu in $gpus; do
     is_served=
-    for word; do case $word in *arch=compute_*) if serves "$word" "$gpu"; then is_served=yes; fi ;; esac; done
+    for word; do case $word in *arch=compute_*code=*) if serves "$word" "$gpu"; then is_served=yes; fi ;; esac; done
     [ -n "$is_served" ] || exec "$CUDACXX" "$@"
 done
 
@@ -20,7 +21,7 @@ for word; do
     shift
     case $word in
     -gencode | --generate-code) ;;
-    *arch=compute_*)
+    *arch=compute_*code=*)
         for gpu in $gpus; do
             if serves "$word" "$gpu"; then set -- "$@" "-gencode=arch=${word#*arch=}" && break; fi
         done

@@ -37,7 +37,7 @@ class Source:
 def read_source(text: str, scratch: Path) -> Source:
     """A folder is packed into `scratch`. Raises InputError."""
     try:
-        if _LOOKS_LIKE_A_PATH.search(text) or any(Path(text, name).is_file() for name in _PROJECT_FILES):
+        if _LOOKS_LIKE_A_PATH.search(text) or (text and any(Path(text, name).is_file() for name in _PROJECT_FILES)):
             path = Path(text).expanduser()
             return _from_folder(path, scratch / "source.tar") if path.is_dir() else _from_sdist(path)
         return _from_requirement(text)

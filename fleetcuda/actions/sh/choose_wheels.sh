@@ -31,7 +31,7 @@ with_torchs_tag() {
 try() {
     choice=$1
     with_requirements() { "$@" --only-binary :all: "$choice" $A_BESIDE; }
-    pins=$("${INSTALLER}_resolve" 2>/dev/null) && [ -n "$pins" ] && pins=$(lines "$pins" | with_torchs_tag) && [ -n "$pins" ] &&
+    pins=$("${INSTALLER}_resolve" 2>&1) && [ -n "$pins" ] && pins=$(lines "$pins" | with_torchs_tag) && [ -n "$pins" ] &&
         addresses=$("${INSTALLER}_locate" $pins 2>/dev/null) && [ "$(lines "$addresses" | wc -l)" = "$(lines "$pins" | wc -l)" ]
 }
 
@@ -39,11 +39,15 @@ choose() {
     find_installer
     [ "$INSTALLER" != uv ] || [ -e "$A_PREFIX/.lock" ] || uv_lock=$A_PREFIX/.lock
     stage=$(as_user mktemp -d /var/tmp/fleetcuda.XXXXXX) || return
-    export TMPDIR="$stage"
+    export TMPDIR="$stage" PIP_RETRIES=1
     set -f
     for candidate in $A_CHOICES; do
         set +f
-        try "$candidate" || continue
+        if ! try "$candidate"; then
+            # Each further choice would wait for it as long.
+            case $pins in *Retrying* | *"Failed to fetch"*) emit refuse "an index of $A_PREFIX does not answer" && break ;; esac
+            continue
+        fi
         for pin in $pins; do emit pin "$pin"; done
         emit bytes "$(lines "$addresses" | as_user "$PYTHON" -I -c "$WEIGH" 2>/dev/null)"
         break
