@@ -19,6 +19,26 @@ emit() {
     printf '%s\n' "${_record#?}"
 }
 
+# each_record FUNCTION TEXT: calls FUNCTION with the fields of each line, less the empty ones, and with globbing on.
+# A pipe into `while read` would cost a process, and a system call for each byte.
+each_record() {
+    set -- "$1" "$2" "${IFS- $TAB$NL}"
+    set -f && IFS=$NL
+    for _line in $2; do
+        set -f && IFS=$TAB
+        # shellcheck disable=SC2086
+        _call_with_fields "$1" "$3" $_line
+    done
+    set +f && IFS=$3
+}
+
+_call_with_fields() {
+    _function=$1 IFS=$2
+    shift 2
+    set +f
+    "$_function" "$@"
+}
+
 # first_time KEY: true once for each key.
 first_time() {
     case $NL$_seen in *"$NL$1$NL"*) return 1 ;; esac
@@ -31,7 +51,8 @@ real_folder() {
     case $1 in /*) cd -P "$1" 2>/dev/null && real=$PWD && cd / ;; *) false ;; esac
 }
 
-# real_file PATH: sets $real. Only a link costs a process, and not one that leads where a neighbour did.
+# real_file PATH: sets $real. Only a link costs a process, and not one that leads where a neighbour did, or from a
+# library's short name to its full one.
 real_file() {
     _from=$PWD real=
     case $1 in /*) ;; *) set -- "$PWD/$1" ;; esac
@@ -42,11 +63,22 @@ real_file() {
     _rest=$_followed
     while [ -n "$_rest" ]; do
         _known=${_rest%%"$NL"*} _rest=${_rest#*"$NL"}
-        # shellcheck disable=SC3013 # every sh has -ef
-        if [ "$real" -ef "$_known" ] && [ "${_known%/*}" = "$_folder" ] && [ ! -L "$_known" ]; then real=$_known && return; fi
+        if _leads_to_neighbour "$_known"; then real=$_known && return; fi
     done
-    real=$(readlink -f -- "$real") && _followed=$real$NL$_followed
+    case ${1##*/} in lib*.so | lib*.so.*)
+        for _known in "${real%.so*}".so.*.*; do
+            if _leads_to_neighbour "$_known"; then real=$_known && return; fi
+        done
+        ;;
+    esac
+    real=$(readlink -f -- "$real") && know_real_file "$real"
 }
+
+# shellcheck disable=SC3013 # every sh has -ef
+_leads_to_neighbour() { [ "$real" -ef "$1" ] && [ "${1%/*}" = "$_folder" ] && [ ! -L "$1" ]; }
+
+# know_real_file PATH: tells real_file of a resolved path to which links may lead.
+know_real_file() { _followed=$1$NL$_followed; }
 
 # hidden PATH: true where a folder above it is closed to us, so that we cannot tell whether it exists.
 hidden() {
@@ -63,14 +95,20 @@ trusted() { real_file "$1" && [ -f "$real" ] && closed_to_others "$real" "${2:-$
 
 trusted_folder() { real_folder "$1" && closed_to_others "$real" "${2:-$FC_UID}"; }
 
-closed_to_others() {
-    _above=$1 _uid=$2
-    set -- /
-    while [ -n "$_above" ]; do
-        set -- "$@" "$_above"
-        _above=${_above%/*}
+closed_to_others() { all_closed_to_others "$2" "$1"; }
+
+# all_closed_to_others UID PATH...: checks any number of resolved paths, and the folders above them, with one process.
+all_closed_to_others() {
+    _uid=$1
+    shift
+    for _above; do
+        shift
+        while [ -n "$_above" ]; do
+            set -- "$@" "$_above"
+            _above=${_above%/*}
+        done
     done
-    none_is_loose "$_uid" "$@" -prune
+    none_is_loose "$_uid" / "$@" -prune
 }
 
 # none_is_loose UID FIND_ARGUMENT...: only root and that user can change what find visits. Otherwise sets $loose.
@@ -117,7 +155,12 @@ owner_above() {
 # account NAME_OR_UID: sets $user, $uid, $gid, $home and $shell.
 # shellcheck disable=SC2034
 account() {
-    _entry=$(exec getent passwd "$1" 2>/dev/null) || _entry=$(awk -F: -v who="$1" '$1 == who || $3 == who' /etc/passwd)
+    _entry=
+    case $1 in 0 | root) IFS= read -r _entry 2>/dev/null </etc/passwd || _entry= ;; esac
+    case $_entry in
+    root:?:0:*) ;; # root comes first in that file, which spares a process
+    *) _entry=$(exec getent passwd "$1" 2>/dev/null) || _entry=$(awk -F: -v who="$1" '$1 == who || $3 == who' /etc/passwd) ;;
+    esac
     _entry=${_entry%%"$NL"*}
     [ -n "$_entry" ] || return 1
     user=${_entry%%:*} _entry=${_entry#*:*:}
@@ -126,11 +169,17 @@ account() {
     home=${_entry%%:*} shell=${_entry#*:}
 }
 
+# Whether setpriv is util-linux's. busybox's cannot change the user.
+has_setpriv() {
+    [ -n "${_setpriv_help+known}" ] || _setpriv_help=$(exec setpriv --help 2>&1) || :
+    case $_setpriv_help in *--init-groups*) ;; *) false ;; esac
+}
+
 # as_user ARGV...: runs as the last `account`.
 as_user() {
     if [ "$uid" = "$FC_UID" ]; then
         "$@"
-    elif setpriv --help 2>&1 | grep -q -e --init-groups; then
+    elif has_setpriv; then
         setpriv --reuid "$uid" --regid "$gid" --init-groups -- env HOME="$home" USER="$user" LOGNAME="$user" "$@"
     else
         # shellcheck disable=SC2016
@@ -245,7 +294,7 @@ launch_line() {
 
 # read_variables SCOPE OWNER SECONDS COMMAND [NAME=VALUE...] SHELL ARG...: a shell of the last `account`.
 # COMMAND, sent on standard input too, must end in `exec AWK "$FC_DUMP"`. Whatever else the shell
-# prints is dropped, and a daemon that it starts is not waited for.
+# prints is dropped, and a daemon that it starts is not waited for. Sets $dumped to its NAME=VALUE lines.
 read_variables() {
     _scope=$1 _owner=$2 _seconds=$3 _command=$4
     shift 4
@@ -253,7 +302,7 @@ read_variables() {
     # shellcheck disable=SC2016
     _dump=$_dump'while ((getline <"/proc/self/limits") > 0) if (/address space|locked memory/) print "fc-var limit " $2 " " $4; print "fc-var-end" }'
     # shellcheck disable=SC2016,SC3045 # going home can hang, and a line can be endless
-    _output=$(
+    dumped=$(
         (
             {
                 printf '\n\n\n\n\n\n\n\n%s\n' "$_command" |
@@ -266,25 +315,30 @@ read_variables() {
             exec sed -n -e '/^fc-var-end/{p;q;}' -e '/^fc-var-none/q' -e 's/^fc-var //p'
         }
     )
-    case $_output in *fc-var-end) ;; *) return 1 ;; esac
-    printf '%s\n' "$_output" | allowed_variables "$_scope" "$_owner"
+    case $dumped in *fc-var-end) ;; *) return 1 ;; esac
+    printf '%s\n' "$dumped" | allowed_variables "$_scope" "$_owner"
     for _limit in address locked; do
-        _value=${_output#*"${NL}limit $_limit "}
-        [ "$_value" = "$_output" ] || emit limit "$_scope" "$_owner" "$_limit" "${_value%%"$NL"*}"
+        _value=${dumped#*"${NL}limit $_limit "}
+        [ "$_value" = "$dumped" ] || emit limit "$_scope" "$_owner" "$_limit" "${_value%%"$NL"*}"
     done
 }
 
 # answer_of RUNNER ARGV...: sets $text to what a discovered program prints. RUNNER is `exec` or `with_errors`.
 # An answer without end costs a subshell its life, and not the host its memory.
-# shellcheck disable=SC3045
 answer_of() {
     text=$(
-        ulimit -S -v 65536
-        _text=$(ulimit -S -v "$FC_MEMORY"; "$@" 2>/dev/null)
+        answer_in_subshell "$@"
         _status=$?
-        printf %s "$_text"
+        printf %s "$text"
         exit "$_status"
     )
+}
+
+# The same, for a caller that is a subshell already and can be lost.
+# shellcheck disable=SC3045
+answer_in_subshell() {
+    ulimit -S -v 65536
+    text=$(ulimit -S -v "$FC_MEMORY"; "$@" 2>/dev/null)
 }
 
 with_errors() { exec "$@" 2>&1; }
@@ -295,18 +349,17 @@ text_in() {
     text=${text%%"$NL"*}
 }
 
-# release_in FILE: prints the release string inside one of NVIDIA's programs.
-release_in() {
-    text_in "$1" 'Cuda compilation tools, release [0-9][0-9., V]*'
-    printf %s "$text"
-}
+# read_release FILE: sets $text to the release string inside one of NVIDIA's programs. release_in prints it.
+read_release() { text_in "$1" 'Cuda compilation tools, release [0-9][0-9., V]*'; }
+
+release_in() { read_release "$1"; printf %s "$text"; }
 
 # release_of PTXAS: sets $text to the same, but asked of the program where it may be run, which is quicker.
 release_of() {
     if trusted "$1" && answer_of exec "$real" --version; then
         text="release${text#*release}" text=${text%%"$NL"*}
     else
-        text=$(release_in "$1")
+        read_release "$1"
     fi
 }
 

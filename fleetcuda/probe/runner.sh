@@ -58,13 +58,30 @@ fc_run() {
     within exec "$1" sh -c "$fc_helpers$fc_gather" sh "$fc_marker" "$2"
 }
 
-# fc_section NAME SECONDS PROBE INPUT: prints the section, and keeps it in $fc_output.
+# fc_section NAME SECONDS PROBE: runs the probe on $fc_input, prints the section, and keeps it in $fc_output.
 fc_section() {
-    if [ -n "$4" ]; then
-        fc_output=$(printf '%s\n' "$4" | fc_run "$2" "$3")
-    else
+    if [ -z "$fc_input" ]; then
         fc_output=$(exec </dev/null && fc_run "$2" "$3")
+    elif [ -n "${BASH_VERSION:-}${KSH_VERSION:-}${ZSH_VERSION:-}" ]; then
+        # These shells keep a here-document in a file, and the disk may be full.
+        fc_output=$(printf '%s\n' "$fc_input" | fc_run "$2" "$3")
+    else
+        fc_output=$(
+            fc_run "$2" "$3" <<END
+$fc_input
+END
+        )
     fi
     [ $? != 139 ] || fc_output="$fc_marker flood" # how dash runs out of memory
-    printf '%s begin %s\n%s\n%s done\n' "$fc_marker" "$1" "$fc_output" "$fc_marker"
+    fc_print "$1"
 }
+
+# fc_skip NAME: as fc_section, for a probe that would have printed nothing.
+fc_skip() {
+    fc_output="$NL$fc_marker ending$NL${NL}0"
+    fc_print "$1"
+}
+
+fc_print() { printf '%s begin %s\n%s\n%s done\n' "$fc_marker" "$1" "$fc_output" "$fc_marker"; }
+
+fc_input_has() { case $NL$fc_input in *"$NL$1$TAB"*) ;; *) false ;; esac; }

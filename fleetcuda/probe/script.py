@@ -13,6 +13,12 @@ from fleetcuda.stacks import STACKS, SURVEYED_PACKAGES
 
 # Beyond a probe's own deadline: for a slow host, and a slow link.
 _SLACK_SECONDS = 10
+# A built-in probe is not started unless its test passes. The tests have no deadline, so none may touch a disk.
+_HAS_WORK = {
+    "gpu-holders": "[ -e /dev/nvidiactl ]",
+    "services": '[ -d /run/systemd/system ] || [ -n "$FC_SERVICES" ]',
+    "found-logins": "fc_input_has owner",
+}
 
 
 class ProbeScript:
@@ -56,8 +62,10 @@ class ProbeScript:
         kept = {each.name: f"fc_output_{index}" for index, each in enumerate(self.probes)}
         earlier = "\n".join(f"${kept[name]}" for name in probe.needs)
         script = probe.script if probe.built_in else shell.call("fc_capped", probe.script)
-        call = f'fc_section {probe.name} {probe.timeout} {shell.quote(script)} "{earlier}"'
-        return f"{call}\n{kept[probe.name]}=$fc_output\n"
+        call = f"fc_section {probe.name} {probe.timeout} {shell.quote(script)}"
+        if probe.built_in and probe.name in _HAS_WORK:
+            call = f"if {_HAS_WORK[probe.name]}; then {call}; else fc_skip {probe.name}; fi"
+        return f'fc_input="{earlier}"\n{call}\n{kept[probe.name]}=$fc_output\n'
 
 
 def _knowledge() -> dict[str, str]:

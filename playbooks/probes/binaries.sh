@@ -162,9 +162,11 @@ site_key() {
     IFS=:
     for folder in $path; do set +f && set -- "$@" "$folder" "$folder"/*.so* && set -f; done
     IFS=$NL
+    files=
+    for line in $listed; do files=$files${line#*"$TAB"}$NL; done
     key=$({
         printf '%s\n' "$path" "$system" "$listed"
-        stat -L -c '%s %Y %a' -- "$main" "$@" $(printf '%s\n' "$listed" | cut -f 2)
+        exec stat -L -c '%s %Y %a' -- "$main" "$@" $files
     } 2>&1 | md5sum) key=${key%% *}
 }
 
@@ -204,12 +206,17 @@ examine_program() {
     examine "$1"
 }
 
+consider() {
+    set -f
+    prefix=$3 runs_as=$4 torch_site=${5#=} path=${6#=}
+    if [ "$1" = site ]; then examine_site "$2"; else examine_program "$2"; fi
+}
+
 programs=0
 IFS=. read -r started _ </proc/uptime
 IFS=$NL
-set -f
 # Each workload's library path, with its program and its environments' package folders.
-awk -F '\t' -v OFS='\t' '
+each_record consider "$(awk -F '\t' -v OFS='\t' '
     function above(path) { sub(/\/+[^\/]*\/*$/, "", path); return path }
     function hold(holder, who) { if (!(holder in user)) order[++holders] = holder; user[holder] = who }
     function use(holder, given) { uses[holder] = uses[holder] "\t" given }
@@ -248,8 +255,4 @@ awk -F '\t' -v OFS='\t' '
                 for (j = split(sites[prefix], site, "\t"); j > 1; j--) ask("site", site[j], prefix, holder)
             }
         }
-    }' | while IFS=$TAB read -r kind subject prefix runs_as torch_site path; do
-    path=${path#=} torch_site=${torch_site#=}
-    if [ "$kind" = site ]; then examine_site "$subject"; else examine_program "$subject"; fi
-done
-exit 0
+    }')"

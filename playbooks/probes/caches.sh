@@ -65,19 +65,11 @@ describe_build_folder() {
         done
 }
 
-{
-    awk -F '\t' '
-        function add_user(name) { if (!seen[name]++) users[++count] = name }
-        $1 == "examined" { add_user($2); if (!homes++) print "home\t" $3 }
-        $1 == "service" { add_user($6) }
-        $1 == "var" && $5 ~ /^\// && $4 ~ /^(FLASHINFER_WORKSPACE_BASE|SGLANG_CACHE_DIR|TORCH_EXTENSIONS_DIR|XDG_CACHE_HOME)$/ { print $4 "\t" $5 }
-        END { for (i = 1; i <= count; i++) print "user\t" users[i] "\nsglang\t" users[i] }'
-    [ -z "${FC_BUILD_FOLDERS:-}" ] || printf '%s\n' "$FC_BUILD_FOLDERS" | sed -n "s|/*\$||; s/^./build$TAB&/p"
-} | while IFS=$TAB read -r what value; do
+consider() {
+    what=$1 value=$2
     user='' setting=$what=$value flashinfer='' torch=''
     case $what in
     home) first_home=$value ;;
-    build) describe_build_folder "$value" ;;
     user) account "$value" && last=$value user=$value setting='' flashinfer=$home/.cache/flashinfer torch=$home/.cache/torch_extensions ;;
     sglang) [ "$value" != "$last" ] || { user=$value setting=sglang flashinfer=$home/.cache/sglang/.cache/flashinfer; } ;;
     FLASHINFER_WORKSPACE_BASE | SGLANG_CACHE_DIR) flashinfer=$value/.cache/flashinfer ;;
@@ -86,5 +78,12 @@ describe_build_folder() {
     esac
     if [ -d "$flashinfer" ]; then describe flashinfer "$flashinfer" "$flashinfer"/*/*/cached_ops/* "$flashinfer"/*/cached_ops/*; fi
     if [ -d "$torch" ]; then describe torch "$torch" "$torch"/* "$torch"/py*_*/*; fi
-done
-exit 0
+}
+
+each_record consider "$(awk -F '\t' '
+    function add_user(name) { if (!seen[name]++) users[++count] = name }
+    $1 == "examined" { add_user($2); if (!homes++) print "home\t" $3 }
+    $1 == "service" { add_user($6) }
+    $1 == "var" && $5 ~ /^\// && $4 ~ /^(FLASHINFER_WORKSPACE_BASE|SGLANG_CACHE_DIR|TORCH_EXTENSIONS_DIR|XDG_CACHE_HOME)$/ { print $4 "\t" $5 }
+    END { for (i = 1; i <= count; i++) print "user\t" users[i] "\nsglang\t" users[i] }')"
+[ -z "${FC_BUILD_FOLDERS:-}" ] || each_record describe_build_folder "$(printf '%s\n' "$FC_BUILD_FOLDERS" | sed 's|/*$||')"

@@ -103,7 +103,9 @@ for file in /sys/firmware/efi/efivars/SecureBoot-*; do
     [ -n "$loaded" ] || [ ! -r "$file" ] || emit secure-boot "$(od -An -tu1 -j4 "$file" | tr -d ' ')"
 done
 
-if manager=$(command -v nv-fabricmanager); then
+manager=
+if command -v nv-fabricmanager >/dev/null; then
+    manager=$(command -v nv-fabricmanager)
     if trusted "$manager"; then said=$("$real" --version 2>&1 | head -c 1000 | tr '\n\t' '  '); else said=; fi
     emit fabric version "$said"
 fi

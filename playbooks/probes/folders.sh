@@ -31,8 +31,9 @@ examine() {
     fi
 }
 
-{
-    for folder in /usr/lib/*-linux-gnu; do printf '%s\n' "$folder" "$folder/stubs"; done
+lenders=
+for place in /usr/lib/*-linux-gnu; do examine "$place"; examine "$place/stubs"; done
+each_record examine "$(
     awk -F '\t' '
         function add(path) { if (path ~ /^\// && !seen[path]++) print path }
         function add_home(home) { add(home "/include"); add(home "/lib"); add(home "/lib/stubs"); add(home "/lib64"); add(home "/lib64/stubs") }
@@ -47,9 +48,6 @@ examine() {
             n = split($5, word, "[ ,\"\047]+")
             for (i = 1; i <= n; i++) { sub(/^-[^\/]*/, "", word[i]); add(word[i]) }
         }'
-} | {
-    while IFS= read -r path; do examine "$path"; done
-    # Where headers are links, the release of the folder they lead to says whether they are borrowed.
-    printf '%s' "$lenders" | while IFS= read -r path; do examine "$path"; done
-}
-exit 0
+)"
+# Where headers are links, the release of the folder they lead to says whether they are borrowed.
+each_record examine "$lenders"

@@ -26,26 +26,29 @@ examine() {
     done
 }
 
-awk -F '\t' '
+describe_cached() {
+    { [ -e "$2" ] && first_time "$1"; } || return 0
+    case $1 in
+    libcuda.so.1 | libnvidia-ml.so.1 | libcudart.so.*) real_file "$2" && emit cached "$1" "$2" "$real" ;;
+    libcu* | libnvrtc* | libnvJit* | libnccl*) emit cached "$1" "$2" "$2" ;;
+    esac
+}
+
+# describe_configured FILE:LINE:TEXT, in as many pieces as its tabs make.
+describe_configured() {
+    line="$*" file=${line%%:*} line=${line#*:} folder=${line#*:}
+    folder=${folder%%#*} folder=${folder%"${folder##*[![:space:]]}"} folder=/${folder#*/}
+    if real_folder "$folder"; then emit configured "$file" "${line%%:*}" "$folder" "$real"; fi
+}
+
+consider() { if [ "$1" = all ]; then examine "$2"; else names_in "$2"; fi; }
+
+each_record consider "$(awk -F '\t' -v OFS='\t' '
     $1 == "python" && $3 == "conda" { print "names", $2 "/lib" }
     $1 == "toolkit" { print "names", $2 "/lib64" }
     $1 == "var" && $4 == "LD_LIBRARY_PATH" {
         n = split($5, entry, ":"); for (i = 1; i <= n; i++) if (entry[i] ~ /^\// && !seen[entry[i]]++) print "all", entry[i]
-    }' | while read -r wanted path; do
-    if [ "$wanted" = all ]; then examine "$path"; else names_in "$path"; fi
-done
-
-ldconfig -p 2>/dev/null | sed -n -E 's/^[[:space:]]+(lib(cu|nv|nccl)[^ ]*\.so\.[0-9.]+) \(.*64.*\) => /\1 /p' |
-    while read -r name path; do
-        { [ -e "$path" ] && first_time "$name"; } || continue
-        case $name in
-        libcuda.so.1 | libnvidia-ml.so.1 | libcudart.so.*) emit cached "$name" "$path" "$(readlink -f -- "$path")" ;;
-        libcu* | libnvrtc* | libnvJit* | libnccl*) emit cached "$name" "$path" "$path" ;;
-        esac
-    done
-
-grep -snE '^[^#]*/(stubs|compat)' /dev/null /etc/ld.so.conf /etc/ld.so.conf.d/*.conf | while IFS=: read -r file line folder; do
-    folder=${folder%%#*} folder=${folder%"${folder##*[![:space:]]}"} folder=/${folder#*/}
-    if real_folder "$folder"; then emit configured "$file" "$line" "$folder" "$real"; fi
-done
-exit 0
+    }')"
+each_record describe_cached "$(ldconfig -p 2>/dev/null |
+    sed -n -E "/lib(cu|nv|nccl)/s/^[[:space:]]+(lib(cu|nv|nccl)[^ ]*\\.so\\.[0-9.]+) \\(.*64.*\\) => /\\1$TAB/p")"
+each_record describe_configured "$(grep -snE '^[^#]*/(stubs|compat)' /dev/null /etc/ld.so.conf /etc/ld.so.conf.d/*.conf)"

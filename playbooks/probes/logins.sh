@@ -8,21 +8,19 @@ while IFS=$TAB read -r kind name _; do
     examined) first_time "$name" ;;
     owner) found=$found$name$NL ;;
     esac
-    is_second_pass=yes
 done
-[ -z "${is_second_pass:-}" ] || [ -n "$found" ] || exit 0
 
 awk=$(command -v awk)
 
 # What every login has before its shell starts: from pam_env, or from a Docker image.
 inherited=$(
-    {
-        [ ! -e /.dockerenv ] || tr '\0' '\n' </proc/1/environ
-        exec sed -E -e 's/^ *export +//' -e '/^[A-Za-z_]+[[:space:]].*[$@][{]/d' \
-            -e 's/^([A-Za-z_]+)[[:space:]].*(DEFAULT|OVERRIDE)=("[^"]*"|[^[:space:]]+).*/\1=\3/' \
-            /etc/security/pam_env.conf /etc/environment
-    } 2>/dev/null | allowed_variables - -
+    exec 2>/dev/null
+    [ ! -e /.dockerenv ] || tr '\0' '\n' </proc/1/environ
+    exec sed -E -e '/^#/d' -e 's/^ *export +//' -e '/^[A-Za-z_]+[[:space:]].*[$@][{]/d' \
+        -e 's/^([A-Za-z_]+)[[:space:]].*(DEFAULT|OVERRIDE)=("[^"]*"|[^[:space:]]+).*/\1=\3/' \
+        /etc/security/pam_env.conf /etc/environment
 )
+[ -z "$inherited" ] || inherited=$(printf '%s\n' "$inherited" | allowed_variables - -)
 
 examine() {
     set -- PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -38,15 +36,14 @@ examine() {
     # The command goes both to -c and to standard input: an rc file may exec another shell.
     dump="exec $awk \"\$FC_DUMP\""
     case ${shell##*/} in
-    *csh) command="unset savehist; $dump" && variables=$(read_login "$@" "$shell" -l) ;;
-    fish) command=$dump && variables=$(read_login "$@" "$shell" -l -i -c "$command") ;;
-    *) command="unset HISTFILE; $dump" && variables=$(read_login "$@" "$shell" -l -i -c "$command") ;;
+    *csh) command="unset savehist; $dump" && read_login "$@" "$shell" -l ;;
+    fish) command=$dump && read_login "$@" "$shell" -l -i -c "$command" ;;
+    *) command="unset HISTFILE; $dump" && read_login "$@" "$shell" -l -i -c "$command" ;;
     esac || {
         emit "$if_unseen" "the login shell of $user hung or ended before it showed its variables"
         return
     }
-    printf '%s\n' "$variables"
-    case $variables in *"${TAB}CUDA_HOME$TAB"* | *"${TAB}CUDA_PATH$TAB"* | *"${TAB}CUDACXX$TAB"* | *"${TAB}LD_LIBRARY_PATH$TAB"*)
+    case $NL$dumped in *"${NL}CUDA_HOME="* | *"${NL}CUDA_PATH="* | *"${NL}CUDACXX="* | *"${NL}LD_LIBRARY_PATH="*)
         examine_plain_command "$@"
         ;;
     esac
@@ -76,47 +73,45 @@ examine_plain_command() {
     *) set -- /etc/bash.bashrc "$home/.bashrc" ;;
     esac
     origins ssh "$user" /etc/security/pam_env.conf /etc/environment "$@"
-    emit ssh "$user" "$(grep -s -n -m 1 -E "$INTERACTIVE_GUARD" "$home/.bashrc" | cut -d : -f 1)"
+    guard=$(grep -s -n -m 1 -E "$INTERACTIVE_GUARD" "$home/.bashrc")
+    emit ssh "$user" "${guard%%:*}"
 }
 
-# Prints each name, after what it is if that login cannot be seen: a gap, or only a note.
-wanted_users() {
-    if [ -n "$found" ]; then
-        printf %s "$found" | sed 's/^/note /'
+# consider IF_UNSEEN NAME: the first is what it is if that login cannot be seen: a gap, or only a note.
+consider() {
+    if_unseen=$1
+    { account "$2" && first_time "$user"; } || return 0
+    case ${shell:=/bin/sh} in */nologin | */false)
+        [ "$if_unseen" = note ] || emit note "$user cannot log in"
         return
-    fi
-    [ "$FC_UID" = 0 ] || SUDO_USER=
-    IFS=$NL
-    for name in ${SUDO_USER:-} "$FC_UID" ${FC_USERS:-}; do
-        [ "$name" = all ] || echo "gap $name"
-    done
-    case $NL${FC_USERS:-}$NL in *"${NL}all$NL"*)
-        getent passwd | awk -F : '$3 >= 1000 && $3 != 65534 && $7 !~ /(nologin|false)$/ { print "note " $1 }'
         ;;
     esac
+    if [ "$uid" != "$FC_UID" ] && [ "$FC_UID" != 0 ]; then
+        emit "$if_unseen" "the login of $user can only be examined as root: set sudo = true"
+    elif [ "$uid" != "$FC_UID" ] && ! has_setpriv && ! command -v su >/dev/null; then
+        emit "$if_unseen" "the login of $user cannot be examined: there is neither su nor util-linux's setpriv"
+    elif [ $((count += 1)) -gt 200 ]; then
+        emit "$if_unseen" "the login of $user was not examined: a survey starts at most 200"
+    else
+        # Side by side, so that slow logins do not add up. This record keeps their order.
+        emit examined "$user" "$home"
+        [ -z "$found" ] || emit discovered "$user"
+        printf '%s\n' "$(examine)" &
+    fi
 }
 
-wanted_users | {
-    count=0
-    while read -r if_unseen name; do
-        { account "$name" && first_time "$user"; } || continue
-        case ${shell:=/bin/sh} in */nologin | */false)
-            [ "$if_unseen" = note ] || emit note "$user cannot log in"
-            continue
-            ;;
-        esac
-        if [ "$uid" != "$FC_UID" ] && [ "$FC_UID" != 0 ]; then
-            emit "$if_unseen" "the login of $user can only be examined as root: set sudo = true"
-        elif [ "$uid" != "$FC_UID" ] && ! command -v su >/dev/null && ! setpriv --help 2>&1 | grep -q -e --init-groups; then
-            emit "$if_unseen" "the login of $user cannot be examined: there is neither su nor util-linux's setpriv"
-        elif [ $((count += 1)) -gt 200 ]; then
-            emit "$if_unseen" "the login of $user was not examined: a survey starts at most 200"
-        else
-            # Side by side, so that slow logins do not add up. This record keeps their order.
-            emit examined "$user" "$home"
-            [ -z "$found" ] || emit discovered "$user"
-            printf '%s\n' "$(examine)" &
-        fi
-    done
-    wait
-}
+consider_named() { [ "$1" = all ] || consider gap "$1"; }
+consider_found() { consider note "$1"; }
+
+count=0
+if [ -n "$found" ]; then
+    each_record consider_found "$found"
+else
+    [ "$FC_UID" = 0 ] || SUDO_USER=
+    each_record consider_named "${SUDO_USER:-}$NL$FC_UID$NL${FC_USERS:-}"
+    case $NL${FC_USERS:-}$NL in *"${NL}all$NL"*)
+        each_record consider_found "$(getent passwd | awk -F : '$3 >= 1000 && $3 != 65534 && $7 !~ /(nologin|false)$/ { print $1 }')"
+        ;;
+    esac
+fi
+wait

@@ -1,8 +1,6 @@
 # shellcheck shell=sh disable=SC2154
 # Processes that have a GPU open: their variables, and the GPU libraries that they have mapped. No argument leaves.
 
-[ -e /dev/nvidiactl ] || exit 0
-
 describe() {
     # shellcheck disable=SC3013 # every sh has -ef
     if [ ! "/proc/$pid/root" -ef / ]; then

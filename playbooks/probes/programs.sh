@@ -68,11 +68,26 @@ describe_nvcc() {
     if first_time "real $program"; then ask_nvcc & fi
 }
 
+# Other programs wait in $others, so that one process can check them all.
 describe_other() {
-    first_time "real $real" || return 0
-    if ! is_script "$real" && trusted "$real" && answer_of with_errors "$real" --version; then
-        emit version "$real" "${text%%"$NL"*}"
-    fi &
+    case $real in *"$TAB"* | *"$NL"*) return ;; esac
+    if first_time "real $real"; then others=$others$real$NL; fi
+}
+
+ask_others() {
+    set -f && IFS=$NL
+    # shellcheck disable=SC2086
+    set -- $others
+    [ $# -gt 0 ] || return 0
+    beginnings=$(head -c 2 /dev/null "$@")
+    are_all_trusted=
+    if all_closed_to_others "$FC_UID" "$@"; then are_all_trusted=yes; fi
+    for real; do
+        case $beginnings in *"==> $real <==$NL"[!\#]*) ;; *) ! is_script "$real" || continue ;; esac
+        if { [ -n "$are_all_trusted" ] || trusted "$real"; } && answer_in_subshell with_errors "$real" --version; then
+            emit version "$real" "${text%%"$NL"*}"
+        fi &
+    done
 }
 
 examine() {
@@ -80,15 +95,31 @@ examine() {
     case ${1##*/} in nvcc*) describe_nvcc "$1" ;; *) describe_other ;; esac
 }
 
+# consider KIND PATH
+consider() {
+    case $1 in
+    home) look "$2" || examine "$2/bin/nvcc" ;;
+    site) for nvcc in "$2"/nvidia/cu[0-9]*/bin/nvcc; do examine "$nvcc"; done ;;
+    file) look "$2" ;;
+    program) examine "$2" ;;
+    folder)
+        examine "$2/nvcc"
+        [ -d "$2" ] || return
+        for name in c++ g++ gcc clang++ cmake ninja; do examine "$2/$name"; done
+        ;;
+    esac
+}
+
+others=
 for link in /usr/local/cuda* /opt/cuda*; do
     if [ -L "$link" ]; then emit link "$link" "$(readlink -- "$link")"; fi
-done &
-
-{
-    for home in /usr/local/cuda /usr/local/cuda?* /opt/cuda* /opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*; do
-        if [ -e "$home" ] || [ -L "$home" ]; then emit home "$home"; fi
-    done
-    for compiler in /usr/bin/g++-[0-9]*; do emit program "$compiler"; done
+done
+for home in /usr/local/cuda /usr/local/cuda?* /opt/cuda* /opt/nvidia/hpc_sdk/*/*/cuda/[0-9]*; do
+    case $home in *"$TAB"* | *"$NL"*) continue ;; esac
+    if [ -e "$home" ] || [ -L "$home" ]; then consider home "$home"; fi
+done
+for compiler in /usr/bin/g++-[0-9]*; do examine "$compiler"; done
+each_record consider "$(
     awk -F '\t' '
         function add(kind, path) { if (path ~ /^\// && !seen[kind path]++) print kind "\t" path }
         function add_all(list, suffix) { n = split(list, entry, ":"); for (i = 1; i <= n; i++) add("folder", entry[i] suffix) }
@@ -104,20 +135,6 @@ done &
             n = split($5, word, " "); for (i = 1; i <= n; i++) add("program", word[i])
             if ($4 == "CXX" && sub(/\/[^\/]*$/, "", word[1])) add("folder", word[1])
         }'
-} | {
-    while IFS=$TAB read -r kind path; do
-        case $kind in
-        home) look "$path" || examine "$path/bin/nvcc" ;;
-        site) for nvcc in "$path"/nvidia/cu[0-9]*/bin/nvcc; do examine "$nvcc"; done ;;
-        file) look "$path" ;;
-        program) examine "$path" ;;
-        folder)
-            examine "$path/nvcc"
-            [ -d "$path" ] || continue
-            for name in c++ g++ gcc clang++ cmake ninja; do examine "$path/$name"; done
-            ;;
-        esac
-    done
-    wait
-}
+)"
+ask_others
 wait

@@ -86,13 +86,16 @@ look_in_home() {
     done
 }
 
+# name_owner USER PREFIX
+name_owner() {
+    case $NL$_seen in *"${NL}user $1$NL"*) return ;; esac
+    if holds_gpu_code "$2" || [ -e "$2/bin/nvcc" ]; then first_time "user $1" && emit owner "$1"; fi
+}
+
 # Those who own a GPU environment, or set up CUDA in their rc files, and are not examined yet.
 name_owners() {
     # shellcheck disable=SC2086
-    [ -z "$prefixes" ] || stat -c "%U$TAB%n" -- $prefixes | while IFS=$TAB read -r name prefix; do
-        case $NL$_seen in *"${NL}user $name$NL"*) continue ;; esac
-        if holds_gpu_code "$prefix" || [ -e "$prefix/bin/nvcc" ]; then first_time "user $name" && emit owner "$name"; fi
-    done
+    [ -z "$prefixes" ] || each_record name_owner "$(stat -c "%U$TAB%n" -- $prefixes)"
     set --
     for home in $other_homes; do
         for file in .bashrc .bash_profile .profile .zshrc .zshenv .zprofile .cshrc .tcshrc .login .config/fish/config.fish; do
@@ -140,7 +143,7 @@ usual /root /home /workspace /data
 
 set -f
 # shellcheck disable=SC2086
-markers=$([ -z "$starts" ] || within command $(((FC_SECONDS + 1) / 2)) find -H $starts -xdev -maxdepth 4 \
+markers=$([ -z "$starts" ] || within exec $(((FC_SECONDS + 1) / 2)) find -H $starts -xdev -maxdepth 4 \
     \( -name pyvenv.cfg -o -name conda-meta \) ! -path "*[$TAB$NL]*" -prune -exec printf 'marker\t%s\n' {} \; \
     -o -type d \( -name '.*' ! -name '.*env*' -o -name lib -o -name lib64 -o -name include -o -name share \
     -o -name pkgs -o -name node_modules -o -name targets \) -prune 2>/dev/null)

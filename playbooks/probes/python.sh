@@ -2,11 +2,7 @@
 # What each Python environment holds, read from file names and never by importing or running it.
 
 awk=$(command -v awk)
-earlier='' examined=''
-while IFS= read -r record; do
-    earlier=$earlier$record$NL
-    case $record in examined"$TAB"*) record=${record#*"$TAB"} && examined=$examined${record%%"$TAB"*}$NL ;; esac
-done
+examined='' login_variables='' uid=''
 
 # Sets $sites to the package folders of an installation, in the order Python searches them.
 add_sites() {
@@ -27,6 +23,8 @@ list_packages() {
     done
 }
 
+describe_requirement() { emit torch-requires "$prefix" "${1#* }"; }
+
 describe_torch() {
     for site in $sites; do
         [ -f "$site/torch/version.py" ] || continue
@@ -36,9 +34,7 @@ describe_torch() {
         done <"$site/torch/version.py"
         for metadata in "$site"/torch-*.dist-info/METADATA; do
             [ -f "$metadata" ] || continue
-            grep -E '^Requires-Dist: (cuda-toolkit|nvidia-cuda-runtime)' "$metadata" | while IFS=' ' read -r _ line; do
-                emit torch-requires "$prefix" "$line"
-            done
+            each_record describe_requirement "$(grep -E '^Requires-Dist: (cuda-toolkit|nvidia-cuda-runtime)' "$metadata")"
         done
         return
     done
@@ -75,9 +71,8 @@ run_activation() {
     [ "$kind" != conda ] || command='export CONDA_PREFIX="$0" PATH="$0/bin:$PATH"; '$command
     set -- "$(command -v bash || command -v sh)" -c "$command" "$prefix" "$@"
     set -f
-    for assignment in $(printf '%s\n' "$earlier" | login=$login awk -F '\t' '
-        $1 == "var" && $2 == "login" && $3 == ENVIRON["login"] { print $4 "=" $5 }'); do
-        set -- "$assignment" "$@"
+    for variable in $login_variables; do
+        case $variable in "$login$TAB"*) set -- "${variable#*"$TAB"}" "$@" ;; esac
     done
     set +f
     if read_variables activation "$prefix" $(((FC_SECONDS + 3) / 4)) '' "$@"; then
@@ -157,18 +152,46 @@ describe() {
     describe_torch
     describe_manager
     [ "$kind" != venv ] || describe_interpreter
-    owner=$(stat -c %u "$prefix") runner=$FC_UID
+    owner=$FC_UID runner=$FC_UID
+    # shellcheck disable=SC3067 # every sh has -O
+    [ -O "$prefix" ] || owner=$(stat -c %u "$prefix")
     [ "$FC_UID" != 0 ] || runner=$owner
-    if account "$owner"; then owner=$user; fi
+    if [ "$owner" = "${uid:-none}" ] || account "$owner"; then owner=$user; fi
     describe_activation
     emit python "$prefix" "$kind" "$owner" "$version"
 }
 
+# consider REASON PATH
+consider() {
+    reason=$1 given=$2
+    if ! real_folder "$given"; then
+        if hidden "$given"; then
+            emit closed "$reason" "$given"
+        elif [ "$reason" = named ]; then
+            emit note "there is no Python environment at $given"
+        fi
+        return
+    fi
+    prefix=$real
+    if [ "$prefix" = /usr/local ] && [ ! -e /usr/local/bin/python3 ]; then prefix=/usr; fi
+    [ "$reason" = found ] || emit "$reason" "$given" "$prefix"
+    if first_time "$prefix"; then describe; fi
+}
+
+take() {
+    case $1 in
+    examined) examined=$examined$2$NL ;;
+    variable) login_variables=$login_variables$2$TAB$3$NL ;;
+    *) consider "$@" ;;
+    esac
+}
+
 IFS=$NL
-printf '%s\n' "$earlier" | awk -F '\t' '
+each_record take "$(awk -F '\t' '
     function above(path) { sub(/\/+[^\/]*\/*$/, "", path); return path }
     function add(reason, path) { if (path ~ /^\// && !seen[reason path]++) found[++count] = reason "\t" path }
-    $1 == "examined" && home == "" { home = $3 }
+    $1 == "examined" { print "examined\t" $2; if (home == "") home = $3 }
+    $1 == "var" && $2 == "login" { print "variable\t" $3 "\t" $4 "=" $5 }
     $1 == "runs" && $3 != "binary" { add("used", above(above($4))) }
     $1 == "var" && ($4 == "VIRTUAL_ENV" || $4 == "CONDA_PREFIX") { add("used", $5) }
     $1 == "var" && $4 == "PATH" { n = split($5, entry, ":"); for (i = 1; i <= n; i++) add("used", above(entry[i])) }
@@ -187,18 +210,4 @@ printf '%s\n' "$earlier" | awk -F '\t' '
         }
         print "found\t/usr"
         for (i = 1; i <= count; i++) print found[i]
-    }' | while IFS=$TAB read -r reason given; do
-    if ! real_folder "$given"; then
-        if hidden "$given"; then
-            emit closed "$reason" "$given"
-        elif [ "$reason" = named ]; then
-            emit note "there is no Python environment at $given"
-        fi
-        continue
-    fi
-    prefix=$real
-    if [ "$prefix" = /usr/local ] && [ ! -e /usr/local/bin/python3 ]; then prefix=/usr; fi
-    [ "$reason" = found ] || emit "$reason" "$given" "$prefix"
-    if first_time "$prefix"; then describe; fi
-done
-exit 0
+    }')"

@@ -1,17 +1,23 @@
 # shellcheck shell=sh disable=SC2154,SC2013,SC2030,SC2031
 # What a GPU job needs of the machine: shared memory, limits, access to the devices, and folders that can hold code.
 
-# Prints the state of the nearest folder that exists, for each path on standard input.
+note_folder() {
+    first_time "path $1" || return 0
+    nearest=$1
+    while [ -n "$nearest" ] && [ ! -d "$nearest" ]; do nearest=${nearest%/*}; done
+    real_folder "${nearest:-/}" || return 0
+    emit folder "$1" "$real"
+    case $real in *"$NL"*) return ;; esac
+    if first_time "$real"; then folders=$folders$real$NL; fi
+}
+
+# Prints the state of the nearest folder that exists, for each line of the argument.
 describe_folders() {
-    set --
-    while IFS= read -r path; do
-        first_time "path $path" || continue
-        nearest=$path
-        while [ -n "$nearest" ] && [ ! -d "$nearest" ]; do nearest=${nearest%/*}; done
-        real_folder "${nearest:-/}" || continue
-        emit folder "$path" "$real"
-        if first_time "$real"; then set -- "$@" "$real"; fi
-    done
+    folders=
+    each_record note_folder "$1"
+    set -f
+    # shellcheck disable=SC2086
+    set -- $folders
     [ $# -gt 0 ] || return 0
     { stat -c "owner$TAB%n$TAB%U$TAB%a" -- "$@" && stat -f -c "space$TAB%n$TAB%S$TAB%b$TAB%a" -- "$@"; } | awk -F '\t' '
         BEGIN {
@@ -71,7 +77,7 @@ for record in $(awk -F '\t' '
 done
 
 exec 3>&1
-{
+describe_folders "$(
     echo /dev/shm
     printf %s "$sites"
     [ -z "$sites" ] || defaults_under TMPDIR /tmp
@@ -89,7 +95,7 @@ exec 3>&1
         *=/*) printf '%s\n' "${value#*=}" ;;
         esac
     done
-} | describe_folders
+)"
 
 set +f
 for value in $values; do

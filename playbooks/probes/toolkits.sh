@@ -9,7 +9,7 @@ part() {
     shift
     for file; do
         [ -f "$file" ] || continue
-        if [ "$name" = ptxas ]; then release_of "$file"; else text=$(release_in "$file"); fi
+        if [ "$name" = ptxas ]; then release_of "$file"; else read_release "$file"; fi
         emit part "$root" "$name" "$text"
         return
     done
@@ -48,15 +48,15 @@ describe() {
     emit toolkit "$root" "$target"
 }
 
-awk -F '\t' '
-    $1 == "nvcc-home" { print $3 }
-    $1 == "path" && $3 == "folder" && $4 != "/usr" { print $4 }
-    $1 == "python" && $3 == "conda" { print $2 }
-    $1 == "site" { print $3 "/nvidia" }' | while IFS= read -r candidate; do
-    set -- "$candidate"
-    case $candidate in *-packages/nvidia) set -- "$candidate"/cu[0-9]* "$candidate/cuda_runtime" ;; esac
+consider() {
+    case $1 in *-packages/nvidia) set -- "$1"/cu[0-9]* "$1/cuda_runtime" ;; esac
     for candidate; do
         if real_folder "$candidate" && root=$real && first_time "$root"; then describe; fi
     done
-done
-exit 0
+}
+
+each_record consider "$(awk -F '\t' '
+    $1 == "nvcc-home" { print $3 }
+    $1 == "path" && $3 == "folder" && $4 != "/usr" { print $4 }
+    $1 == "python" && $3 == "conda" { print $2 }
+    $1 == "site" { print $3 "/nvidia" }')"

@@ -7,8 +7,20 @@ listed_libraries() {
     for info in *.dist-info; do
         if is_surveyed_package "$info" && [ -r "$info/RECORD" ]; then set -- "$@" "./$info/RECORD"; fi
     done
-    [ $# = 0 ] || grep -F -e .so -e triton/backends/nvidia/bin/ptxas /dev/null "$@" | sed -n -E \
-        "s#^\\./([^/]*)/RECORD:([^,\"]*(\\.so[.0-9]*|/ptxas[-a-z]*)),[^,]*,([0-9]*).*#\\1$TAB\\2$TAB\\4#p" | sort -t "$TAB" -k 2
+    [ $# -gt 0 ] || return 0
+    # A second pattern would slow grep by a third, so awk reads Triton's short lists itself.
+    grep -F .so /dev/null "$@" | awk '
+        function note(record, line,    field) {
+            if (split(line, field, ",") < 3 || field[1] !~ /^[^"]*(\.so[.0-9]*|\/ptxas[-a-z]*)$/) return
+            sub(/[^0-9].*/, "", field[3]); print substr(record, 3, length(record) - 9) "\t" field[1] "\t" field[3]
+        }
+        BEGIN {
+            for (i = 1; i < ARGC; i++)
+                while (ARGV[i] ~ /triton/ && (getline line <ARGV[i]) > 0)
+                    if (index(line, "triton/backends/nvidia/bin/ptxas")) note(ARGV[i], line)
+            ARGC = 1
+        }
+        match($0, /\/RECORD:/) { note(substr($0, 1, RSTART + 6), substr($0, RSTART + 8)) }' "$@" | sort -t "$TAB" -k 2
 }
 
 # Which CUDA runtime and which C++ ABI a binary names. Its symbols lie at one end or the other.
@@ -52,23 +64,22 @@ describe_requirements() {
         }' - "$@"
 }
 
-describe_libraries() {
-    listed_libraries | while IFS=$TAB read -r dist file size; do
-        [ -s "$file" ] || hidden "$site/$file" || emit missing "$prefix" "$dist" "$file"
-        case $file in
-        nvidia/*/lib/*)
-            emit library "$prefix" "$dist" "$file" "$size"
-            if [ "$file" = "${previous:-}" ] && [ -f "$file" ]; then emit size "$prefix" "$file" "$(wc -c <"$file")"; fi
-            ;;
-        flash_attn*.so | sgl_kernel/*common_ops*.so | vllm/_C*.so | amp_C*.so | deepspeed/ops/*/fused_adam*.so)
-            if [ -f "$file" ] && first_time "$dist"; then
-                describe_binary "$file" "$dist"
-                if [ -f torch/lib/libc10.so ] && first_time torch; then describe_binary torch/lib/libc10.so torch; fi
-            fi
-            ;;
-        esac
-        previous=$file
-    done
+describe_library() {
+    dist=$1 file=$2 size=$3
+    [ -s "$file" ] || hidden "$site/$file" || emit missing "$prefix" "$dist" "$file"
+    case $file in
+    nvidia/*/lib/*)
+        emit library "$prefix" "$dist" "$file" "$size"
+        if [ "$file" = "$previous" ] && [ -f "$file" ]; then emit size "$prefix" "$file" "$(wc -c <"$file")"; fi
+        ;;
+    flash_attn*.so | sgl_kernel/*common_ops*.so | vllm/_C*.so | amp_C*.so | deepspeed/ops/*/fused_adam*.so)
+        if [ -f "$file" ] && first_time "$dist $prefix $site"; then
+            describe_binary "$file" "$dist"
+            if [ -f torch/lib/libc10.so ] && first_time "c10 $prefix $site"; then describe_binary torch/lib/libc10.so torch; fi
+        fi
+        ;;
+    esac
+    previous=$file
 }
 
 # read_once FILE COMMAND...: sets $text as the command does, or did for an earlier file of the same name and size.
@@ -81,10 +92,12 @@ read_once() {
     esac
 }
 
+describe_trait() { emit torch-has "$prefix" "$1"; }
+
 describe_torch() {
     [ -f torch/version.py ] && first_time "torch $prefix" || return 0
-    grep -hsoF -e '_preload_cuda_deps(required=False)' -e 'with FileLock(' torch/__init__.py torch/utils/cpp_extension.py |
-        while read -r trait; do emit torch-has "$prefix" "$trait"; done
+    each_record describe_trait \
+        "$(grep -hsoF -e '_preload_cuda_deps(required=False)' -e 'with FileLock(' torch/__init__.py torch/utils/cpp_extension.py)"
     [ -f torch/lib/libtorch_python.so ] || return 0
     read_once torch/lib/libtorch_python.so text_in torch/lib/libtorch_python.so 'sm_[0-9]+[af]?( (sm|compute)_[0-9]+[af]?)+'
     emit torch-code "$prefix" "$text"
@@ -126,18 +139,17 @@ describe_interpreter() {
     hidden "$header" || emit python-header "$prefix" "$header" "$state" "$default"
 }
 
+describe_site() {
+    prefix=$1 site=$2 previous=''
+    cd "$site" 2>/dev/null || return 0
+    each_record describe_library "$(listed_libraries)"
+    describe_requirements
+    describe_torch
+    describe_triton
+    describe_interpreter
+}
+
+take() { if [ "$1" = site ]; then describe_site "$2" "$3"; else describe_ptxas "$2"; fi; }
+
 texts=
-while IFS=$TAB read -r kind prefix site name value; do
-    case $kind:$name in
-    site:*)
-        cd "$site" 2>/dev/null || continue
-        describe_libraries
-        describe_requirements
-        describe_torch
-        describe_triton
-        describe_interpreter
-        ;;
-    var:TRITON_PTXAS*) case $value in /*) describe_ptxas "$value" ;; esac ;;
-    esac
-done
-exit 0
+each_record take "$(awk -F '\t' '$1 == "site" { print } $1 == "var" && $4 ~ /^TRITON_PTXAS/ && $5 ~ /^\// { print "ptxas\t" $5 }')"
