@@ -1,26 +1,126 @@
 # shellcheck shell=sh disable=SC2154 # fc_marker and fc_helpers are set by the compiled script
 # Runs each probe under its own deadline. Its output is gathered by a shell that does nothing else and can always be
 # killed, so a probe that hangs, or leaves a child behind, never holds the SSH session's pipes.
+#
+# A built-in probe is a subshell, which one watchdog ends if it is late. A user's probe gets a fresh shell in a process
+# group of its own, under `timeout`. That costs about five times as much.
+#
+# A subshell inherits the descriptors that a redirection has put aside, so all on the way to a probe are made with `exec`.
 
 eval "$fc_helpers"
+export FC_SURVEY="$fc_marker-$$-"
+# shellcheck disable=SC3045 # without it, only the deadline ends a flood
+FC_MEMORY=$(ulimit -S -v 2>/dev/null) && export FC_MEMORY
 
+# The watchdog needs /proc. Larger shells keep here-documents on a disk that may be full, and may have mapped more
+# memory than a gatherer is allowed. Either way, built-in probes then run as a user's do.
+fc_can_fork=
+if [ -z "${BASH_VERSION:-}${KSH_VERSION:-}${ZSH_VERSION:-}" ] && [ -e "/proc/$$/status" ]; then fc_can_fork=yes; fi
+
+# fc_watched FUNCTION: calls it with the watchdog listening on descriptor 7.
+fc_watched() (
+    exec 8>&1
+    {
+        exec 7>&1 >&8 8>&-
+        if command -v fleetcuda_tether >/dev/null; then fleetcuda_tether fc_hurry; fi # a script run by hand has none
+        exec 2>/dev/null
+        fc_identify self
+        fc_clock "${fc_pid:-$$}" &
+        "$1"
+        kill -USR1 $!
+        echo end >&7
+    } | fc_watchdog
+)
+
+# fc_identify PID: sets $fc_pid, and $fc_identity, which a later process with the same id does not share.
+# shellcheck disable=SC2086
+fc_identify() {
+    fc_pid='' fc_identity=''
+    read -r fc_stat <"/proc/$1/stat" && set -- $fc_stat && fc_pid=$1 fc_identity=$1-${22}
+}
+
+# fc_clock PID: ticks for as long as that process lives.
+fc_clock() {
+    exec >&7 7>&-
+    trap '' HUP TERM
+    trap 'kill -KILL "$fc_sleep"; exit' USR1
+    while kill -0 "$1"; do
+        sleep 1 >/dev/null &
+        fc_sleep=$!
+        wait "$fc_sleep" || [ $? != 127 ] || exit
+        echo tick || exit
+    done
+    echo hurry
+}
+
+# Keeps a word IDENTITY:LAST_TICK:NAME for each probe that runs, and ends a late one within a second.
+fc_watchdog() {
+    exec >/dev/null 2>&1 8>&-
+    trap '' HUP INT TERM
+    fc_ticks=0 fc_running='' fc_is_hurried=''
+    while read -r fc_event fc_name fc_who fc_seconds; do
+        case $fc_event in
+        start) fc_running="$fc_running $fc_who:$((fc_ticks + fc_seconds)):$fc_name" ;;
+        tick) fc_ticks=$((fc_ticks + 1)) ;;
+        hurry) fc_is_hurried=yes ;;
+        end) break ;;
+        esac
+        fc_rest=
+        for fc_word in $fc_running; do
+            fc_last=${fc_word#*:} fc_last=${fc_last%:*}
+            if [ "$fc_event:$fc_name" = "finish:${fc_word##*:}" ]; then
+                continue
+            elif [ "$fc_ticks" -gt "$fc_last" ] || [ -n "$fc_is_hurried" ]; then
+                fc_end_probe "${fc_word%%:*}" "${fc_word##*:}"
+            else
+                fc_rest="$fc_rest $fc_word"
+            fi
+        done
+        fc_running=$fc_rest
+    done
+}
+
+# fc_end_probe IDENTITY NAME: the search for orphans can block, so it is not waited for.
+fc_end_probe() {
+    if fc_identify "${1%-*}" && [ "$fc_identity" = "$1" ]; then fc_kill_family "$fc_pid"; fi
+    fc_alarm "$FC_SURVEY$2/" &
+}
+
+# fc_kill_family PID: each generation is stopped before its children are listed, so that none gets away.
+# shellcheck disable=SC2086
+fc_kill_family() {
+    fc_family=
+    while [ $# -gt 0 ]; do
+        kill -STOP "$@"
+        fc_family="$fc_family $*"
+        fc_pids_of "$(IFS='|' && exec grep -lsE "^PPid:$TAB($*)\$" /proc/[0-9]*/status)"
+        set -- $fc_pids
+    done
+    kill -KILL $fc_family
+}
+
+# fc_alarm MARK: signals the programs whose FC_SURVEY starts with the mark, orphans included. False if there are none.
 # To `timeout`, an alarm means that time is up. Whatever a user's rc files have started lacks the variable, and stays.
+# shellcheck disable=SC2086
+fc_alarm() {
+    fc_pids_of "$(unset FC_SURVEY && within exec 5 grep -lsF "FC_SURVEY=$1" /proc/[0-9]*/environ)"
+    [ -n "$fc_pids" ] || return
+    kill -ALRM $fc_pids || :
+}
+
+# fc_pids_of FILES: sets $fc_pids to the processes to which these files in /proc belong.
+fc_pids_of() {
+    fc_pids=
+    for fc_file in $1; do fc_file=${fc_file%/*} fc_pids="$fc_pids ${fc_file##*/}"; done
+}
+
 fc_hurry() {
-    fc_mark=FC_SURVEY=$FC_SURVEY
-    unset FC_SURVEY
+    echo hurry >&7
     for _ in 1 2 3 4 5; do
-        fc_files=$(within exec 5 grep -ls "$fc_mark" /proc/[0-9]*/environ)
-        [ -n "$fc_files" ] || break
-        for fc_file in $fc_files; do fc_file=${fc_file%/*} && kill -ALRM "${fc_file##*/}"; done
+        fc_alarm "$FC_SURVEY" || break
         sleep 1
     done
 }
-export FC_SURVEY="$fc_marker-$$-"
-if command -v fleetcuda_tether >/dev/null; then fleetcuda_tether fc_hurry; fi # a script run by hand has none
-
-exec 2>/dev/null
-# shellcheck disable=SC3045 # without it, only the deadline ends a flood
-FC_MEMORY=$(ulimit -S -v) && export FC_MEMORY
 
 # Arguments: the marker and the probe. Its last words on standard error and its status follow its output.
 # fc_capped is for users' probes, which may print anything and leave children. It costs processes that built-in ones are spared.
@@ -52,29 +152,49 @@ fc_output=$(
 [ $? = 0 ] && [ ${#fc_output} -le 4000000 ] || fc_output="$1 flood"
 printf "%s\n" "$fc_output"'
 
-fc_run() {
+# fc_section NAME SECONDS PROBE: runs a built-in probe on $fc_input, prints the section, and keeps it in $fc_output.
+fc_section() {
+    if [ -z "$fc_can_fork" ]; then
+        fc_section_apart "$@"
+        return
+    fi
+    fc_output=$(fc_in_subshell "$@")
+    fc_note_flood $?
+    echo "finish $1" >&7
+    fc_print "$1"
+}
+
+fc_in_subshell() {
+    fc_identify self
+    echo "start $1 $fc_identity $2" >&7
+    export FC_SECONDS="$2" FC_SURVEY="$FC_SURVEY$1/"
+    exec </dev/null 2>&1 7>&-
+    [ -z "$fc_input" ] || exec <<END
+$fc_input
+END
+    set -- "$fc_marker" "$3"
+    eval "$fc_gather"
+}
+
+# The same, for any probe.
+fc_section_apart() {
+    if [ -n "$fc_input" ]; then
+        fc_output=$(printf '%s\n' "$fc_input" | fc_in_fresh_shell "$2" "$3")
+    else
+        fc_output=$(exec </dev/null && fc_in_fresh_shell "$2" "$3")
+    fi
+    fc_note_flood $?
+    fc_print "$1"
+}
+
+fc_in_fresh_shell() {
     export FC_SECONDS="$1"
-    exec 2>&1
+    exec 2>&1 7>&-
     within exec "$1" sh -c "$fc_helpers$fc_gather" sh "$fc_marker" "$2"
 }
 
-# fc_section NAME SECONDS PROBE: runs the probe on $fc_input, prints the section, and keeps it in $fc_output.
-fc_section() {
-    if [ -z "$fc_input" ]; then
-        fc_output=$(exec </dev/null && fc_run "$2" "$3")
-    elif [ -n "${BASH_VERSION:-}${KSH_VERSION:-}${ZSH_VERSION:-}" ]; then
-        # These shells keep a here-document in a file, and the disk may be full.
-        fc_output=$(printf '%s\n' "$fc_input" | fc_run "$2" "$3")
-    else
-        fc_output=$(
-            fc_run "$2" "$3" <<END
-$fc_input
-END
-        )
-    fi
-    [ $? != 139 ] || fc_output="$fc_marker flood" # how dash runs out of memory
-    fc_print "$1"
-}
+# A segmentation fault is how dash runs out of memory.
+fc_note_flood() { [ "$1" != 139 ] || fc_output="$fc_marker flood"; }
 
 # fc_skip NAME: as fc_section, for a probe that would have printed nothing.
 fc_skip() {

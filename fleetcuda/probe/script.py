@@ -32,8 +32,8 @@ class ProbeScript:
                 f"fc_helpers={shell.quote(source('probe/helpers.sh', 'probe/tracing.sh'))}",
                 source("probe/setup.sh"),
                 source("probe/runner.sh"),
-                self._scheduled(probes),
-                'echo "$fc_marker end"',
+                f'fc_sections() {{\n{self._scheduled(probes)}echo "$fc_marker end"\n}}',
+                "fc_watched fc_sections",
             ]
         )
 
@@ -61,8 +61,11 @@ class ProbeScript:
     def _section(self, probe: Probe) -> str:
         kept = {each.name: f"fc_output_{index}" for index, each in enumerate(self.probes)}
         earlier = "\n".join(f"${kept[name]}" for name in probe.needs)
-        script = probe.script if probe.built_in else shell.call("fc_capped", probe.script)
-        call = f"fc_section {probe.name} {probe.timeout} {shell.quote(script)}"
+        if probe.built_in:
+            call = f"fc_section {probe.name} {probe.timeout} {shell.quote(probe.script)}"
+        else:
+            script = shell.call("fc_capped", probe.script)
+            call = f"fc_section_apart {probe.name} {probe.timeout} {shell.quote(script)}"
         if probe.built_in and probe.name in _HAS_WORK:
             call = f"if {_HAS_WORK[probe.name]}; then {call}; else fc_skip {probe.name}; fi"
         return f'fc_input="{earlier}"\n{call}\n{kept[probe.name]}=$fc_output\n'

@@ -109,5 +109,4 @@ describe_nccl_conf /etc/nccl.conf
 for adapter in /sys/class/infiniband/*; do [ ! -e "$adapter" ] || emit infiniband "${adapter##*/}"; done
 set -- /etc/security/limits.conf /etc/security/limits.d/*.conf
 [ -f "$2" ] || set -- "$1"
-[ -z "$sites" ] || awk '$3 == "as" && $1 !~ /^#/ { print "address-limit\t" $1 "\t" $4 "\t" FILENAME ":" FNR }' "$@" 2>/dev/null
-exit 0
+[ -z "$sites" ] || awk '$3 == "as" && $1 !~ /^#/ { print "address-limit\t" $1 "\t" $4 "\t" FILENAME ":" FNR }' "$@" 2>/dev/null || :

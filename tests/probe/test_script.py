@@ -1,8 +1,12 @@
 """The compiled script under a real shell, and users' own probes."""
 
+import os
 import shutil
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 import tomli_w
@@ -12,6 +16,7 @@ from fleetcuda.probe import Probe, ProbeScript, load_probes, parse_facts
 from fleetcuda.remote.shell import for_standard_input
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="targets run Linux")
+SHELLS = [name for name in ("dash", "bash") if shutil.which(name)]
 
 
 @pytest.fixture
@@ -23,18 +28,36 @@ def load(tmp_path):
     return load
 
 
-def collect(probes, shell="sh"):
+def script_for(probes, shell="sh"):
     """`shell` also stands in for the `sh` that the script starts."""
-    script = for_standard_input(
-        ProbeScript(probes).body().replace('"$1" sh -c "$fc_h', f'"$1" {shell} -c "$fc_h')
-    ).encode()
-    assert f'{shell} -c "$fc_h'.encode() in script
-    output = subprocess.run([shell, "-s"], input=script, capture_output=True, timeout=60, check=True)
+    body = ProbeScript(probes).body()
+    assert '"$1" sh -c "$fc_h' in body
+    return for_standard_input(body.replace('"$1" sh -c "$fc_h', f'"$1" {shell} -c "$fc_h')).encode()
+
+
+def collect(probes, shell="sh"):
+    output = subprocess.run([shell, "-s"], input=script_for(probes, shell), capture_output=True, timeout=60, check=True)
     assert output.stderr == b""
     return parse_facts(output.stdout.decode(errors="replace"), probes)
 
 
-@pytest.mark.parametrize("shell", [name for name in ("dash", "bash") if shutil.which(name)])
+def built_in(name, run, **keys):
+    return Probe(name, run, built_in=True, **keys)
+
+
+def has_ended(pid):
+    """Waits for it, since a signal takes a moment."""
+    for _ in range(100):
+        try:
+            if ") Z " in Path(f"/proc/{pid}/stat").read_text():
+                return True
+        except OSError:
+            return True
+        time.sleep(0.05)
+    return False
+
+
+@pytest.mark.parametrize("shell", SHELLS)
 @pytest.mark.parametrize(
     ("run", "reason"),
     [
@@ -100,14 +123,100 @@ def test_a_bad_playbook(load, probe, message):
     assert message in str(raised.value)
 
 
-@pytest.mark.parametrize("run", ["yes", "yes >&2"])
-def test_a_built_in_probe_that_floods_costs_only_its_own_section(run):
-    probes = [Probe("bad", run, built_in=True), Probe("after", "echo fine")]
+@pytest.mark.parametrize("shell", SHELLS)
+@pytest.mark.parametrize(
+    ("run", "reason"),
+    [
+        ("yes", "printed too much"),
+        ("yes >&2", "printed too much"),
+        ("while :; do :; done", "timed out"),
+        ("echo no such file >&2; exit 3", "failed with exit status 3: no such file"),
+    ],
+)
+def test_a_bad_built_in_probe_costs_only_its_own_section(shell, run, reason):
+    probes = [
+        built_in("bad", run, timeout=10 if "much" in reason else 1),
+        built_in("after", "echo fine", needs=("bad",)),
+        built_in("beside", "echo fine"),
+    ]
 
-    facts = collect(probes)
+    facts = collect(probes, shell)
 
-    assert facts.custom == {"bad": None, "after": "fine"}
-    assert [(gap.section, gap.reason) for gap in facts.gaps] == [("bad", "printed too much")]
+    assert facts.custom == {"bad": None, "after": "fine", "beside": "fine"}
+    assert [(gap.section, gap.reason) for gap in facts.gaps] == [("bad", reason)]
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_late_built_in_probe_leaves_no_process_and_spares_its_neighbours(tmp_path, shell):
+    hang = f"sh -c 'echo $$ >>{tmp_path}/pids; exec sleep 60'"
+    probes = [
+        built_in("late", f"trap '' TERM; ({hang} &); env -i {hang} | ({hang}; :)", timeout=1),
+        built_in("slow", "sleep 3 && echo fine"),
+    ]
+
+    assert collect(probes, shell).custom == {"late": None, "slow": "fine"}
+    assert [has_ended(pid) for pid in (tmp_path / "pids").read_text().split()] == [True] * 3
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGTERM])
+def test_a_signal_to_the_script_ends_a_built_in_probe_that_ignores_it(tmp_path, number):
+    pid = tmp_path / "pid"
+    run = f"trap '' HUP INT TERM; sh -c 'echo $$ >{pid}.new; mv {pid}.new {pid}; exec sleep 60'"
+    with subprocess.Popen(["sh", "-s"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True) as sh:
+        sh.stdin.write(script_for([built_in("deaf", run, timeout=3)]))
+        sh.stdin.close()
+        while not pid.exists() and sh.poll() is None:
+            time.sleep(0.05)
+        os.killpg(sh.pid, number)
+
+    assert has_ended(pid.read_text().strip())
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+@pytest.mark.parametrize("lines", [1, 5000])
+def test_a_built_in_probe_gets_what_it_needs_byte_for_byte(shell, lines):
+    line = r"""printf 'END\n\201\202\210\377\\$HOME `id` \\\n'"""
+    prints = f"for _ in $(seq {lines}); do {line}; done"
+    probes = [
+        built_in("first", prints),
+        built_in(
+            "reads", f'[ "$(head -n {2 * lines} | cksum)" = "$({prints} | cksum)" ] && echo same', needs=("first",)
+        ),
+        built_in("ignores", "echo fine", needs=("first",)),
+        built_in("needs-nothing", "cat"),
+        built_in("last", "echo fine"),
+    ]
+
+    custom = collect(probes, shell).custom
+
+    assert [custom[probe.name] for probe in probes[1:]] == ["same", "fine", "", "fine"]
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_each_record_keeps_fields_whole_and_can_be_nested(shell):
+    run = """
+        inner() { set -- /etc/passw? "$@"; echo "$*"; }
+        outer() { each_record inner "$1$NL$2"; }
+        each_record outer "a b$TAB/*$NL${NL}c${TAB}d"
+    """
+    assert collect([built_in("records", run)], shell).custom["records"].splitlines() == [
+        f"/etc/passwd {field}" for field in ("a b", "/*", "c", "d")
+    ]
+
+
+def test_a_librarys_link_leads_to_its_own_file_among_others(tmp_path):
+    (tmp_path / "other").mkdir()
+    for name in ("libx.so.1.0", "libx.so.2.0", "other/libx.so.3.0"):
+        (tmp_path / name).touch()
+    (tmp_path / "libx.so.2").symlink_to("libx.so.2.0")
+    (tmp_path / "libx.so.3.0").symlink_to("other/libx.so.3.0")
+    (tmp_path / "libx.so").symlink_to("libx.so.3.0")
+    run = f'for name in libx.so.2 libx.so; do real_file {tmp_path}/$name; echo "$real"; done'
+
+    assert collect([built_in("real", run)]).custom["real"].split() == [
+        f"{tmp_path}/libx.so.2.0",
+        f"{tmp_path}/other/libx.so.3.0",
+    ]
 
 
 def test_a_probe_keeps_the_memory_limit_of_its_login(load):
