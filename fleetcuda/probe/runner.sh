@@ -3,19 +3,15 @@
 # killed, so a probe that hangs, or leaves a child behind, never holds the SSH session's pipes.
 #
 # A built-in probe is a subshell, which one watchdog ends if it is late. A user's probe gets a fresh shell in a process
-# group of its own, under `timeout`. That costs about five times as much.
+# group of its own, under `timeout`, which costs several times as much.
 #
-# A subshell inherits the descriptors that a redirection has put aside, so all on the way to a probe are made with `exec`.
+# On the way to a probe, redirect only with `exec`. Otherwise the shell keeps a copy of the old descriptor, and every
+# subshell inherits it.
 
 eval "$fc_helpers"
 export FC_SURVEY="$fc_marker-$$-"
 # shellcheck disable=SC3045 # without it, only the deadline ends a flood
 FC_MEMORY=$(ulimit -S -v 2>/dev/null) && export FC_MEMORY
-
-# The watchdog needs /proc. Larger shells keep here-documents on a disk that may be full, and may have mapped more
-# memory than a gatherer is allowed. Either way, built-in probes then run as a user's do.
-fc_can_fork=
-if [ -z "${BASH_VERSION:-}${KSH_VERSION:-}${ZSH_VERSION:-}" ] && [ -e "/proc/$$/status" ]; then fc_can_fork=yes; fi
 
 # fc_watched FUNCTION: calls it with the watchdog listening on descriptor 7.
 fc_watched() (
@@ -24,23 +20,27 @@ fc_watched() (
         exec 7>&1 >&8 8>&-
         if command -v fleetcuda_tether >/dev/null; then fleetcuda_tether fc_hurry; fi # a script run by hand has none
         exec 2>/dev/null
-        fc_identify self
-        fc_clock "${fc_pid:-$$}" &
+        # The watchdog finds processes in /proc, which must show ours. Not every subshell of ksh's is a process.
+        fc_clock=
+        if [ -z "${KSH_VERSION:-}" ] && fc_identify self && kill -0 "$fc_pid" && [ -e "/proc/$$" ]; then
+            fc_tick "$fc_pid" &
+            fc_clock=$!
+        fi
         "$1"
-        kill -USR1 $!
+        [ -z "$fc_clock" ] || kill -USR1 "$fc_clock"
         echo end >&7
     } | fc_watchdog
 )
 
-# fc_identify PID: sets $fc_pid, and $fc_identity, which a later process with the same id does not share.
+# fc_identify PID: sets $fc_pid, $fc_identity, which no later process shares, and $fc_bytes, its address space.
 # shellcheck disable=SC2086
 fc_identify() {
-    fc_pid='' fc_identity=''
-    read -r fc_stat <"/proc/$1/stat" && set -- $fc_stat && fc_pid=$1 fc_identity=$1-${22}
+    fc_pid=
+    read -r fc_stat <"/proc/$1/stat" && set -- $fc_stat && fc_pid=$1 fc_identity=$1-${22} fc_bytes=${23}
 }
 
-# fc_clock PID: ticks for as long as that process lives.
-fc_clock() {
+# fc_tick PID: tells the watchdog of each second, for as long as that process lives.
+fc_tick() {
     exec >&7 7>&-
     trap '' HUP TERM
     trap 'kill -KILL "$fc_sleep"; exit' USR1
@@ -152,49 +152,41 @@ fc_output=$(
 [ $? = 0 ] && [ ${#fc_output} -le 4000000 ] || fc_output="$1 flood"
 printf "%s\n" "$fc_output"'
 
-# fc_section NAME SECONDS PROBE: runs a built-in probe on $fc_input, prints the section, and keeps it in $fc_output.
+# fc_section NAME SECONDS PROBE RUNNER: runs the probe on $fc_input, prints the section, and keeps it in $fc_output.
 fc_section() {
-    if [ -z "$fc_can_fork" ]; then
-        fc_section_apart "$@"
-        return
+    if [ -z "$fc_input" ]; then
+        fc_output=$(exec </dev/null && "$4" "$@")
+    elif [ -n "${BASH_VERSION:-}${KSH_VERSION:-}${ZSH_VERSION:-}" ]; then
+        # A here-document spares two processes, but these shells keep it on a disk that may be full.
+        fc_output=$(printf '%s\n' "$fc_input" | "$4" "$@")
+    else
+        fc_output=$(
+            exec <<END
+$fc_input
+END
+            "$4" "$@"
+        )
     fi
-    fc_output=$(fc_in_subshell "$@")
-    fc_note_flood $?
+    [ $? != 139 ] || fc_output="$fc_marker flood" # how dash runs out of memory
     echo "finish $1" >&7
     fc_print "$1"
 }
 
+fc_in_fresh_shell() {
+    export FC_SECONDS="$2"
+    exec 2>&1 7>&-
+    within exec "$2" sh -c "$fc_helpers$fc_gather" sh "$fc_marker" "$3"
+}
+
+# A shell that has mapped a locale archive or a preloaded allocator may be too large for the gatherer's limit.
 fc_in_subshell() {
-    fc_identify self
+    { [ -n "$fc_clock" ] && fc_identify self && [ "$fc_bytes" -lt 24000000 ]; } || fc_in_fresh_shell "$@"
     echo "start $1 $fc_identity $2" >&7
     export FC_SECONDS="$2" FC_SURVEY="$FC_SURVEY$1/"
-    exec </dev/null 2>&1 7>&-
-    [ -z "$fc_input" ] || exec <<END
-$fc_input
-END
+    exec 2>&1 7>&-
     set -- "$fc_marker" "$3"
     eval "$fc_gather"
 }
-
-# The same, for any probe.
-fc_section_apart() {
-    if [ -n "$fc_input" ]; then
-        fc_output=$(printf '%s\n' "$fc_input" | fc_in_fresh_shell "$2" "$3")
-    else
-        fc_output=$(exec </dev/null && fc_in_fresh_shell "$2" "$3")
-    fi
-    fc_note_flood $?
-    fc_print "$1"
-}
-
-fc_in_fresh_shell() {
-    export FC_SECONDS="$1"
-    exec 2>&1 7>&-
-    within exec "$1" sh -c "$fc_helpers$fc_gather" sh "$fc_marker" "$2"
-}
-
-# A segmentation fault is how dash runs out of memory.
-fc_note_flood() { [ "$1" != 139 ] || fc_output="$fc_marker flood"; }
 
 # fc_skip NAME: as fc_section, for a probe that would have printed nothing.
 fc_skip() {

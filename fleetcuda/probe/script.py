@@ -61,11 +61,9 @@ class ProbeScript:
     def _section(self, probe: Probe) -> str:
         kept = {each.name: f"fc_output_{index}" for index, each in enumerate(self.probes)}
         earlier = "\n".join(f"${kept[name]}" for name in probe.needs)
-        if probe.built_in:
-            call = f"fc_section {probe.name} {probe.timeout} {shell.quote(probe.script)}"
-        else:
-            script = shell.call("fc_capped", probe.script)
-            call = f"fc_section_apart {probe.name} {probe.timeout} {shell.quote(script)}"
+        script = probe.script if probe.built_in else shell.call("fc_capped", probe.script)
+        runner = "fc_in_subshell" if probe.built_in else "fc_in_fresh_shell"
+        call = f"fc_section {probe.name} {probe.timeout} {shell.quote(script)} {runner}"
         if probe.built_in and probe.name in _HAS_WORK:
             call = f"if {_HAS_WORK[probe.name]}; then {call}; else fc_skip {probe.name}; fi"
         return f'fc_input="{earlier}"\n{call}\n{kept[probe.name]}=$fc_output\n'

@@ -48,8 +48,7 @@ if [ "$status" = 137 ]; then
 fi
 [ "$status" = 0 ] || kind="smi-failed"
 emit smi-status "$status"
-describe_line() { emit "$kind" "$*"; }
-each_record describe_line "$answer"
+printf '%s\n' "${answer%"$NL"}" | while read -r line; do emit "$kind" "$line"; done
 case $answer in *", Enabled, "*)
     ask_smi $((FC_SECONDS / 5)) "$real" -L
     [ "$status" != 0 ] || emit mig-instances "$(printf '%s\n' "$answer" | grep -c '^ *MIG ')"

@@ -1,6 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # What each examined user gets after logging in, interactive rc files included, and from a plain SSH command.
-# It runs twice: for the users that are asked for, and then for those that the search for environments has found.
+# It runs twice: for the users that are asked for, and then for those that the search for environments has found,
+# if there are any.
 
 found=
 while IFS=$TAB read -r kind name _; do

@@ -79,9 +79,10 @@ ask_others() {
     # shellcheck disable=SC2086
     set -- $others
     [ $# -gt 0 ] || return 0
-    beginnings=$(head -c 2 /dev/null "$@")
+    beginnings=$(head -c 2 /dev/null "$@") # each under a line with its name
     are_all_trusted=
-    if all_closed_to_others "$FC_UID" "$@"; then are_all_trusted=yes; fi
+    # Among very many, some belong to other users, and the check of all would be wasted.
+    if [ $# -le 30 ] && all_closed_to_others "$FC_UID" "$@"; then are_all_trusted=yes; fi
     for real; do
         case $beginnings in *"==> $real <==$NL"[!\#]*) ;; *) ! is_script "$real" || continue ;; esac
         if { [ -n "$are_all_trusted" ] || trusted "$real"; } && answer_in_subshell with_errors "$real" --version; then

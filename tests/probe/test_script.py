@@ -31,8 +31,8 @@ def load(tmp_path):
 def script_for(probes, shell="sh"):
     """`shell` also stands in for the `sh` that the script starts."""
     body = ProbeScript(probes).body()
-    assert '"$1" sh -c "$fc_h' in body
-    return for_standard_input(body.replace('"$1" sh -c "$fc_h', f'"$1" {shell} -c "$fc_h')).encode()
+    assert '"$2" sh -c "$fc_h' in body
+    return for_standard_input(body.replace('"$2" sh -c "$fc_h', f'"$2" {shell} -c "$fc_h')).encode()
 
 
 def collect(probes, shell="sh"):
@@ -190,6 +190,16 @@ def test_a_built_in_probe_gets_what_it_needs_byte_for_byte(shell, lines):
     custom = collect(probes, shell).custom
 
     assert [custom[probe.name] for probe in probes[1:]] == ["same", "fine", "", "fine"]
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_a_large_shell_starts_a_fresh_one_for_a_built_in_probe(shell):
+    probes = [built_in("prints", "head -c 3000000 /dev/zero | tr '\\0' x")]
+    grow = b"ballast=$(head -c 70000000 /dev/zero | tr '\\0' x)\n"
+
+    output = subprocess.run([shell, "-s"], input=grow + script_for(probes, shell), capture_output=True, check=True)
+
+    assert parse_facts(output.stdout.decode(), probes).gaps == ()
 
 
 @pytest.mark.parametrize("shell", SHELLS)
