@@ -103,7 +103,7 @@ fc_kill_family() {
 # To `timeout`, an alarm means that time is up. Whatever a user's rc files have started lacks the variable, and stays.
 # shellcheck disable=SC2086
 fc_alarm() {
-    fc_pids_of "$(unset FC_SURVEY && within exec 5 grep -lsF "FC_SURVEY=$1" /proc/[0-9]*/environ)"
+    fc_pids_of "$(unset FC_SURVEY && within exec 5 grep -ls "FC_SURVEY=$1" /proc/[0-9]*/environ)"
     [ -n "$fc_pids" ] || return
     kill -ALRM $fc_pids || :
 }
