@@ -20,9 +20,8 @@ fc_watched() (
         exec 7>&1 >&8 8>&-
         if command -v fleetcuda_tether >/dev/null; then fleetcuda_tether fc_hurry; fi # a script run by hand has none
         exec 2>/dev/null
-        # The watchdog finds processes in /proc, which must show ours. Not every subshell of ksh's is a process.
         fc_clock=
-        if [ -z "${KSH_VERSION:-}" ] && fc_identify self && kill -0 "$fc_pid" && [ -e "/proc/$$" ]; then
+        if fc_can_watch; then
             fc_tick "$fc_pid" &
             fc_clock=$!
         fi
@@ -32,6 +31,11 @@ fc_watched() (
     } | fc_watchdog
 )
 
+# The watchdog finds processes in /proc, which must show ours. Not every subshell of ksh's is a process.
+fc_can_watch() {
+    [ -z "${KSH_VERSION:-}" ] && command -v sleep >/dev/null && [ -e "/proc/$$" ] && fc_identify self && kill -0 "$fc_pid"
+}
+
 # fc_identify PID: sets $fc_pid, $fc_identity, which no later process shares, and $fc_bytes, its address space.
 # shellcheck disable=SC2086
 fc_identify() {
@@ -39,25 +43,26 @@ fc_identify() {
     read -r fc_stat <"/proc/$1/stat" && set -- $fc_stat && fc_pid=$1 fc_identity=$1-${22} fc_bytes=${23}
 }
 
-# fc_tick PID: tells the watchdog of each second, for as long as that process lives.
+# fc_tick PID: tells the watchdog of each second, for as long as that process lives. Then time is up for all probes.
 fc_tick() {
     exec >&7 7>&-
     trap '' HUP TERM
     trap 'kill -KILL "$fc_sleep"; exit' USR1
+    trap 'echo hurry' EXIT
     while kill -0 "$1"; do
         sleep 1 >/dev/null &
         fc_sleep=$!
-        wait "$fc_sleep" || [ $? != 127 ] || exit
+        wait "$fc_sleep"
         echo tick || exit
     done
-    echo hurry
 }
 
 # Keeps a word IDENTITY:LAST_TICK:NAME for each probe that runs, and ends a late one within a second.
 fc_watchdog() {
     exec >/dev/null 2>&1 8>&-
     trap '' HUP INT TERM
-    fc_ticks=0 fc_running='' fc_is_hurried=''
+    trap 'kill -KILL $fc_family' EXIT # should it fail to fork, nothing stays stopped
+    fc_ticks=0 fc_family='' fc_running='' fc_is_hurried=''
     while read -r fc_event fc_name fc_who fc_seconds; do
         case $fc_event in
         start) fc_running="$fc_running $fc_who:$((fc_ticks + fc_seconds)):$fc_name" ;;
@@ -89,7 +94,6 @@ fc_end_probe() {
 # fc_kill_family PID: each generation is stopped before its children are listed, so that none gets away.
 # shellcheck disable=SC2086
 fc_kill_family() {
-    fc_family=
     while [ $# -gt 0 ]; do
         kill -STOP "$@"
         fc_family="$fc_family $*"
@@ -97,6 +101,7 @@ fc_kill_family() {
         set -- $fc_pids
     done
     kill -KILL $fc_family
+    fc_family=
 }
 
 # fc_alarm MARK: signals the programs whose FC_SURVEY starts with the mark, orphans included. False if there are none.

@@ -1,7 +1,11 @@
-"""What the probe costs a host: beside the last release, and with 50 users and 100 environments of torch."""
+"""What the probe costs a host: beside the last release, and with 50 users and 100 environments of torch.
+
+Name `healthy` or `crowded` to measure only that host.
+"""
 
 import json
 import re
+import sys
 import tempfile
 from pathlib import Path
 
@@ -54,12 +58,14 @@ def measure(host, scripts, rounds):
         print(f"  {name:34}{seconds:9.3f}{cpu:9.3f}{forks:7.0f}")
 
 
-def main(folder):
+def main(folder, names):
     (folder / "release").mkdir()
     release = export(RELEASE, folder / "release")
     released = fleetcuda("script", cwd=release, PYTHONPATH=str(release)).stdout
     with Rack(folder) as rack:
         for name, setup, rounds in (("healthy", HEALTHY_SETUP, 21), ("crowded", CROWD, 3)):
+            if names and name not in names:
+                continue
             host = rack.add_host(name, HEALTHY_LAYERS, setup)
             surveys, keys = surveys_until_all_is_seen(host)
             print(f"{f'{name}, seen whole by survey {surveys}':36}{'seconds':>9}{'CPU':>9}{'forks':>7}")
@@ -68,4 +74,4 @@ def main(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), sys.argv[1:])

@@ -193,6 +193,19 @@ def test_a_built_in_probe_gets_what_it_needs_byte_for_byte(shell, lines):
 
 
 @pytest.mark.parametrize("shell", SHELLS)
+def test_a_built_in_probe_holds_none_of_the_scripts_output_pipes(shell):
+    """One that cannot be killed would keep the SSH session open."""
+    run = """
+        read -r pid _ </proc/self/stat
+        for held in /proc/$pid/fd/*; do
+            for own in /proc/$$/fd/1 /proc/$$/fd/2; do [ ! $held -ef $own ] || echo $held; done
+        done
+    """
+    probes = [built_in("first", "true"), built_in("holds", run, needs=("first",))]
+    assert collect(probes, shell).custom["holds"] == ""
+
+
+@pytest.mark.parametrize("shell", SHELLS)
 def test_a_large_shell_starts_a_fresh_one_for_a_built_in_probe(shell):
     probes = [built_in("prints", "head -c 3000000 /dev/zero | tr '\\0' x")]
     grow = b"ballast=$(head -c 70000000 /dev/zero | tr '\\0' x)\n"
