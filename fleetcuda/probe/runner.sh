@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154 # fc_marker and fc_helpers are set by the compiled script
+# shellcheck shell=sh disable=SC2154 # the compiled script sets fc_marker, fc_helpers, fc_probe and fc_input
 # Runs each probe under its own deadline. Its output is gathered by a shell that does nothing else and can always be
 # killed, so a probe that hangs, or leaves a child behind, never holds the SSH session's pipes.
 #
@@ -127,12 +127,11 @@ fc_hurry() {
     done
 }
 
-# Arguments: the marker and the probe. Its last words on standard error and its status follow its output.
+# Runs $fc_probe. Its last words on standard error and its status follow its output.
 # fc_capped is for users' probes, which may print anything and leave children. It costs processes that built-in ones are spared.
 # No probe runs on the left of && or ||, where bash would ignore its `set -e`.
 # shellcheck disable=SC2016
 fc_gather='
-fc_marker=$1
 fc_capped() {
     exec 4>&1
     fc_status=$({ {
@@ -148,28 +147,28 @@ fc_capped() {
 ulimit -S -v 65536 2>/dev/null
 fc_output=$(
     exec 3>&1 2>/dev/null
-    fc_said=$(ulimit -S -v "$FC_MEMORY"; exec 2>&1 >&3 3>&-; fc_probe=$2; set --; eval "$fc_probe")
+    fc_said=$(ulimit -S -v "$FC_MEMORY"; exec 2>&1 >&3 3>&-; set --; eval "$fc_probe")
     fc_status=$?
-    printf "\n%s ending\n" "$1"
+    printf "\n%s ending\n" "$fc_marker"
     [ "$fc_status" = 0 ] || printf %s "$fc_said" | tail -c 400
     printf "\n%s" "$fc_status"
 )
-[ $? = 0 ] && [ ${#fc_output} -le 4000000 ] || fc_output="$1 flood"
+[ $? = 0 ] && [ ${#fc_output} -le 4000000 ] || fc_output="$fc_marker flood"
 printf "%s\n" "$fc_output"'
 
-# fc_section NAME SECONDS PROBE RUNNER: runs the probe on $fc_input, prints the section, and keeps it in $fc_output.
+# fc_section NAME SECONDS RUNNER: runs $fc_probe on $fc_input, prints the section, and keeps it in $fc_output.
 fc_section() {
     if [ -z "$fc_input" ]; then
-        fc_output=$(exec </dev/null && "$4" "$@")
+        fc_output=$(exec </dev/null && "$3" "$@")
     elif [ -n "${BASH_VERSION:-}${KSH_VERSION:-}${ZSH_VERSION:-}" ]; then
         # A here-document spares two processes, but these shells keep it on a disk that may be full.
-        fc_output=$(printf '%s\n' "$fc_input" | "$4" "$@")
+        fc_output=$(printf '%s\n' "$fc_input" | "$3" "$@")
     else
         fc_output=$(
             exec <<END
 $fc_input
 END
-            "$4" "$@"
+            "$3" "$@"
         )
     fi
     [ $? != 139 ] || fc_output="$fc_marker flood" # how dash runs out of memory
@@ -180,7 +179,7 @@ END
 fc_in_fresh_shell() {
     export FC_SECONDS="$2"
     exec 2>&1 7>&-
-    within exec "$2" sh -c "$fc_helpers$fc_gather" sh "$fc_marker" "$3"
+    within exec "$2" sh -c "$fc_helpers${NL}fc_marker=\$1 fc_probe=\$2$fc_gather" sh "$fc_marker" "$fc_probe"
 }
 
 # A shell that has mapped a locale archive or a preloaded allocator may be too large for the gatherer's limit.
@@ -189,7 +188,6 @@ fc_in_subshell() {
     echo "start $1 $fc_identity $2" >&7
     export FC_SECONDS="$2" FC_SURVEY="$FC_SURVEY$1/"
     exec 2>&1 7>&-
-    set -- "$fc_marker" "$3"
     eval "$fc_gather"
 }
 

@@ -63,10 +63,11 @@ class ProbeScript:
         earlier = "\n".join(f"${kept[name]}" for name in probe.needs)
         script = probe.script if probe.built_in else shell.call("fc_capped", probe.script)
         runner = "fc_in_subshell" if probe.built_in else "fc_in_fresh_shell"
-        call = f"fc_section {probe.name} {probe.timeout} {shell.quote(script)} {runner}"
+        call = f"fc_section {probe.name} {probe.timeout} {runner}"
         if probe.built_in and probe.name in _HAS_WORK:
             call = f"if {_HAS_WORK[probe.name]}; then {call}; else fc_skip {probe.name}; fi"
-        return f'fc_input="{earlier}"\n{call}\n{kept[probe.name]}=$fc_output\n'
+        given = f'fc_probe={shell.quote(script)}\nfc_input="{earlier}"'
+        return f"# Probe: {probe.name}\n{given}\n{call}\n{kept[probe.name]}=$fc_output\n"
 
 
 def _knowledge() -> dict[str, str]:

@@ -8,8 +8,8 @@ listed_libraries() {
         if is_surveyed_package "$info" && [ -r "$info/RECORD" ]; then set -- "$@" "./$info/RECORD"; fi
     done
     [ $# -gt 0 ] || return 0
-    # A second pattern would slow grep by a third, so awk reads Triton's short lists itself.
-    grep -F .so /dev/null "$@" | awk '
+    # GNU grep is quickest with several patterns that start alike, so awk reads Triton's short lists itself.
+    grep -F -e .so -e .so. /dev/null "$@" | awk '
         function note(record, line,    field) {
             if (split(line, field, ",") < 3 || field[1] !~ /^[^"]*(\.so[.0-9]*|\/ptxas[-a-z]*)$/) return
             sub(/[^0-9].*/, "", field[3]); print substr(record, 3, length(record) - 9) "\t" field[1] "\t" field[3]
@@ -84,7 +84,8 @@ describe_library() {
 
 # read_once FILE COMMAND...: sets $text as the command does, or did for an earlier file of the same name and size.
 read_once() {
-    twin="${1##*/} $(stat -L -c %s "$1")$TAB"
+    twin=$1$TAB
+    [ -z "$has_several_sites" ] || twin="${1##*/} $(stat -L -c %s "$1")$TAB"
     shift
     case $NL$texts in
     *"$NL$twin"*) text=$NL$texts && text=${text#*"$NL$twin"} && text=${text%%"$NL"*} ;;
@@ -151,5 +152,7 @@ describe_site() {
 
 take() { if [ "$1" = site ]; then describe_site "$2" "$3"; else describe_ptxas "$2"; fi; }
 
-texts=
-each_record take "$(awk -F '\t' '$1 == "site" { print } $1 == "var" && $4 ~ /^TRITON_PTXAS/ && $5 ~ /^\// { print "ptxas\t" $5 }')"
+wanted=$(awk -F '\t' '$1 == "site" { print } $1 == "var" && $4 ~ /^TRITON_PTXAS/ && $5 ~ /^\// { print "ptxas\t" $5 }')
+texts='' has_several_sites=''
+case $NL$wanted in *"${NL}site$TAB"*"${NL}site$TAB"*) has_several_sites=yes ;; esac
+each_record take "$wanted"
