@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, ClassVar
@@ -15,6 +16,7 @@ from fleetcuda.checks.examiner import Examiner
 from fleetcuda.errors import StepError
 from fleetcuda.facts import Facts
 from fleetcuda.probe.sections import Section
+from fleetcuda.rules import Check
 from fleetcuda.text import listing
 from fleetcuda.tomlfile import as_list
 
@@ -72,7 +74,8 @@ class ChooseWheels(PythonPackages):
             seen = replace(seen, refusal=f"it needs {needed:,} MiB free in {self.python}, which has {free:,} MiB")
         # torch, and then the extensions, are what a reader looks for among NVIDIA's many wheels.
         after = sorted(seen.after[:-1], key=lambda line: not line.startswith("torch"))
-        return replace(seen, after=(f"a download {size_in_words}, into {self.python}", *after))
+        before = sorted(seen.before, key=lambda line: (not line.startswith("torch"), line.startswith("no ")))
+        return replace(seen, before=tuple(before), after=(f"a download {size_in_words}, into {self.python}", *after))
 
 
 class ReplaceTorch(ChooseWheels):
@@ -94,6 +97,9 @@ class InstallWheel(PythonPackages):
     def inputs(self) -> dict[str, str]:
         own = {"A_FILE": Path(self.file).name, "A_SHA256": self.sha256, "A_BYTES": str(self.size), "A_REINSTALL": "yes"}
         return super().inputs() | own
+
+    def endangers(self, after: Sequence[str]) -> Sequence[Check]:
+        return [Check.IMPORT]
 
     def upload(self) -> Path:
         """The hash also keeps a journal on a host from asking for any other file."""

@@ -91,8 +91,7 @@ class BuildJob:
             text_of("building/on_the_host.py"),
             str(requirement or ""),
         ]
-        script = f"printf %s {shell.quote(text_of('building/nvcc.sh'))} >nvcc && chmod +x nvcc\n"
-        script += f'export PYTORCH_NVCC="$PWD/nvcc" PYTHONDONTWRITEBYTECODE=1\n{shell.call("exec", *python)}'
+        script = f"printf %s {shell.quote(text_of('building/compiler.sh'))} >compiler\n{shell.call('exec', *python)}"
         command = self.builder.command(script)
         variables = dict(command.variables)
         inputs = {

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.metadata
+import importlib.util
 import os
 import re
 import shutil
@@ -140,8 +141,23 @@ def call_hook(project: Path, code: str) -> None:
         sys.exit(status)
 
 
+def wrap_compilers() -> None:
+    """Have torch's builder run ./compiler, which the controller has sent."""
+    wrapper = WORK / "compiler"
+    wrapper.chmod(0o755)
+    (WORK / "nvcc").symlink_to(wrapper)
+    os.environ.update(PYTORCH_NVCC=str(WORK / "nvcc"), FC_STANDARD="")
+    torch = importlib.util.find_spec("torch")
+    for header in Path(torch.origin).parent.glob("include/ATen/ATen.h") if torch and torch.origin else ():
+        if standard := re.search(r"#error C\+\+(\d\d)", header.read_text("utf-8")):
+            (WORK / "c++").symlink_to(wrapper)
+            os.environ.update(FC_STANDARD=standard[1], FC_CXX=os.environ.get("CXX") or "c++", CXX=str(WORK / "c++"))
+
+
 def main(requirement: str) -> None:
     TOOLS.mkdir()
+    wrap_compilers()
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
     sys.path.insert(0, str(TOOLS))
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(TOOLS), os.environ.get("PYTHONPATH")]))
     os.environ["PATH"] = f"{TOOLS}/bin{os.pathsep}{os.environ['PATH']}"

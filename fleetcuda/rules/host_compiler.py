@@ -80,7 +80,7 @@ HOST_COMPILER_TOO_OLD = Rule(
     "The C++ compiler is too old for torch",
     "torch's headers refuse a gcc before 9 from torch 2.2, and need C++20, and so gcc 10, from 2.12. RHEL 8 has gcc 8. "
     "It is an error where the workload builds extensions.",
-    "Install a newer gcc, such as a gcc-toolset, and name it in CC and CXX.",
+    "Install a newer gcc and name it in CC and CXX. If the project itself asks for an old -std, use `fleetcuda build`.",
     needs=(*TOOLKIT_FACTS, "compilers"),
     proof=Proof((Check.COMPILE,)),
     signs={

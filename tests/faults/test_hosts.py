@@ -201,7 +201,11 @@ def test_busybox_as_the_only_shell_and_utilities(night):
 
     gnu, busybox = ended.targets["gnu"], ended.targets["busybox"]
     assert (ended.code, ended.rows["busybox"]) == (1, ("error", "site: timed out"))
-    assert (codes(gnu), sorted(codes(busybox))) == (["torch-toolkit-mismatch"], ["host-compiler-missing", *codes(gnu)])
+    assert (codes(gnu), sorted(codes(busybox))) == (
+        ["torch-toolkit-mismatch"],
+        ["host-compiler-missing", "python-gone", *codes(gnu)],
+    )
+    busybox["facts"]["python"][0]["wrong_interpreter"] = None
     for key in ("gpus", "python", "nvccs"):
         assert busybox["facts"][key] == gnu["facts"][key] and gnu["facts"][key]
 

@@ -72,7 +72,9 @@ def test_the_fourth_incident_gets_flash_attns_first_objects_for_this_gpu_alone(n
 
 
 def test_a_real_torch_that_the_driver_cannot_run_is_replaced_and_comes_back(new_rack, tmp_path):
-    driver = "load-nvidia 570.86.15; load-nvidia --libraries 570.86.15"
+    driver = "load-nvidia 570.86.15; load-nvidia --libraries 570.86.15\n"
+    # The rack's overlay would copy each file that is linked.
+    driver += "mount -t tmpfs -o size=18g none /mnt; cp -a /srv/venv/. /mnt; mount --move /mnt /srv/venv"
     host = new_rack.add_host("host", [layers.TORCH, layers.TORCH_FOR_12_8], driver)
     cuda = f"{PYTHON} -c 'import torch; print(torch.version.cuda, torch.cuda.nccl.version()[:2], torch.ones(2).sum())'"
     before = host.check(cuda)

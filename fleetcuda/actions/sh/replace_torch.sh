@@ -5,6 +5,9 @@
 [ ! -f "$STEP/site" ] || read -r SITE <"$STEP/site"
 BEFORE=$SITE.fleetcuda-$FC_RUN-$FC_STEP
 
+# An overlay file system copies a file before it links it.
+backup_mib() { if [ "$(stat -f -c %T "$SITE/")" = overlayfs ]; then du -sm "$SITE/" | cut -f 1; else echo 0; fi; }
+
 # Reads the paths of RECORD files, and prints the files that they list outside the package folder.
 outside_files() {
     while IFS= read -r record; do as_user sed -n 's|^\.\./\.\./\.\./\([^,.][^,]*\),.*|\1|p' "$record"; done | grep -v '\.\.' |
