@@ -26,7 +26,7 @@ VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _BLOCK_PLACES = {
     "block": "at its end",
     "early-block": "before it returns in a shell that is not interactive",
-    "launch-block": "before it starts the server",
+    "launch-block": "after the last line that sets such variables",
     "deactivate-block": "in deactivate()",
 }
 
@@ -38,7 +38,7 @@ def _number_as_text(value: object) -> object:
 class SetEnvironment(Action):
     """Sets variables in one place. `scope`, `owner` and `users` name it, as `workloads.Place` describes."""
 
-    scripts = ("actions/sh/write.sh",)
+    scripts = ("probe/launchers.sh", "actions/sh/write.sh")
     verification = "a fresh login, or the service's configuration, has the values"
 
     scope: Annotated[str, one_of(*PLACES)] = "target"
@@ -122,7 +122,7 @@ class SetEnvironment(Action):
 
     @property
     def caveat(self) -> str:
-        return self._place.caveat
+        return self._place.caveat if set(self.names) & set(ALLOWED_VARIABLES) else ""
 
     def assess(self, inspection: Section, facts: Facts) -> Assessment:
         names = [name for name in self.names if name != "PATH" and name in ALLOWED_VARIABLES]

@@ -84,7 +84,7 @@ class ReplaceTorch(ChooseWheels):
 
 
 class InstallWheel(PythonPackages):
-    """Sends a wheel from the controller, installs it with what it lacks, and imports `modules`."""
+    """Sends a wheel from the controller, installs it with what it lacks, imports `modules` and loads `libraries`."""
 
     scripts = (*PythonPackages.scripts, "actions/sh/install_wheel.sh")
     verification = "that very wheel is installed, and a real import of it passes"
@@ -93,6 +93,7 @@ class InstallWheel(PythonPackages):
     sha256: Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
     size: int
     modules: Annotated[tuple[Annotated[str, Field(pattern=r"^\w+$")], ...], BeforeValidator(as_list)] = ()
+    libraries: Annotated[tuple[Line, ...], BeforeValidator(as_list)] = ()
 
     def inputs(self) -> dict[str, str]:
         own = {"A_FILE": Path(self.file).name, "A_SHA256": self.sha256, "A_BYTES": str(self.size), "A_REINSTALL": "yes"}
@@ -128,7 +129,7 @@ class InstallWheel(PythonPackages):
         if not users:
             raise StepError(f"verification failed: no workload with {self.python} was seen")
         for toolchain in (each for each in users if each.workload.is_lasting):
-            passed, text = await examiner.checks.result_of(import_command(toolchain, self.modules))
+            passed, text = await examiner.checks.result_of(import_command(toolchain, self.modules, self.libraries))
             if not passed:
                 what = "could not be tried" if passed is None else "fails"
                 raise StepError(f"the import of {listing(self.modules)} {what} in {toolchain.workload.name}", text)

@@ -32,12 +32,20 @@ trusted_path() {
     done
 }
 
+# Prints the configuration files of pip and uv, and the folders that they name as indexes.
+local_indexes() {
+    set -- /etc/pip.conf /etc/xdg/pip/pip.conf "$home/.config/pip/pip.conf" "$home/.pip/pip.conf" "$A_PREFIX/pip.conf" \
+        /etc/uv/uv.toml "$home/.config/uv/uv.toml"
+    existing "$@"
+    as_user grep -hsE '^([[:space:]]|find.links|url|(extra.)?index.url)' "$@" | grep -oE "([ \"'=]|file://)/[^ \"',]+" | sed -E 's#^(file://|.)##'
+}
+
 # Reads the source on standard input, if there is an archive.
 start() {
     become_builder || return 0
     (umask 077 && mkdir -p "$JOB") && exec 9>>"$JOB/lock" || return
     flock -n 9 && [ "$(cat "$JOB/status" 2>/dev/null)" != 0 ] || return 0
-    if ! trusted_tree "$uid" "$A_TRUSTED$NL$(with_python python_paths)"; then
+    if ! trusted_tree "$uid" "$A_TRUSTED$NL$(with_python python_paths; local_indexes)"; then
         emit refuse "others can change $loose, so a wheel from there is not to be trusted"
         return 0
     fi

@@ -36,6 +36,8 @@ class Source:
 
 def read_source(text: str, scratch: Path) -> Source:
     """A folder is packed into `scratch`. Raises InputError."""
+    if "://" in text:
+        raise InputError("SOURCE is an address, whose content can change. Fetch it, and give the folder or the sdist")
     try:
         if _LOOKS_LIKE_A_PATH.search(text) or (text and any(Path(text, name).is_file() for name in _PROJECT_FILES)):
             path = Path(text).expanduser()
@@ -43,6 +45,8 @@ def read_source(text: str, scratch: Path) -> Source:
         return _from_requirement(text)
     except OSError as error:
         raise InputError(printable(f"{error.filename or text}: {error.strerror}")) from None
+    except RuntimeError as error:  # a home that does not exist, or links in a circle
+        raise InputError(printable(f"{text}: {error}")) from None
     except ValueError as error:
         raise InputError(printable(f'"{text}" {error}')) from None
 
@@ -52,10 +56,8 @@ def _from_requirement(text: str) -> Source:
         wanted = Requirement(text)
     except InvalidRequirement:
         raise ValueError('is neither a requirement like "flash-attn==2.8.3", nor a folder or an sdist') from None
-    if wanted.url:
-        raise ValueError("is an address, whose content can change. Fetch it, and give the folder or the sdist")
-    if wanted.marker or wanted.extras:
-        raise ValueError("has a marker or an extra. Give only a name and a version")
+    if wanted.url or wanted.marker or wanted.extras:
+        raise ValueError("has an address, a marker or an extra. Give only a name and a version")
     if (name := canonicalize_name(wanted.name)) == "torch":
         raise ValueError("is torch itself. `fleetcuda fix --playbook replace-torch` installs a published build")
     return Source(str(wanted), f"index {name}", requirement=wanted)
@@ -103,9 +105,11 @@ def _from_folder(folder: Path, archive_path: Path) -> Source:
 
 def _files_in(folder: Path, *, is_top: bool = True) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
+        if path.is_dir() and (path.name == "__pycache__" or (is_top and _LEFTOVERS.fullmatch(path.name))):
+            continue
         if path.is_symlink() or path.is_file():
             yield path
-        elif path.is_dir() and path.name != "__pycache__" and not (is_top and _LEFTOVERS.fullmatch(path.name)):
+        elif path.is_dir():
             yield path
             yield from _files_in(path, is_top=False)
 

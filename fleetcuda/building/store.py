@@ -22,8 +22,9 @@ class KeptWheel:
     path: Path
     name: str
     version: Version
-    #: What to import as its proof.
+    #: What to import, and which of its files to load, as its proof.
     modules: tuple[str, ...]
+    libraries: tuple[str, ...]
 
     @property
     def sha256(self) -> str:
@@ -68,9 +69,11 @@ def read_wheel(path: Path) -> KeptWheel:
     name, version, *_ = parse_wheel_filename(path.name)
     try:
         with zipfile.ZipFile(path) as wheel:
-            return KeptWheel(path, name, version, _modules(name.replace("-", "_"), wheel.namelist()))
+            files = wheel.namelist()
     except zipfile.BadZipFile as error:
         raise ValueError(str(error)) from None
+    libraries = tuple(file for file in files if re.fullmatch(r"(?!.*\.data/)\w[\w./+-]*\.so", file))
+    return KeptWheel(path, name, version, _modules(name.replace("-", "_"), files), libraries)
 
 
 def _modules(name: str, files: list[str]) -> tuple[str, ...]:

@@ -77,6 +77,23 @@ try:
 except ImportError as error:
     if "undefined symbol: cu" not in str(error):
         raise"""
+# A package may load its compiled parts only later. Each is tried in a process of its own, since they may be variants of
+# one, and then with the help of its package.
+_IMPORT_AND_LOAD = """import ctypes, importlib, os
+{first}
+def loads_alone(file):
+    if not (child := os.fork()):
+        try:
+            ctypes.CDLL(file)
+        except OSError:
+            os._exit(1)
+        os._exit(0)
+    return not os.waitpid(child, 0)[1]
+in_doubt = [file for file in {files} if not loads_alone(file)]
+for name in {modules}:
+    importlib.import_module(name)
+for file in in_doubt:
+    ctypes.CDLL(file)"""
 _INCLUDE_FOLDER = "import sysconfig; print(sysconfig.get_paths('posix_prefix')['include'])"
 
 
@@ -107,11 +124,12 @@ def applies(toolchain: Toolchain, check: Check) -> bool:
         return False
 
 
-def import_command(toolchain: Toolchain, modules: Sequence[str]) -> Command:
-    """Import these in the workload, behind torch if it has that. Raises CannotTellError."""
+def import_command(toolchain: Toolchain, modules: Sequence[str], libraries: Sequence[str]) -> Command:
+    """Import the modules and load the libraries, behind torch if there is one. Raises CannotTellError."""
     if not (env := toolchain.workload.python):
         raise CannotTellError(f"{toolchain.workload.name} has no Python environment")
-    code = "; ".join(f"import {name}" for name in [*["torch"] * bool(env.torch), *modules])
+    files = [posixpath.join(env.sites[0], each) for each in libraries]
+    code = _IMPORT_AND_LOAD.format(first="import torch" * bool(env.torch), modules=list(modules), files=files)
     script = shell.call(*_python(env), "-c", code)
     return replace(_command(toolchain, [], script), python=(interpreter_of(env), *env.sites))
 
@@ -119,6 +137,7 @@ def import_command(toolchain: Toolchain, modules: Sequence[str]) -> Command:
 def build_command(toolchain: Toolchain, env: PythonEnv, script: str) -> Command:
     """Make a command that builds what others will run, so its headers and libraries must be trusted too."""
     folders = [entry for name in _SEARCHED_BY_BUILDS for entry in toolchain.workload.entries(name)]
+    folders += ["/usr/include", "/usr/local/include", "/usr/local/lib"]
     programs = [each for build in toolchain.builds for each in _compilers(build)]
     command = _command(toolchain, [*programs, *folders], script)
     return replace(command, user=env.owner, python=(interpreter_of(env), *env.sites))

@@ -93,7 +93,7 @@ class Service(Fact):
     crashed: bool = False
     program: str = ""
     launcher: bool = False
-    #: The shell scripts that start it, each with the line at which it starts the next program.
+    #: The shell scripts that start it, each with the line before which a fix can set its variables, or 0.
     scripts: dict[str, int] = {}
     server: Server | None = None
     python: str | None = None

@@ -153,4 +153,4 @@ class FleetBuild:
 def _installing(wheel: KeptWheel, prefix: str) -> Call:
     file = {"file": str(wheel.path), "sha256": wheel.sha256, "size": wheel.path.stat().st_size}
     params = {"python": prefix, "requirement": f"{wheel.name}=={wheel.version}", "modules": list(wheel.modules)}
-    return Call("install-built-wheel", params | file)
+    return Call("install-built-wheel", params | file | {"libraries": list(wheel.libraries)})

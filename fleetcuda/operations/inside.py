@@ -34,9 +34,7 @@ class Inside:
             inputs |= {"kind": "service", "unit": f"{workload.owner}.service"}
             if workload.is_read_from_its_process:
                 setup = shell.exports({name: each.value for name, each in workload.variables.items()})
-        inputs["command"] = (
-            f"{setup}printf '\\n%s\\n' {self.marker}; exec {shell.join(['env', '--', *command])} </dev/null"
-        )
+        inputs["command"] = f"{setup}printf '\\n%s\\n' {self.marker}; exec {shell.join(command)} </dev/null"
         return ["sh", "-c", shell.assignments(inputs) + source("operations/service.sh", "operations/exec.sh")]
 
     async def _exports(self, node: Node, target: Target, path: str) -> tuple[str, str]:

@@ -283,15 +283,6 @@ origins() {
         }' "$@"
 }
 
-# Reads a shell script, and prints the number of the line that starts its server: its last `exec`, or else its last command.
-launch_line() {
-    awk '
-        !is_continued && !/^[ \t]*(#|$|(wait|exit|fi|done|esac|sleep|echo|trap|[})])([ \t;]|$))/ { last = NR }
-        !is_continued && /^[ \t]*exec +[^ 0-9<>&]/ { exec_line = NR }
-        { is_continued = /(\\|\||&&)[ \t\r]*$/ }
-        END { print exec_line ? exec_line : last }'
-}
-
 # read_variables SCOPE OWNER SECONDS COMMAND [NAME=VALUE...] SHELL ARG...: a shell of the last `account`.
 # COMMAND, sent on standard input too, must end in `exec AWK "$FC_DUMP"`. Whatever else the shell
 # prints is dropped, and a daemon that it starts is not waited for. Sets $dumped to its NAME=VALUE lines.

@@ -29,7 +29,7 @@ class ProbeScript:
             [
                 shell.exports(_knowledge()),
                 f"fc_marker={self._marker}",
-                f"fc_helpers={shell.quote(source('probe/helpers.sh', 'probe/tracing.sh'))}",
+                f"fc_helpers={shell.quote(source('probe/helpers.sh', 'probe/tracing.sh', 'probe/launchers.sh'))}",
                 source("probe/setup.sh"),
                 source("probe/runner.sh"),
                 f'fc_sections() {{\n{self._scheduled(probes)}echo "$fc_marker end"\n}}',

@@ -1,6 +1,7 @@
 """The groups of a build: what each will get, and why one got nothing."""
 
 import io
+import re
 from typing import Any
 
 from rich.console import Console
@@ -60,6 +61,8 @@ def _print_why(console: Console, group: Group, commands: Commands) -> None:
         print_steps(console, "cause: ", [f"{clue.code}: {rule.title}", clue.line, rule.remedy], 2)
     if group.log and not clues:
         print_steps(console, "cause: ", ["no rule knows it. The first real error is:", error], 2)
+    lacking = re.findall(r"^build tool (.*): not to be had", group.log, re.MULTILINE)
+    print_steps(console, "note:  ", [f"its indexes lack the build tool {each}" for each in lacking], 2)
     print_steps(console, "log:   ", [str(group.log_file)] if group.log_file else [], 2)
     if clues or not group.jobs:
         print_steps(

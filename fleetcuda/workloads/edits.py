@@ -62,13 +62,13 @@ class Edit:
             raise CannotPlanError(f"{odd} has a character that cannot be written safely in {file}")
 
     def saving(self) -> str:
-        """Return the lines that note the old values. A leading `=` tells an empty value from none."""
-        return "".join(f'export {note}="${{{name}+=${name}}}"\n' for name, note in self._notes.items())
+        """Return the lines that note the old values. A leading comma tells an empty value from none."""
+        return "".join(f'export {note}="${{{name}+,${name}}}"\n' for name, note in self._notes.items())
 
     def restoring(self) -> str:
         """Return the lines that put the old values back, if they were noted."""
         return "".join(
-            f'case ${{{note}-none}} in =*) export {name}="${{{note}#=}}" ;; "") unset {name} ;; esac; unset {note}\n'
+            f'case ${{{note}-none}} in ,*) export {name}="${{{note}#,}}" ;; "") unset {name} ;; esac; unset {note}\n'
             for name, note in self._notes.items()
         )
 

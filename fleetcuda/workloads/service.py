@@ -87,7 +87,7 @@ def _script_setting(service: Service, names: Sequence[str]) -> str | None:
 
 
 def _place_for(service: Service, names: Sequence[str]) -> Place:
-    """A value that is set on the very line that starts the server would win over any fix."""
+    """A script is left to a person where the probe found no line after which a block would win."""
     if "/" in service.name:
         return Nowhere()
     if script := _script_setting(service, names):
@@ -160,7 +160,7 @@ class DropIn(Place):
 
 @dataclass(frozen=True)
 class Launcher(Place):
-    """A block in a service's own script, just before the line that starts the server."""
+    """A block in a service's own script, after its own settings and before it starts the server."""
 
     scope = "launcher"
 

@@ -114,11 +114,11 @@ describe_launcher() {
 
 is_newer_than_process() { [ -f "$1" ] && [ "$(stat -c %Y "$1")" -gt "$(date -d "$since" +%s || echo 9999999999)" ]; }
 
-# A script that a fix could edit: the line at which it starts the server, and what a fix has set there since it last ran.
+# A script that a fix could edit: the line at which it would, and what a fix has set there since it last ran.
 describe_script() {
     [ -f "$1" ] && IFS= read -r first_line <"$1" || return 0
     case $first_line in '#!'*csh* | '#!'*fish* | '#!'*python*) return ;; esac
-    emit launcher "$unit" "$1" "$(launch_line <"$1")"
+    emit launcher "$unit" "$1" "$(place_for_block <"$1")"
     if grep -q '^# >>> fleetcuda' "$1" && is_newer_than_process "$1"; then
         sed -n '/^# >>> fleetcuda/,/^# <<< fleetcuda/s/^export //p' "$1" | allowed_variables pending "$unit"
     fi

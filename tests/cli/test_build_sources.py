@@ -19,6 +19,7 @@ from tests.support.cli import fleetcuda
         ("a b; rm", "neither a requirement"),
         ("", "neither a requirement"),
         ("x @ https://example.com/x", "is an address"),
+        ("~nobody-at-all/x", "home directory"),
         ("torch==2.9.1", "replace-torch"),
     ],
 )

@@ -70,8 +70,9 @@ def test_a_users_wheel_serves_only_that_user(new_rack, tmp_path):
 
 
 @pytest.mark.slow
-def test_root_does_not_build_with_what_a_user_can_change(new_rack, tmp_path):
-    host = new_rack.add_host("host", BUILDER, f"{SELECTED}\nuseradd ann; chown ann {practice.CUDA_13_0}/include/cuda.h")
+@pytest.mark.parametrize("path", [f"{practice.CUDA_13_0}/include/cuda.h", "/usr/local/include", layers.WHEEL_FOLDER])
+def test_root_does_not_build_with_what_a_user_can_change(new_rack, tmp_path, path):
+    host = new_rack.add_host("host", BUILDER, f"{SELECTED}\nuseradd ann; chown ann {path}")
 
     result = fleetcuda(
         "build", new_rack.inventory, projects.torch_extension(tmp_path / "p"), "-y", "--state-dir", tmp_path
@@ -106,6 +107,7 @@ def test_a_build_outlives_its_controller_and_is_joined(new_rack, tmp_path):
     [
         ({"kernel.cu": "#include <curand.h>"}, "headers-missing"),
         ({"kernel.cu": "int typo = ;"}, "expected an expression"),
+        ({"fast_ops/__init__.py": "", "module.cpp": "void gone(); auto kept = gone;"}, "undefined symbol"),
         ({"fast_ops/__init__.py": "import absent"}, "No module named 'absent'"),
     ],
 )

@@ -86,14 +86,17 @@ def test_torch_is_replaced_only_by_name_and_comes_back_offline(new_rack, install
 
 
 @pytest.mark.slow
-def test_work_since_the_repair_is_not_lost(new_rack):
+@pytest.mark.parametrize(
+    "work", ["/srv/venv/bin/pip install -q server", f"cp -p /etc/passwd {layers.SITE}/pip/server.py"]
+)
+def test_work_since_the_repair_is_not_lost(new_rack, work):
     host = host_with(new_rack, "torch==2.14.1+cpu")
     operate(new_rack, "fix", "--only", "torch-cpu-only")
-    host.check("/srv/venv/bin/pip install -q server")
+    host.check(work)
 
     assert "changed since the run" in operate(new_rack, "rollback")[1]["host"]["reason"]
     notes = operate(new_rack, "rollback", "--overwrite")[1]["host"]["notes"]
-    assert host.check(f"ls {notes[-1].split()[-1]}/server.py") and versions(host) == ["torch-2.14.1+cpu"]
+    assert host.check(f"find {notes[-1].split()[-1]} -name server.py") and versions(host) == ["torch-2.14.1+cpu"]
 
 
 @pytest.mark.slow

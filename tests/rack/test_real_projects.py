@@ -75,7 +75,7 @@ def test_a_real_torch_that_the_driver_cannot_run_is_replaced_and_comes_back(new_
     driver = "load-nvidia 570.86.15; load-nvidia --libraries 570.86.15\n"
     # The rack's overlay would copy each file that is linked.
     driver += "mount -t tmpfs -o size=18g none /mnt; cp -a /srv/venv/. /mnt; mount --move /mnt /srv/venv"
-    host = new_rack.add_host("host", [layers.TORCH, layers.TORCH_FOR_12_8], driver)
+    host = new_rack.add_host("host", [layers.TORCH, layers.TORCH_FOR_12_8], driver, python=[layers.VENV])
     cuda = f"{PYTHON} -c 'import torch; print(torch.version.cuda, torch.cuda.nccl.version()[:2], torch.ones(2).sum())'"
     before = host.check(cuda)
     assert codes(surveyed(new_rack.inventory)["host"]) == ["driver-too-old"]

@@ -14,11 +14,15 @@ inspect() {
     fi
 }
 
-paths() { printf '%s\n' "$GUARD" "$GUARD.fleetcuda-new" "$CONFIG"; }
+paths() { printf '%s\n' "$GUARD" "$GUARD.fleetcuda-new" "$CONFIG" "$CONFIG.fleetcuda-new"; }
 
+# Adds the setting under [install], and keeps every other line.
 act() {
-    pip_find || die "$A_PREFIX has no pip, and there is no pip wheel to borrow"
-    pins | replace_file "$GUARD" keep && pip_run config --site set install.constraint "$GUARD"
+    pins | replace_file "$GUARD" keep || return
+    ! grep -qsF "$GUARD" "$CONFIG" || return 0
+    { [ ! -f "$CONFIG" ] || as_user cat "$CONFIG"; } | FC_LINE="constraint = $GUARD" awk '
+        { print } /^\[install\]/ { print ENVIRON["FC_LINE"]; is_placed = 1 }
+        END { if (!is_placed) print "[install]\n" ENVIRON["FC_LINE"] }' >"$STEP/content" && replace_file "$CONFIG" keep <"$STEP/content"
 }
 
 unact() { :; }

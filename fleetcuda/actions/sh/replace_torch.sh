@@ -58,12 +58,17 @@ unact() {
     fi
 }
 
-# Prints the files that someone has written since the step. One that the double shares is the same in both.
+listing() { find "$SITE" -name __pycache__ -prune -o -print | sort | cksum; }
+
+# Prints something if anyone has added, removed, renamed or written a file since the step. One that the double shares
+# is the same in both.
 edited_since() {
-    [ ! -f "$STEP/acted" ] || find "$SITE" -name __pycache__ -prune -o -type f -newer "$STEP/acted" -print | while IFS= read -r file; do
+    [ -f "$STEP/acted" ] || return 0
+    grep -qF "$(listing)" "$STEP/after" || echo "$SITE"
+    find "$SITE" -name __pycache__ -prune -o ! -type d -cnewer "$STEP/acted" -print | while IFS= read -r file; do
         # shellcheck disable=SC3013 # every sh has -ef
         [ "$file" -ef "$BEFORE${file#"$SITE"}" ] || printf '%s\n' "$file"
     done
 }
 
-state() { for entry in "$SITE"/*; do case $entry in */__pycache__) ;; *) printf '%s\tpresent\n' "$entry" ;; esac; done; }
+state() { printf '%s\t%s\n' "$SITE" "$(listing)"; }

@@ -24,7 +24,7 @@ old_block() {
 line_after_block() {
     case $2 in
     early-block) as_user grep -n -m 1 -E "$INTERACTIVE_GUARD" "$1" | cut -d : -f 1 ;;
-    launch-block) as_user cat "$1" | launch_line ;;
+    launch-block) as_user cat "$1" | place_for_block ;;
     deactivate-block) as_user cat "$1" | awk '/^deactivate *\(\) *\{/ { print NR + 1; exit }' ;;
     esac
 }
@@ -50,6 +50,8 @@ inspect_file() {
         emit refuse "$1 is not a regular file"
     elif [ -e "$1" ] && [ "$(stat -c %h "$1")" != 1 ]; then
         emit refuse "$1 has other hard links, which no undo could restore"
+    elif [ "$2" = launch-block ] && [ -e "$1" ] && [ "$(line_after_block "$@")" = 0 ]; then
+        emit refuse "$1 has no place at which a block is sure to have the last word"
     elif [ ! -e "$1" ]; then
         # These shells read their file if it is there. Any other must be, or nothing would read the block.
         case $2:$1 in
@@ -85,10 +87,15 @@ keep_additions() {
     fi
 }
 
+still_parses() {
+    ! command -v bash >/dev/null || [ ! -f "$1" ] || ! as_user cat "$1" | bash -n 2>/dev/null || bash -n <"$STEP/content" ||
+        case $1 in *cshrc | */.login | *.fish) ;; *) die "the block would leave $1 with a syntax error" ;; esac
+}
+
 write_one() {
     if [ "${2##*-}" = block ]; then
         # It is put together first, so that a file which cannot be read whole is not replaced by a part of itself.
-        wanted "$@" >"$STEP/content" && replace_file "$1" keep <"$STEP/content"
+        wanted "$@" >"$STEP/content" && still_parses "$1" && replace_file "$1" keep <"$STEP/content"
     else
         keep_additions "$@" && printf '%s' "$3" | replace_file "$1" "$2"
     fi
