@@ -1,6 +1,7 @@
 """Do an environment's packages have the others that they ask for?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from packaging.requirements import Requirement
 
@@ -8,10 +9,12 @@ from fleetcuda.cuda.environments import contents_of
 from fleetcuda.cuda.releases import release
 from fleetcuda.cuda.requirements import allows, requirements_in
 from fleetcuda.cuda.toolchains import Toolchain
+from fleetcuda.cuda.torch_builds import FOLLOWERS
 from fleetcuda.facts import PythonEnv
 from fleetcuda.facts.wheels import Wheel
 from fleetcuda.package_managers import pip_command
-from fleetcuda.rules.finding import Finding, Severity
+from fleetcuda.rules.finding import Finding, Remedy, Severity
+from fleetcuda.rules.remedies.wheels import replace_torch
 from fleetcuda.rules.rule import FRESH_FACTS, Rule
 from fleetcuda.stacks import is_surveyed_package
 from fleetcuda.text import listing
@@ -60,8 +63,16 @@ def unmet(toolchain: Toolchain) -> Iterator[Finding]:
             toolchain.workload,
             f"{wheel.name} in {env.prefix}",
             f"{wheel} asks for {listing(words, 3)}.",
-            advice=[pip_command(toolchain.facts, env, "install", *_to_install(env, wheel, lacking))],
+            remedies=_remedies(toolchain, env, wheel, lacking),
         )
+
+
+def _remedies(toolchain: Toolchain, env: PythonEnv, wheel: Wheel, lacking: list[Requirement]) -> list[Remedy]:
+    """The advice keeps torch. Only on request does `fix` move it to the version that a server was built for."""
+    advice = (pip_command(toolchain.facts, env, "install", *_to_install(env, wheel, lacking)),)
+    wants_another_torch = wheel.name not in FOLLOWERS and any(each.name == "torch" for each in lacking)
+    others = replace_torch(toolchain, env, env.torch) if env.torch and wants_another_torch else []
+    return [replace(each, advice=advice) for each in others if each.calls] or [Remedy(advice)]
 
 
 def _is_near_enough(version: str | None, wanted: Requirement) -> bool:

@@ -6,6 +6,7 @@ import pytest
 
 from tests.lab import layers, practice
 from tests.support.cases import HELPERS
+from tests.support.cli import fleetcuda
 from tests.support.fixing import endings, operate, playbook
 
 SERVER = (Path(layers.__file__).with_name("standins") / "vllm").read_text()
@@ -59,3 +60,24 @@ def test_a_server_that_is_up_and_cannot_generate_is_not_healthy(new_rack):
     code, outcomes = operate(new_rack, "fix", "--playbook", book, "--restart-services", "--limit", "pve1/200")
 
     assert code == 1 and "/v1/completions on port 8123 answers 500" in outcomes["pve1/200"]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("devices", "is_refused"),
+    [("/dev/null rw", True), pytest.param("/dev/nvidiactl rw", False, marks=pytest.mark.slow)],
+)
+def test_no_reload_takes_the_gpus_from_a_container(new_rack, devices, is_refused):
+    scope = f"systemd-run --scope --unit docker-4f2a -p DevicePolicy=strict -p 'DeviceAllow={devices}' sleep 999"
+    setup = f"{HELPERS}\nunit 'ExecStart=/bin/sleep 998'; {scope} </dev/null >/dev/null 2>&1 &\n"
+    setup += "timeout 20 sh -c 'until systemctl is-active -q docker-4f2a.scope; do sleep 0.05; done'"
+    container = new_rack.add_container(new_rack.add_node("pve1", services=["serve"]), 200, setup=setup)
+    book = playbook(
+        new_rack, {"action": "set_environment", "scope": "service", "owner": "serve", "set": {"MAX_JOBS": 2}}
+    )
+
+    result = fleetcuda(
+        "fix", new_rack.inventory, "-l", "pve1/200", "--playbook", book, "--yes", "--state-dir", book.parent
+    )
+
+    assert ("would take the GPUs" in " ".join(result.stdout.split())) == is_refused, result.stdout
+    assert ("MAX_JOBS" in container.run("cat /etc/systemd/system/serve.service.d/*").stdout) != is_refused

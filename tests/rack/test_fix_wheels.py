@@ -160,3 +160,13 @@ def test_the_guard_holds_a_repair_against_pip_and_uv(new_rack):
     host.check("/srv/venv/bin/pip install -qU nvidia-nvvm; . /srv/venv/bin/activate; uv pip install -qU nvidia-nvvm")
 
     assert "nvidia_nvvm-13.0.88" in versions(host)
+
+
+@pytest.mark.slow
+def test_torch_goes_back_to_the_version_that_a_server_pins(new_rack):
+    host = host_with(new_rack, "server torch===2.14.1")
+    host.check("/srv/venv/bin/pip install -q torch==2.10.0")
+
+    assert endings(operate(new_rack, "fix", "--playbook", "replace-torch")) == (0, {"host": "fixed"})
+
+    assert "torch-2.14.1" in versions(host) and host.run("/srv/venv/bin/pip check").returncode == 0

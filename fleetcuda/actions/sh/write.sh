@@ -74,6 +74,7 @@ inspect() {
     become_owner
     each_file inspect_file
     [ -n "${differs:-}" ] || emit holds
+    if [ -n "${differs:+${A_RELOAD:-}}" ] && why=$(why_no_reload) && [ -n "$why" ]; then emit refuse "$why"; fi
 }
 
 list_file() { printf '%s\n' "$1" "$1.fleetcuda-new"; }
@@ -101,5 +102,3 @@ write_one() {
     fi
 }
 act() { each_file write_one; }
-
-settle() { ${A_RELOAD:-:}; }
