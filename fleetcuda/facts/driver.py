@@ -69,6 +69,8 @@ class Passthrough(Fact):
     allowed: tuple[str, ...] = ()
     has_hook: bool = False
     has_includes: bool = False
+    #: Whether it has a user namespace. Proxmox then allows it every device.
+    is_unprivileged: bool = False
 
 
 class DriverState(Fact):

@@ -32,7 +32,7 @@ _REFUSALS = {
     r"Sorry, try again|incorrect password|[Aa]uthentication failed|no password was provided": REFUSED,
     r"password is required|authentication is required": "sudo wants a password: use --ask-sudo-password",
     r"must have a tty": "sudo insists on a terminal: turn requiretty off for this user",
-    r"please run as root": "pct needs root: log in as root, or set sudo = true",
+    r"please run as root|access control list: Unknown error -1": "pct needs root: log in as root, or set sudo = true",
     r"pct: (command )?not found": "pct is not installed: this is not a Proxmox node",
     r"Configuration file .* does not exist": "there is no such container, on this node or another of its cluster",
     r"[Pp]assword (has expired|change required)": "the account's password has expired",

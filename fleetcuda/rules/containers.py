@@ -210,7 +210,13 @@ def container_cgroup_stale(target: ProbedTarget) -> Iterator[Finding]:
         return
     state, owner = found
     config, major = config_of(state), owner.state.uvm_major
-    if not config or not major or _UVM not in config.mounted or _UVM in config.managed.values():
+    if (
+        not config
+        or config.is_unprivileged
+        or not major
+        or _UVM not in config.mounted
+        or _UVM in config.managed.values()
+    ):
         return
     # "a" allows every device. A config that does not list the GPUs' own major does not rely on these lines.
     allowed = [match[1] or "*" for rule in config.allowed if (match := re.match(r"a\b|c +([0-9]+|\*):", rule))]

@@ -13,7 +13,7 @@ elif [ -d /etc/pve/lxc ]; then
     [ ! -r "$1" ] || awk '
         FNR == 1 { id = FILENAME; gsub(/^.*\/|\.conf$/, "", id); live = 1; print "config\t" id "\t\t" }
         /^\[/ { live = 0 }
-        live && /^(dev[0-9]+|lxc\.include|lxc\.cgroup2?\.devices\.allow) *[:=]|^lxc\.(mount\.entry|hook\.mount).*nvidia/ {
+        live && /^(dev[0-9]+|unprivileged|lxc\.idmap|lxc\.include|lxc\.cgroup2?\.devices\.allow) *[:=]|^lxc\.(mount\.entry|hook\.mount).*nvidia/ {
             gsub(/\t/, " "); sub(/ *[:=] */, "\t"); print "config\t" id "\t" $0
         }' "$@"
 fi

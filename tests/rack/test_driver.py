@@ -21,6 +21,9 @@ def test_a_container_alone_is_judged_with_its_node(new_rack):
 
     assert codes(surveyed(new_rack.inventory, "--limit", "pve1/200")["pve1/200"]) == ["container-cgroup-stale"]
 
+    node.check("echo 'unprivileged: 1' >>/etc/pve/lxc/200.conf")
+    assert codes(surveyed(new_rack.inventory, "--limit", "pve1/200")["pve1/200"]) == []
+
 
 @pytest.mark.slow
 def test_drift_and_fixes_see_the_node_too(new_rack, tmp_path):

@@ -143,6 +143,7 @@ def _containers(section: Section) -> Iterator[Passthrough]:
                 allowed=tuple(value for key, value in lines if key.endswith(".devices.allow")),
                 has_hook="lxc.hook.mount" in keys,
                 has_includes="lxc.include" in keys,
+                is_unprivileged=("unprivileged", "1") in lines or "lxc.idmap" in keys,
             )
 
 
