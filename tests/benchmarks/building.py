@@ -31,11 +31,13 @@ def builds(folder):
     stack = [layers.toolkits("13.0"), layers.TORCH, layers.BUILD_TOOLS, layers.sdist("causal-conv1d", "1.7.0")]
     with Rack(folder) as rack:
         hosts = [rack.add_host(f"gpu{n}", stack, practice.select(practice.CUDA_13_0)) for n in range(TARGETS)]
-        begun, marks = time.perf_counter(), {}
+        begun, said = time.perf_counter(), []
         with start(rack, "build", SOURCE) as controller:
-            for line in controller.stdout:
-                marks.setdefault(line.split(": ")[-1].strip(), time.perf_counter())
-        whole, one = time.perf_counter() - begun, marks["fetching the wheel"] - marks["fetching the source"]
+            said += ((time.perf_counter(), line) for line in controller.stdout)
+        first, last = (
+            next(at for at, line in said if words in line) for words in ("to be built on", "fetching the wheel")
+        )
+        whole, one = time.perf_counter() - begun, last - first
         assert controller.returncode == 0
         for host in hosts:
             host.check(f"{layers.VENV}/bin/python -c 'import causal_conv1d'")

@@ -127,15 +127,15 @@ def test_include_first_verifies_with_matching_headers_and_not_with_the_bundled_c
     assert passes(host)
 
 
-def test_a_later_file_that_overrides_the_fix_is_named(new_rack):
-    setup = "echo 'export CUDA_HOME=/usr/local/cuda-12.8' >>~/.bashrc"
+def test_a_fix_that_something_unseen_overrides_is_undone(new_rack):
+    setup = "echo 'for name in HOME; do export CUDA_$name=/usr/local/cuda-12.8; done' >>~/.bashrc"
     host = new_rack.add_host("a", [layers.toolkits("12.8", "13.0"), layers.TORCH], setup)
     before = snapshot(host)
 
     code, outcomes = operate(new_rack, "fix")
 
     assert (code, outcomes["a"]["status"], snapshot(host) ^ before) == (1, "failed", set())
-    assert "/root/.bashrc" in outcomes["a"]["reason"]
+    assert "CUDA_HOME=/usr/local/cuda-12.8" in outcomes["a"]["reason"]
 
 
 def test_a_build_that_fails_for_no_known_reason_undoes_the_fix_and_shows_in_a_deep_survey(new_rack):
