@@ -1,4 +1,4 @@
-"""What `build` costs on 8 like targets against pip on one, and what moving a large wheel costs against scp."""
+"""What `build` costs on 8 like targets against its one build, and what moving a large wheel costs against scp."""
 
 import asyncio
 import os
