@@ -94,6 +94,13 @@ for name in {modules}:
     importlib.import_module(name)
 for file in in_doubt:
     ctypes.CDLL(file)"""
+# The driver's own calls are judged by its version.
+_LOAD_BINARY = """import ctypes, re
+try:
+    ctypes.CDLL({path!r}, ctypes.RTLD_GLOBAL)
+except OSError as error:
+    if not re.search("undefined symbol: cu[A-Z]", str(error)):
+        raise"""
 _INCLUDE_FOLDER = "import sysconfig; print(sysconfig.get_paths('posix_prefix')['include'])"
 
 
@@ -244,7 +251,7 @@ def _loading_of_other_binaries(toolchain: Toolchain, env: PythonEnv) -> Iterator
             needs_help = any(name not in torch_has and not is_torch_library(name) for name in binary.shipped)
             if not needs_help and not any(map(is_optional, binary.lacks)):
                 path = posixpath.join(package.trace.subject, binary.file)
-                yield f"import_{package.wheel.name}.py", f"import ctypes; ctypes.CDLL({path!r}, ctypes.RTLD_GLOBAL)"
+                yield f"import_{package.wheel.name}.py", _LOAD_BINARY.format(path=path)
 
 
 def _triton(toolchain: Toolchain, env: PythonEnv) -> Iterator[Command]:

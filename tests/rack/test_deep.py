@@ -119,6 +119,7 @@ def test_equal_workloads_are_checked_once(new_rack):
 )
 def test_a_real_failure_is_put_down_to_its_finding(new_rack, name):
     target = build_case(new_rack, name)
+    target.run(f"cd {layers.SITE} && test -d vllm-*.dist-info && mkdir vllm && touch vllm/_C.py")  # it is only a name
 
     seen = surveyed(new_rack.inventory, "--deep")[target.name]
 
