@@ -1,5 +1,6 @@
 """Reads the files that people write, and writes those that other programs read meanwhile."""
 
+import hashlib
 import json
 import os
 import re
@@ -25,6 +26,12 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError:
         text = raw.decode("cp1252", errors="replace")
     return re.sub(r"\r\n?", "\n", text)
+
+
+def sha256_of(path: Path) -> str:
+    """Raises OSError."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_writable(path: Path) -> None:

@@ -1,6 +1,5 @@
 """Actions that give an environment another build of a package: a published one, or one that the controller keeps."""
 
-import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +14,7 @@ from fleetcuda.checks.commands import import_command
 from fleetcuda.checks.examiner import Examiner
 from fleetcuda.errors import StepError
 from fleetcuda.facts import Facts
+from fleetcuda.files import sha256_of
 from fleetcuda.probe.sections import Section
 from fleetcuda.rules import Check
 from fleetcuda.text import listing
@@ -105,9 +105,8 @@ class InstallWheel(PythonPackages):
     def upload(self) -> Path:
         """The hash also keeps a journal on a host from asking for any other file."""
         try:
-            with Path(self.file).open("rb") as file:
-                if hashlib.file_digest(file, "sha256").hexdigest() == self.sha256:
-                    return Path(self.file)
+            if sha256_of(Path(self.file)) == self.sha256:
+                return Path(self.file)
         except OSError as error:
             raise StepError(f"this controller cannot read {self.file}: {error.strerror}") from None
         raise StepError(f"{self.file} is not the wheel that was planned")

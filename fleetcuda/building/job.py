@@ -9,8 +9,9 @@ from pathlib import Path
 
 from fleetcuda.building.kinds import Recipient
 from fleetcuda.building.sources import Source
-from fleetcuda.building.store import KeptWheel, read_wheel, sha256_of
+from fleetcuda.building.store import KeptWheel, read_wheel
 from fleetcuda.cuda.exports import interpreter_of
+from fleetcuda.files import sha256_of
 from fleetcuda.probe.sections import Section
 from fleetcuda.remote import Fleet, UnreachableError, shell
 from fleetcuda.remote.sinks import Download

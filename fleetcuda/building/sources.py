@@ -13,6 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from fleetcuda.errors import InputError
+from fleetcuda.files import sha256_of
 from fleetcuda.text import printable
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
@@ -66,8 +67,7 @@ def _from_requirement(text: str) -> Source:
 def _from_sdist(path: Path) -> Source:
     if path.suffix == ".whl":
         raise ValueError("is a wheel already. Give its source, or install it with `fleetcuda exec --python`")
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    digest = sha256_of(path)
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as zipped:
@@ -117,5 +117,4 @@ def _files_in(folder: Path, *, is_top: bool = True) -> Iterator[Path]:
 def _content_of(path: Path) -> str:
     if not path.is_file():
         return str(path.readlink()) if path.is_symlink() else "folder"
-    with path.open("rb") as file:
-        return f"{path.stat().st_mode & 0o100} {hashlib.file_digest(file, 'sha256').hexdigest()}"
+    return f"{path.stat().st_mode & 0o100} {sha256_of(path)}"

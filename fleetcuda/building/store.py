@@ -14,6 +14,7 @@ from packaging.version import Version
 
 from fleetcuda.building.kinds import Kind
 from fleetcuda.building.sources import Source
+from fleetcuda.files import sha256_of
 from fleetcuda.history.location import making
 
 
@@ -57,11 +58,6 @@ class WheelStore:
         for path in folder.glob("*/*.whl"):
             with suppress(ValueError, OSError):
                 yield read_wheel(path)
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_wheel(path: Path) -> KeptWheel:

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from fleetcuda import hostsets
-from fleetcuda.report.commands import Commands, with_inventory
+from fleetcuda.report.commands import fix_command, with_inventory
 from fleetcuda.report.console import STYLES, plain, print_indented, print_steps
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding, Severity
@@ -46,7 +46,7 @@ class Cause:
         remedy = [with_inventory(line, inventory, self.names) for line in finding.remedy]
         option = next((each.option for each in finding.remedies[:1] if each.calls and not each.unasked_user), "")
         if finding.fixable or (option.startswith("--playbook") and finding.severity is not Severity.INFO):
-            command = Commands(inventory).spell(f"fix {option}", self.names)
+            command = fix_command(inventory, self.names, option)
             remedy = [f"$ {command}", *(["or by hand:", *remedy] if remedy else [])]
         return replace(self, finding=finding.model_copy(update={"remedy": tuple(remedy)}))
 

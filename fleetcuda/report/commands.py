@@ -43,11 +43,11 @@ class Commands:
         return " ".join([*words, *map(shlex.quote, dict.fromkeys([*options, *connecting]))])
 
 
-def fix_command(inventory: Path, names: Iterable[str]) -> str:
-    return Commands(inventory).spell("fix", names)
+def fix_command(inventory: Path, names: Iterable[str], option: str = "") -> str:
+    return Commands(inventory).spell(f"fix {option}", names)
 
 
 def with_inventory(text: str, inventory: Path, names: Iterable[str]) -> str:
     """Rules and actions know no inventory, so their commands say INVENTORY. Put the real one there."""
-    arguments = Commands(inventory).spell("fix", names).removeprefix("fleetcuda fix ")
+    arguments = fix_command(inventory, names).removeprefix("fleetcuda fix ")
     return re.sub(r"(fleetcuda \w+) INVENTORY\b", lambda match: f"{match[1]} {arguments}", text)
