@@ -11,7 +11,7 @@ from fleetcuda.actions.files import AddHeaders, DefaultToolkit, Link, MoveAside,
 from fleetcuda.actions.python_packages import GuardPackages, PythonPackages
 from fleetcuda.actions.services import RestartService, StopService
 from fleetcuda.actions.system_packages import SystemPackages
-from fleetcuda.actions.wheels import ChooseWheels, InstallWheel, ReplaceTorch
+from fleetcuda.actions.wheels import ChooseWheels, InstallWheel, ReplaceCondaTorch, ReplaceTorch
 from fleetcuda.errors import did_you_mean
 
 __all__ = ["ACTIONS", "Action", "AnyAction", "Assessment", "parse_action"]
@@ -28,6 +28,7 @@ ACTIONS: dict[str, type[Action]] = {
     "python_packages": PythonPackages,
     "choose_wheels": ChooseWheels,
     "replace_torch": ReplaceTorch,
+    "replace_conda_torch": ReplaceCondaTorch,
     "install_wheel": InstallWheel,
     "guard_packages": GuardPackages,
     "default_toolkit": DefaultToolkit,

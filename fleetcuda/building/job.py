@@ -93,18 +93,12 @@ class BuildJob:
             str(requirement or ""),
         ]
         script = f"printf %s {shell.quote(text_of('building/compiler.sh'))} >compiler\n{shell.call('exec', *python)}"
-        command = self.builder.command(script)
-        variables = dict(command.variables)
         inputs = {
-            "A_TRUSTED": "\n".join(command.trusted),
             "PYTHON": python[0],
             "SITE": next(iter(self.builder.env.sites), ""),
-            "A_PATH": variables.pop("PATH", ""),
             "A_BYTES": str(archive.stat().st_size) if archive else "",
         }
-        words = [*(f"{name}={value}" for name, value in variables.items()), "/bin/sh", "-ec", command.script]
-        body = shell.assignments(inputs) + shell.with_arguments("with_variables", words)
-        body += shell.with_arguments("with_python", command.python) + "start"
+        body = f"{shell.assignments(inputs)}{self.builder.command(script).definitions()}start"
         reply = await target_shell.call(self._script(body), _TRANSFER_SECONDS, upload=archive)
         if refusal := Section(reply.text).first("refuse") or (reply.exit_status and last_line(reply.text)):
             await self._ask(target_shell, "forget")

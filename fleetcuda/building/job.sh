@@ -23,15 +23,6 @@ remove() {
     rm -f "$JOB/work" "$JOB/log" "$JOB/status"
 }
 
-# Sets $path to those folders of $A_PATH in which nobody else can change a program.
-trusted_path() {
-    path='' rest=$A_PATH:
-    while [ -n "$rest" ]; do
-        entry=${rest%%:*} rest=${rest#*:}
-        if trusted_folder "$entry" "$uid" && none_is_loose "$uid" -L "$entry/" -maxdepth 1; then path=$path:$entry; fi
-    done
-}
-
 # Prints the configuration files of pip and uv, and the folders that they name as indexes.
 local_indexes() {
     set -- /etc/pip.conf /etc/xdg/pip/pip.conf "$home/.config/pip/pip.conf" "$home/.pip/pip.conf" "$A_PREFIX/pip.conf" \
@@ -57,8 +48,8 @@ start() {
     PIP='' UV=''
     [ -d "$SITE/pip" ] || uv_find || :
     [ -n "$UV" ] || pip_find || { emit refuse "$A_PREFIX has no pip, and there is neither uv nor a pip wheel to borrow"; return 0; }
-    trusted_path
-    set -- env -i PATH="${path#:}" HOME="$home" TMPDIR="$work" FC_PIP="$PIP" FC_UV="$UV"
+    trusted_path "$work"
+    set -- env -i PATH="$path" HOME="$home" TMPDIR="$work" FC_PIP="$PIP" FC_UV="$UV"
     [ "$uid" = "$FC_UID" ] || set -- setpriv --reuid "$uid" --regid "$gid" --init-groups -- "$@"
     cd "$work" && umask 022 || return
     # The lock stays with this one shell, so that no daemon of the build, such as sccache, holds it for ever.

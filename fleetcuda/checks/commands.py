@@ -34,6 +34,17 @@ class Command:
     script: str
     python: tuple[str, ...] = ()
 
+    def definitions(self) -> str:
+        """Return the variables and functions through which a script on the target gets this command."""
+        variables = dict(self.variables)
+        inputs = {"A_USER": self.user, "A_TRUSTED": "\n".join(self.trusted), "A_PATH": variables.pop("PATH", "")}
+        words = [*(f"{name}={value}" for name, value in variables.items()), "/bin/sh", "-ec", self.script]
+        return (
+            shell.assignments(inputs)
+            + shell.with_arguments("with_variables", words)
+            + shell.with_arguments("with_python", self.python)
+        )
+
 
 # Caches start empty, and the rest decides nothing in a check.
 _LEFT_OUT = (

@@ -24,28 +24,9 @@ for parent in "${TMPDIR:-/tmp}" /var/tmp "$home"; do
 done
 [ -n "$folder" ] || folder=$(as_user mktemp -d) || exit
 
-# trusted_part FOLDER: sets $entry to a new folder with links to those of its programs that the user can trust.
-trusted_part() {
-    entry=$(as_user mktemp -d "$folder/bin.XXXXXX") || return
-    for program in "$1"/*; do
-        if trusted "$program" "$uid"; then as_user ln -s "$real" "$entry/${program##*/}"; else emit dropped "$program"; fi
-    done
-}
-
-path='' rest=$A_PATH:
-while [ -n "$rest" ]; do
-    entry=${rest%%:*} rest=${rest#*:}
-    if trusted_folder "$entry" "$uid"; then
-        set -- "$entry"/*
-        [ ! -e "$1" ] && [ ! -L "$1" ] || none_is_loose "$uid" -L "$@" -prune || trusted_part "$entry"
-        path=$path:$entry
-    elif [ -d "$entry" ]; then
-        emit dropped "$entry"
-    fi
-done
-
+trusted_path "$folder"
 cd "$folder" || exit
-said=$(with_variables as_account "$FC_TIMEOUT" env -i PATH="${path#:}" HOME="$folder" TMPDIR="$folder" CCACHE_DISABLE=1 2>&1)
+said=$(with_variables as_account "$FC_TIMEOUT" env -i PATH="$path" HOME="$folder" TMPDIR="$folder" CCACHE_DISABLE=1 2>&1)
 status=$?
 cd / && as_user rm -rf "$folder"
 emit status "$status"

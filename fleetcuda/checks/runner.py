@@ -11,7 +11,6 @@ from fleetcuda.cuda.toolchains import Toolchain
 from fleetcuda.facts import CannotTellError
 from fleetcuda.logs.scanning import clues_in
 from fleetcuda.probe.sections import Section
-from fleetcuda.remote import shell
 from fleetcuda.remote.target_shell import TargetShell
 from fleetcuda.resources import source
 from fleetcuda.rules import RULES, Check, Finding
@@ -96,21 +95,10 @@ class CheckRunner:
     async def result_of(self, command: Command) -> tuple[bool | None, str]:
         """Return whether it passes, or None if it cannot be run, and its words. Raises LostError."""
         if command not in self._results:
-            reply = await self._shell.call(_script_for(command), _SECONDS + 60)
+            script = f"FC_TIMEOUT={_SECONDS}\n{command.definitions()}{source('checks/run.sh')}"
+            reply = await self._shell.call(script, _SECONDS + 60)
             self._results[command] = _read(Section(without_secrets(reply.text)))
         return self._results[command]
-
-
-def _script_for(command: Command) -> str:
-    variables = dict(command.variables)
-    inputs = {"A_USER": command.user, "A_TRUSTED": "\n".join(command.trusted), "A_PATH": variables.pop("PATH", "")}
-    words = [*(f"{name}={value}" for name, value in variables.items()), "/bin/sh", "-ec", command.script]
-    return (
-        shell.assignments(inputs | {"FC_TIMEOUT": str(_SECONDS)})
-        + shell.with_arguments("with_variables", words)
-        + shell.with_arguments("with_python", command.python)
-        + source("checks/run.sh")
-    )
 
 
 def _read(answer: Section) -> tuple[bool | None, str]:

@@ -31,6 +31,13 @@ class TorchBuild:
         """Two equals signs would let any tag do."""
         return f"torch==={self.version}" if self.is_default else f"torch=={self.version}+{self.tag}"
 
+    @property
+    def conda_spec(self) -> str:
+        """conda-forge names a build like cuda129_mkl, and PyTorch's own channel like py3.11_cuda12.1."""
+        return (
+            f"pytorch=={release(self.version)}.*=*cuda{self.cuda.major}{'.' * (self.cuda < (12, 6))}{self.cuda.minor}_*"
+        )
+
 
 def suitable_builds(toolchain: Toolchain, env: PythonEnv, torch: Torch) -> list[TorchBuild]:
     """Return the nearest version first, and of those, one for the toolkit in use. Raises CannotTellError."""

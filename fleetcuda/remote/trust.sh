@@ -62,3 +62,25 @@ python_paths() (
         sed -n '/"editable": *true/ { s/%20/ /g; s/.*"file:\/\/\([^"]*\)".*/\1/p; }' "$_site"/*/direct_url.json 2>/dev/null
     done
 )
+
+# trusted_path SCRATCH: sets $path to $A_PATH without the programs that the last `account` cannot trust. A folder that
+# holds some is replaced by one in SCRATCH, with links to the others.
+trusted_path() {
+    _scratch=$1 _left=$A_PATH: path=''
+    while [ -n "$_left" ]; do
+        _listed=${_left%%:*} _left=${_left#*:}
+        if ! trusted_folder "$_listed" "$uid"; then
+            [ ! -d "$_listed" ] || emit dropped "$_listed"
+            continue
+        fi
+        _bin=$_listed
+        set -- "$_bin"/*
+        if { [ -e "$1" ] || [ -L "$1" ]; } && ! none_is_loose "$uid" -L "$@" -prune; then
+            _bin=$(as_user mktemp -d "$_scratch/bin.XXXXXX") || continue
+            for _program; do
+                if trusted "$_program" "$uid"; then as_user ln -s "$real" "$_bin/${_program##*/}"; else emit dropped "$_program"; fi
+            done
+        fi
+        path=${path:+$path:}$_bin
+    done
+}

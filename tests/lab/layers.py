@@ -267,13 +267,19 @@ TORCH_FOR_12_8 = Layer("torch-for-12-8", fetch=_download_wheels, inputs=(("torch
 CONDA_PREFIX = "/opt/conda"
 
 
-def _make_conda_environment(tree):
+def _make_conda_environment(tree, prefix, *packages):
     create = ("micromamba", "create", "--yes", "--quiet", "--channel", "conda-forge", "--always-copy")
-    check(*create, "--prefix", f"{tree}{CONDA_PREFIX}", "--relocate-prefix", CONDA_PREFIX, "python=3.11", "pip")
+    check(*create, "--prefix", f"{tree}{prefix}", "--relocate-prefix", prefix, *packages)
 
 
-#: An environment that the real micromamba has made.
-CONDA_PYTHON = Layer("conda-python", fetch=_make_conda_environment)
+def from_conda_forge(name, prefix, *packages):
+    """An environment that the real micromamba has made."""
+    return Layer(name, fetch=_make_conda_environment, inputs=(prefix, *packages))
+
+
+CONDA_PYTHON = from_conda_forge("conda-python", CONDA_PREFIX, "python=3.11", "pip")
+CONDA = from_conda_forge("conda", "/opt/base", "conda", "python=3.11")
+LLAMA_CPP = from_conda_forge("llama-cpp", "/opt/llama", "llama.cpp=*=cpu*", "gguf")
 
 
 def _download_sdist(tree, name, version):

@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 
 from tests.lab import layers, practice
-from tests.support.cases import HELPERS
+from tests.support.cases import HELPERS, TESTS
 from tests.support.cli import fleetcuda
 from tests.support.fixing import endings, operate, playbook
 
 SERVER = (Path(layers.__file__).with_name("standins") / "vllm").read_text()
+TINY_MODEL = (TESTS / "support/tiny_model.py").read_text()
 
 
 def serving(rack, node, layer):
@@ -60,6 +61,37 @@ def test_a_server_that_is_up_and_cannot_generate_is_not_healthy(new_rack):
     code, outcomes = operate(new_rack, "fix", "--playbook", book, "--restart-services", "--limit", "pve1/200")
 
     assert code == 1 and "/v1/completions on port 8123 answers 500" in outcomes["pve1/200"]["reason"]
+
+
+def restart(rack):
+    book = playbook(rack, {"action": "restart_service", "service": "serve", "timeout": 15})
+    return operate(rack, "fix", "--playbook", book, "--restart-services", "--limit", "pve1/200")
+
+
+@pytest.mark.slow
+def test_sglang_is_asked_to_generate_on_its_default_port(new_rack):
+    setup = f"{HELPERS}\ncat >/srv/venv/bin/sglang <<'END'\n{SERVER}END\nchmod +x /srv/venv/bin/sglang\n"
+    setup += "busybox ip link set lo up; unit 'ExecStart=/srv/venv/bin/sglang serve --model-path model'"
+    container = new_rack.add_container(new_rack.add_node("pve1"), 200, [layers.TORCH], setup)
+
+    assert restart(new_rack)[0] == 0 and container.check("cat /tmp/requests") == "GET /health_generate\n"
+
+    container.check("touch /tmp/engine-dead")
+    assert "/health_generate on port 30000 answers 503" in restart(new_rack)[1]["pve1/200"]["reason"]
+
+
+@pytest.mark.slow
+def test_the_real_llama_server_must_load_its_model_and_give_a_token(new_rack):
+    container = new_rack.add_container(new_rack.add_node("pve1"), 200, [layers.LLAMA_CPP], "busybox ip link set lo up")
+    container.check("/opt/llama/bin/python - /srv/model.gguf", stdin=TINY_MODEL)
+    container.check(f"{HELPERS}\nunit 'ExecStart=/opt/llama/bin/llama-server -m /srv/model.gguf --port 8124'")
+
+    code, outcomes = restart(new_rack)
+    assert code == 0 and "is healthy" in str(outcomes), outcomes
+    assert "eval time" in container.check("journalctl -u serve")
+
+    container.check("truncate -s 20000 /srv/model.gguf")
+    assert "did not become healthy" in restart(new_rack)[1]["pve1/200"]["reason"]
 
 
 @pytest.mark.parametrize(

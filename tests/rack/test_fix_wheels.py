@@ -1,4 +1,4 @@
-"""Repairs of torch and its extensions, by the real pip and uv. These wheels are made by hand, to be quick."""
+"""Repairs of torch and its extensions, by the real pip, uv and conda. The packages are tiny, to be quick."""
 
 import pytest
 
@@ -6,7 +6,7 @@ from tests.lab import layers, practice
 from tests.support.cases import HELPERS
 from tests.support.cli import fleetcuda, surveyed
 from tests.support.fixing import endings, operate
-from tests.support.projects import offer_wheel
+from tests.support.projects import offer_conda_package, offer_wheel
 
 INDEX = "/srv/index"
 PYTHON = "/srv/venv/bin/python -B"
@@ -170,3 +170,45 @@ def test_torch_goes_back_to_the_version_that_a_server_pins(new_rack):
     assert endings(operate(new_rack, "fix", "--playbook", "replace-torch")) == (0, {"host": "fixed"})
 
     assert "torch-2.14.1" in versions(host) and host.run("/srv/venv/bin/pip check").returncode == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", ["micromamba", "conda"])
+def test_condas_torch_is_replaced_by_conda_and_comes_back_offline(new_rack, tool):
+    prefix = layers.CONDA_PREFIX
+    site, layer = "lib/python3.11/site-packages", layers.MICROMAMBA if tool == "micromamba" else layers.CONDA
+    # The rack's overlay would copy each file that is linked.
+    setup = f"mount -t tmpfs -o mode=755 none /mnt; cp -a {prefix}/. /mnt; mount --move /mnt {prefix}\n"
+    setup += f"echo 'channels: [file://{INDEX}]' >/root/.condarc"
+    host = new_rack.add_host("host", [layers.CONDA_PYTHON, layer], setup)
+    offer_conda_package(host, INDEX, "nccl", "2.30", "0", {"targets/nccl": "new"})
+    for build, cuda in {"cpu_mkl": None, "cuda126_mkl": "12.6", "cuda130_mkl": "13.0"}.items():
+        files = {"torch/__init__.py": "", "torch/version.py": f"__version__ = '2.14.1'\ncuda = {cuda!r}\n"}
+        files["torch-2.14.1.dist-info/METADATA"] = "Name: torch\nVersion: 2.14.1\n"
+        files = {f"{site}/{path}": text for path, text in files.items()}
+        offer_conda_package(host, INDEX, "pytorch", "2.14.1", build, files, ["nccl"] if cuda else [])
+    host.check(f"PATH=/opt/base/bin:$PATH; {tool} install -qy -p {prefix} 'pytorch=*=cpu*'")
+    tree = f"cd {prefix}; find . -name __pycache__ -prune -o -type f -printf '%p %i %s\\n' -o -print | sort"
+    cuda = f"{prefix}/bin/python -Bc 'from torch.version import cuda; print(cuda)'"
+    before = host.check(tree)
+    plan = fleetcuda("plan", new_rack.inventory, "--playbook", "replace-torch")
+    assert "pytorch==2.14.1=cuda130_mkl" in plan.stdout and host.check(tree) == before, plan.stdout
+
+    assert endings(operate(new_rack, "fix", "--playbook", "replace-torch")) == (0, {"host": "fixed"})
+    assert host.check(f"{cuda}; cat {prefix}/targets/nccl") == "13.0\nnew"
+
+    host.check(f"rm -r {INDEX}")
+    assert endings(operate(new_rack, "rollback")) == (0, {"host": "rolled back"})
+    assert host.check(cuda) == "None\n" and host.check(tree) == before
+
+
+@pytest.mark.slow
+def test_pips_torch_in_a_conda_environment_is_replaced_by_pip(new_rack):
+    host = new_rack.add_host("host", [layers.CONDA_PYTHON], f"sed -i 's|{layers.WHEEL_FOLDER}|{INDEX}|' /etc/pip.conf")
+    offer_torch(host, "2.14.1", "13.0", "2.14.1")
+    offer_torch(host, "2.14.1+cpu", None, "2.14.1")
+    host.check(f"{layers.CONDA_PREFIX}/bin/python -m pip install -q torch==2.14.1+cpu")
+
+    assert endings(operate(new_rack, "fix", "--playbook", "replace-torch")) == (0, {"host": "fixed"})
+
+    host.check(f"{layers.CONDA_PREFIX}/bin/python -c 'from torch.version import cuda; assert cuda'")

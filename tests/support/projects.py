@@ -1,7 +1,10 @@
 """Small Python projects with CUDA code, and wheels made by hand."""
 
 import base64
+import hashlib
 import io
+import json
+import tarfile
 import zipfile
 
 _KERNEL = "__global__ void fill(int *out) { *out = 1; }\nvoid launch(int *out) { fill<<<1, 1>>>(out); }\n"
@@ -77,3 +80,22 @@ def offer_wheel(target, folder, name, version, files, requires=()):
         )
     script = f"mkdir -p {folder}; base64 -d >{folder}/{stem}-py3-none-any.whl"
     target.check(script, stdin=base64.b64encode(content.getvalue()).decode())
+
+
+def offer_conda_package(target, channel, name, version, build, files, depends=()):
+    """Put a package in a conda channel on the target."""
+    record = {"name": name, "version": version, "build": build, "build_number": 0, "depends": list(depends)}
+    paths = [{"_path": path, "path_type": "hardlink", "size_in_bytes": len(text)} for path, text in files.items()]
+    info = {"index.json": record | {"subdir": "linux-64"}, "paths.json": {"paths": paths, "paths_version": 1}}
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w:bz2") as package:
+        for path, text in (files | {f"info/{name}": json.dumps(each) for name, each in info.items()}).items():
+            member = tarfile.TarInfo(path)
+            member.size = len(text)
+            package.addfile(member, io.BytesIO(text.encode()))
+    file, data, listing = f"{name}-{version}-{build}.tar.bz2", content.getvalue(), f"{channel}/linux-64/repodata.json"
+    index = json.loads(target.run(f"cat {listing}").stdout or '{"info": {"subdir": "linux-64"}, "packages": {}}')
+    index["packages"][file] = info["index.json"] | {"size": len(data), "sha256": hashlib.sha256(data).hexdigest()}
+    target.write(listing, json.dumps(index))
+    target.write(f"{channel}/noarch/repodata.json", '{"info": {"subdir": "noarch"}, "packages": {}}')
+    target.check(f"base64 -d >{channel}/linux-64/{file}", stdin=base64.b64encode(data).decode())

@@ -55,12 +55,9 @@ choose() {
     as_user rm -rf "$stage" ${uv_lock:+"$uv_lock"}
 }
 
-backup_mib() { echo 0; }
-
 inspect() {
     inspect_environment || return 0
-    free=$(($(stat -f -c '%a * %S / 1048576' "$SITE/") - $(backup_mib)))
-    emit free $((free > 0 ? free : 0))
+    report_free_space
     [ -z "$A_CHOICES" ] || choose
 }
 

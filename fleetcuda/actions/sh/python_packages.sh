@@ -34,6 +34,13 @@ inspect_environment() {
 
 inspect() { inspect_environment || :; }
 
+backup_mib() { echo 0; }
+
+report_free_space() {
+    free=$(($(stat -f -c '%a * %S / 1048576' "$SITE/") - $(backup_mib)))
+    emit free $((free > 0 ? free : 0))
+}
+
 # Prints a pin for each installed package of torch and of CUDA.
 pins() {
     echo "# Written by fleetcuda. It keeps pip from changing these packages."

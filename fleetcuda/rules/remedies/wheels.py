@@ -46,16 +46,16 @@ def _replacements(toolchain: Toolchain, env: PythonEnv, torch: Torch) -> list[Re
         if release(builds[0].version) != release(torch.version):
             advice += (f"uninstall {listing(bound, 3)} first, and afterwards build each with `fleetcuda build`",)
         builds = [each for each in builds if release(each.version) == release(torch.version)]
-    if not builds or env.lock_file or env.has_conda_torch or env.kind in ("system", "user"):
+    if not builds or env.lock_file or env.kind in ("system", "user"):
         return [Remedy(advice)]
     remedies = []
     for major in dict.fromkeys(each.cuda.major for each in builds):
         own = [each for each in builds if each.cuda.major == major]
-        params = {
-            "python": env.prefix,
-            "choices": [each.requirement for each in own[:_MOST_CHOICES]],
-            "beside": followers,
-        }
+        if env.has_conda_torch:
+            wanted = {"conda_choices": list(dict.fromkeys(each.conda_spec for each in own))[:_MOST_CHOICES]}
+        else:
+            wanted = {"choices": [each.requirement for each in own[:_MOST_CHOICES]], "beside": followers}
+        params = {"python": env.prefix, **wanted}
         calls = (Call("replace-torch", params), *_toolkit_for(toolchain, env, own[0]))
         remedies.append(Remedy(advice, calls, option="--playbook replace-torch", switches_toolkit=True))
     return remedies
