@@ -16,10 +16,13 @@ done
 IFS=$NL
 
 # From the kernel's table, since even a look at a mount point waits for its server. The last mount on a point counts.
-network=$(awk '
+# A disk that is mounted in one of the usual places is listed first, and searched too.
+mounts=$(awk '
     { gsub(/\\040/, " ", $2); remote[$2] = $3 ~ /^(nfs[0-9]*$|cifs|smb|lustre|gpfs|ceph|beegfs|wekafs|virtiofs|autofs|fuse$|fuse[.b])/ }
-    END { for (point in remote) if (remote[point] && point !~ /^\/(proc|sys|dev)\//) print point }' /proc/self/mounts)
-network=$NL$network$NL
+    $2 ~ "^/(opt|srv|usr/local|app|root|home|workspace|data)/[^/]+(/[^/]+)?$" && !remote[$2] && $3 != "overlay" { print $2 }
+    END { printf "-"; for (point in remote) if (remote[point] && point !~ /^\/(proc|sys|dev)\//) printf "\n%s", point }' /proc/self/mounts)
+mounts=$NL$mounts disks=${mounts%"$NL"-*} network=${mounts##*"$NL"-}
+network=${network:-$NL}$NL
 
 is_mount() { case $network in *"$NL$1$NL"*) ;; *) false ;; esac; }
 
@@ -140,6 +143,8 @@ for home in $homes; do
     if [ -d "$home" ] && first_time "$home"; then search "$home"; fi
 done
 usual /root /home /workspace /data
+set -f
+for disk in $disks; do set +f && usual "$disk"; done
 
 set -f
 # shellcheck disable=SC2086

@@ -65,6 +65,7 @@ def test_a_users_ptxas_is_given_to_that_user_alone(new_rack):
     setup = """
         mkdir -p $site/triton-3.5.0.dist-info $site/triton/backends/nvidia/bin $site/nvidia/cu13
         cp /usr/local/cuda-12.8/bin/ptxas $site/triton/backends/nvidia/bin
+        echo 'CudaUtils = object' >$site/triton/backends/nvidia/driver.py
         cp -aL /usr/local/cuda-13.0/bin /usr/local/cuda-13.0/nvvm /usr/local/cuda-13.0/include $site/nvidia/cu13
         rm -r /usr/local/cuda* /usr/bin/nvidia-smi
         for bus in 01 11; do load-nvidia --pci 0000:$bus:00.0 2e12 030000 nvidia; done
