@@ -19,13 +19,13 @@ from fleetcuda.operations.applying import Applied, carry_out, new_run, permit, r
 from fleetcuda.operations.fleet_plan import FleetPlanner, Planned, make_request
 from fleetcuda.operations.surveying import Unwatched, find_targets, survey_fleet
 from fleetcuda.probe import ProbeScript, load_probes
+from fleetcuda.prober import Prober
 from fleetcuda.remedy.outcomes import Ending, Outcome
 from fleetcuda.remedy.plan import Plan, load_plan
 from fleetcuda.remedy.rollout import Pace
 from fleetcuda.remote import Fleet, Settings
 from fleetcuda.results import Status, TargetResult
 from fleetcuda.rules import Finding, Severity
-from fleetcuda.survey import Prober
 from fleetcuda.tomlfile import as_list
 
 __all__ = [
@@ -79,7 +79,7 @@ async def survey(
     prober = Prober(ProbeScript(load_probes()), then=deep_checks(False) if deep else None)
     policy = Policy(inventory)
     async with Fleet(settings or Settings()) as fleet:
-        results = await survey_fleet(inventory, _selection(limit), fleet, prober, Unwatched())
+        results = await survey_fleet(inventory, _selection(limit, with_gpu_guests=True), fleet, prober, Unwatched())
     return list(map(policy.applied_to, results))
 
 
@@ -133,9 +133,9 @@ async def apply(
     return await carry_out(task, options, pace or Pace(), settings or Settings())
 
 
-def _selection(limit: Limit) -> Selection:
+def _selection(limit: Limit, *, with_gpu_guests: bool = False) -> Selection:
     if limit is None:
-        return Selection()
+        return Selection(with_gpu_guests=with_gpu_guests)
     if not (terms := [limit] if isinstance(limit, str) else list(limit)):
         raise InputError("limit is empty; leave it out to select every target")
-    return Selection(terms)
+    return Selection(terms, with_gpu_guests=with_gpu_guests)

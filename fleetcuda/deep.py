@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from fleetcuda.checks import CheckOutput, CheckRunner, worth_checking
 from fleetcuda.facts import CheckResult
+from fleetcuda.prober import FollowUp
 from fleetcuda.remote import Node
 from fleetcuda.remote.target_shell import LostError, TargetShell
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import RULES, Check, Finding, Severity
 from fleetcuda.rules.diagnosis import merged
 from fleetcuda.rules.outside import BUILD_CHECK_FAILED
-from fleetcuda.survey import FollowUp
 
 _NEED_A_COMPILE = (Check.CMAKE, Check.KERNEL)
 # These are tried even in an environment that may never be used.

@@ -1,22 +1,19 @@
 """Probes many targets at once. A failure is a value in its target's result, and costs no other."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, AsyncExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Protocol
 
 from fleetcuda.facts import Facts, Gap
-from fleetcuda.inventory import Host, Inventory, Selection, Target
-from fleetcuda.inventory.targets import by_host
-from fleetcuda.probe import ProbeScript, parse_facts
-from fleetcuda.probe.parsers.driver import with_node
-from fleetcuda.probe.remembering import RememberedTraces
-from fleetcuda.remote import ContainerStoppedError, Fleet, Node, Reply, UnreachableError, shell
-from fleetcuda.results import Judge, TargetResult
+from fleetcuda.facts.guests import GUESTS_SECTION
+from fleetcuda.inventory import Guest, Host, Inventory, Selection, Target
+from fleetcuda.inventory.targets import RUNTIMES, by_host
+from fleetcuda.prober import Prober, unreachable, why_no_guests
+from fleetcuda.remote import ContainerStoppedError, Fleet, Node, UnreachableError
+from fleetcuda.results import TargetResult
 from fleetcuda.text import describe_bug
-
-FollowUp = Callable[[Node, TargetResult], Awaitable[TargetResult]]
 
 
 class Watcher(Protocol):
@@ -29,57 +26,6 @@ class Watcher(Protocol):
     def waiting_for(self, name: str) -> AbstractContextManager[None]: ...
 
 
-@dataclass(frozen=True)
-class Prober:
-    script: ProbeScript
-    seconds: float | None = None
-    #: Further work on a target that answered, over the same connection.
-    then: FollowUp | None = None
-    #: May its scripts be run twice?
-    is_read_only: bool = True
-    _judge: Judge = field(default_factory=Judge, init=False, compare=False, repr=False)
-
-    async def probe(self, node: Node, target: Target, node_facts: Facts | None = None) -> TargetResult:
-        """A container is judged with its node's driver, which is looked at afresh unless `node_facts` has it."""
-        traces = RememberedTraces(target)
-        try:
-            reply = await self._run(node, self.script, target, traces.keys)
-        except ContainerStoppedError:
-            return TargetResult(target)
-        except UnreachableError as error:
-            return unreachable(target, error)
-        facts = parse_facts(traces.complete(reply.text), self.script.probes, target.services, reply.cut_short)
-        if facts.system is None and reply.cut_short:
-            return TargetResult(target, reason=reply.cut_short)
-        if target.container is not None and facts.driver_state:
-            facts = with_node(facts, target.container, node_facts or await self.driver_of(node))
-        result = replace(self._judge.judged(target, facts), cut_short=bool(reply.cut_short))
-        return await self.then(node, result) if self.then else result
-
-    async def driver_of(self, node: Node) -> Facts:
-        """The driver probe alone, which asks no GPU and starts no login."""
-        script = ProbeScript([probe for probe in self.script.probes if probe.built_in and probe.name == "driver"])
-        if not script.probes:
-            return Facts()
-        try:
-            reply = await self._run(node, script)
-        except UnreachableError as error:
-            return parse_facts("", script.probes, cut_short=error.reason)
-        return parse_facts(reply.text, script.probes, cut_short=reply.cut_short)
-
-    async def _run(
-        self, node: Node, script: ProbeScript, target: Target | None = None, remembered: Sequence[str] = ()
-    ) -> Reply:
-        container = target.container if target else None
-        what = f"probes {', '.join(probe.name for probe in script.probes)}"
-        body = shell.with_tether(script.body(target, remembered))
-        return await node.run(body, script.limits(self.seconds), container, what=what)
-
-
-def unreachable(target: Target, error: UnreachableError, prefix: str = "") -> TargetResult:
-    return TargetResult(target, reason=prefix + error.reason, detail=error.detail)
-
-
 def _our_fault(error: Exception) -> UnreachableError:
     """Even a bug that one target sets off must not cost the others their rows."""
     return UnreachableError("fleetcuda failed on this target, which is a bug", describe_bug(error))
@@ -89,9 +35,7 @@ def hosts_to_visit(inventory: Inventory, selection: Selection) -> dict[Host, lis
     """Each host that must be connected to, with all its targets, itself first. Raises InputError."""
     selection.check(inventory.targets)
     return {
-        host: targets
-        for host, targets in by_host(inventory.targets).items()
-        if selection.looks_inside(targets[0]) or any(map(selection.selects, targets))
+        host: targets for host, targets in by_host(inventory.targets).items() if any(map(selection.leads_to, targets))
     }
 
 
@@ -106,7 +50,8 @@ async def survey(
     await asyncio.gather(*(visit.run(fleet) for visit in visits.values()))
     # Only now can a term be held against the containers that nodes have listed.
     known = [target for target in inventory.targets if target.host not in visits]
-    selection.check(known + [target for visit in visits.values() for target in visit.targets])
+    known += [target for visit in visits.values() for target in (*visit.targets, *visit.guests)]
+    selection.check(known, {name for visit in visits.values() for name in visit.with_guests_listed})
     return [result for visit in visits.values() for result in visit.results]
 
 
@@ -115,6 +60,8 @@ class _Visit:
 
     def __init__(self, targets: Sequence[Target], selection: Selection, prober: Prober, watcher: Watcher) -> None:
         self.targets = list(targets)
+        self.guests: list[Target] = []
+        self.with_guests_listed: list[str] = []
         self.results: list[TargetResult] = []
         self._host = targets[0]
         self._selection = selection
@@ -138,6 +85,9 @@ class _Visit:
                 for target in self._selected
             ]
             self._report_unlisted(error)
+            hiding = (each for each in self.targets if self._selection.looks_for_guests(each))
+            reported = {result.target.name for result in self.results}
+            self.results += [_guests_unlisted(each, error.reason) for each in hiding if each.name not in reported]
             self._watcher.advance(len(self._selected))
 
     async def _probe_all(self, node: Node) -> None:
@@ -153,7 +103,9 @@ class _Visit:
         if any(target.container and running.get(target.container, True) for target in self._selected):
             with self._watcher.waiting_for(self._host.name):
                 self._node_facts = await self._prober.driver_of(node)
-        self.results = await asyncio.gather(*(self._probe(node, target, running) for target in self._selected))
+        wanted = sorted(filter(self._is_wanted, self.targets), key=self._order)
+        results = await asyncio.gather(*(self._probe_with_guests(node, target, running) for target in wanted))
+        self.results = [result for own in results for result in own]
         if failure:
             self._report_unlisted(failure)
 
@@ -165,11 +117,69 @@ class _Visit:
         self._watcher.expect(len(selected))
         self._selected = sorted(self._selected + selected, key=lambda target: target.container or 0)
 
-    async def _probe(self, node: Node, target: Target, running: dict[int, bool]) -> TargetResult:
-        stopped = target.container is not None and running.get(target.container) is False
+    def _is_wanted(self, target: Target) -> bool:
+        return self._selection.selects(target) or self._selection.looks_for_guests(target)
+
+    def _order(self, target: Target) -> int:
+        """The inventory's order stands, unless the node has listed its containers."""
+        return target.container or 0 if self.targets[0] != self._host else 0
+
+    async def _probe_with_guests(self, node: Node, target: Target, running: dict[int, bool]) -> list[TargetResult]:
+        is_selected = self._selection.selects(target)
+        if running.get(target.container or 0) is False:
+            self._watcher.advance(is_selected)
+            return [TargetResult(target)] * is_selected
+        own = [await self._probe(node, target, self._node_facts)] if is_selected else []
+        if not self._selection.looks_for_guests(target) or any(each.facts is None for each in own):
+            return own
+        try:
+            around = await self._around_guests(node, target, own[0].facts if own else None)
+        except ContainerStoppedError:
+            return own
+        guests = self._guests_in(target, around)
+        if not (why := why_no_guests(around)):
+            self.with_guests_listed.append(target.name)
+        elif not own:
+            own = [_guests_unlisted(target, why)]
+        elif (facts := own[0].facts) and not why_no_guests(facts):
+            own = [_with_gap(target, facts, Gap(section=GUESTS_SECTION, reason=why))]
+        self._watcher.expect(len(guests))
+        return [*own, *await asyncio.gather(*(self._probe(node, guest, around) for guest in guests))]
+
+    async def _around_guests(self, node: Node, target: Target, facts: Facts | None) -> Facts:
+        """Use the target's own facts if they have the list. Its probe makes none where there is no sign of a GPU."""
+        is_listed = facts and facts.guests and (facts.guests.engines or not self._selection.names_guests)
+        if facts and (is_listed or why_no_guests(facts)):
+            return facts
+        with self._watcher.waiting_for(target.name):
+            return await self._prober.guests_of(node, target)
+
+    def _guests_in(self, target: Target, around: Facts) -> list[Target]:
+        """Return the selected ones. One that the inventory names gets a row even if it is gone."""
+        listed = {
+            target.holding(Guest(each.runtime, each.name, each.user)): each
+            for each in (around.guests.containers if around.guests else ())
+        }
+        named = (
+            target.holding(Guest(runtime, name))
+            for runtime in RUNTIMES
+            for name in target.asked_for(runtime) or ()
+            if name != "all"
+        )
+        gone = [each for each in named if each not in listed]
+        self.guests += [*listed, *gone]
+        takes = self._selection.takes_guest
+        taken = [
+            guest
+            for guest, each in listed.items()
+            if takes(guest, is_running=each.is_running, is_for_gpus=each.is_for_gpus)
+        ]
+        return [*taken, *filter(self._selection.selects, gone)]
+
+    async def _probe(self, node: Node, target: Target, around: Facts | None) -> TargetResult:
         with self._watcher.waiting_for(target.name):
             try:
-                result = TargetResult(target) if stopped else await self._prober.probe(node, target, self._node_facts)
+                result = await self._prober.probe(node, target, around)
             except Exception as error:
                 result = unreachable(target, _our_fault(error))
         self._watcher.advance(1)
@@ -183,5 +193,12 @@ class _Visit:
         if self._host not in self._selected:
             self.results.insert(0, TargetResult(self._host, reason=reason, detail=error.detail))
         elif facts := self.results[0].facts:
-            gap = Gap(section="containers", reason=error.reason)
-            self.results[0] = TargetResult.judged(self._host, facts.model_copy(update={"gaps": (*facts.gaps, gap)}))
+            self.results[0] = _with_gap(self._host, facts, Gap(section="containers", reason=error.reason))
+
+
+def _with_gap(target: Target, facts: Facts, gap: Gap) -> TargetResult:
+    return TargetResult.judged(target, facts.model_copy(update={"gaps": (*facts.gaps, gap)}))
+
+
+def _guests_unlisted(target: Target, reason: str) -> TargetResult:
+    return TargetResult(target, reason=f"its containers could not be listed: {reason}")

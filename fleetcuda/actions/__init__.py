@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, SerializeAsAny
 
 from fleetcuda.actions.base import Action, Assessment
 from fleetcuda.actions.commands import BuildCheck, Precondition, RunScript
+from fleetcuda.actions.containers import GenerateCdiSpec, RegisterDockerRuntime, RestartDocker
 from fleetcuda.actions.environment import SetEnvironment
 from fleetcuda.actions.files import AddHeaders, DefaultToolkit, Link, MoveAside, WriteFile
 from fleetcuda.actions.python_packages import GuardPackages, PythonPackages
@@ -32,6 +33,9 @@ ACTIONS: dict[str, type[Action]] = {
     "install_wheel": InstallWheel,
     "guard_packages": GuardPackages,
     "default_toolkit": DefaultToolkit,
+    "generate_cdi_spec": GenerateCdiSpec,
+    "register_docker_runtime": RegisterDockerRuntime,
+    "restart_docker": RestartDocker,
     "stop_service": StopService,
     "restart_service": RestartService,
     "build_check": BuildCheck,

@@ -38,7 +38,7 @@ def _number_as_text(value: object) -> object:
 class SetEnvironment(Action):
     """Sets variables in one place. `scope`, `owner` and `users` name it, as `workloads.Place` describes."""
 
-    scripts = ("probe/launchers.sh", "actions/sh/reload.sh", "actions/sh/write.sh")
+    scripts = ("probe/launchers.sh", "probe/container_toolkit.sh", "actions/sh/reload.sh", "actions/sh/write.sh")
     verification = "a fresh login, or the service's configuration, has the values"
 
     scope: Annotated[str, one_of(*PLACES)] = "target"

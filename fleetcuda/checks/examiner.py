@@ -2,9 +2,9 @@
 
 from fleetcuda.checks.runner import CheckRunner
 from fleetcuda.history.policy import Policy
+from fleetcuda.prober import Prober
 from fleetcuda.remote.target_shell import LostError, TargetShell
 from fleetcuda.results import TargetResult
-from fleetcuda.survey import Prober
 
 
 class Examiner:

@@ -1,4 +1,5 @@
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -12,43 +13,49 @@ from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host, Selection, load_inventory
 from fleetcuda.inventory.hostlist import locator
 from fleetcuda.inventory.load import inventory_of
-from fleetcuda.inventory.proxmox import GPU_GROUP
 from fleetcuda.inventory.writing import as_toml
-from fleetcuda.operations.discovering import cluster_entries, discover_cluster
+from fleetcuda.operations import discovering
 from fleetcuda.probe import load_probes
 from fleetcuda.report.console import make_console
 from fleetcuda.report.terminal import print_survey
-from fleetcuda.text import count
+
+
+class Kind(StrEnum):
+    SLURM = "slurm"
+    KUBERNETES = "kubernetes"
 
 
 @with_connect_options
 def discover(
     connect: ConnectOptions,
-    node: Annotated[str, typer.Argument(metavar="NODE", help="Any node of the cluster, as [USER@]HOST[:PORT].")],
+    node: Annotated[
+        str | None,
+        typer.Argument(metavar="[NODE]", help="Where to ask, as [USER@]HOST[:PORT]. Default: this machine."),
+    ] = None,
     output: NewInventory = None,
     survey: Annotated[bool, typer.Option("--survey", help="Survey the cluster, and print its table instead.")] = False,
-    by_ip: Annotated[
-        bool, typer.Option("--by-ip", help="ConnectOptions the other nodes at their cluster addresses.")
-    ] = False,
+    by_ip: Annotated[bool, typer.Option("--by-ip", help="Reach the other nodes at their cluster addresses.")] = False,
     login_from: Annotated[
         Path | None,
-        typer.Option("--inventory", metavar="INVENTORY", help="ConnectOptions NODE as this inventory says."),
+        typer.Option("--inventory", metavar="INVENTORY", help="Reach NODE as this inventory says."),
+    ] = None,
+    scheduler: Annotated[
+        Kind | None, typer.Option(help="What to ask, where NODE has several. Default: Proxmox, then these in order.")
     ] = None,
 ) -> None:
-    """Write the inventory of a Proxmox cluster. Containers that have GPU devices are in the group "gpu"."""
+    """Write the inventory of a Proxmox, Slurm or Kubernetes cluster. What has GPUs is in the group "gpu"."""
     check_new(output)
-    host = connect.settings.applied_to(_host(node, login_from))
-    cluster = run_connected(connect, lambda fleet: discover_cluster(fleet, host), node)
-    entries = cluster_entries(cluster, host, by_ip=by_ip)
-    inventory = inventory_of(entries, Path(node))
-    with_gpus = sum(each.has_gpu for each in cluster.containers)
-    found = f"{count(len(entries), 'node')} and {count(len(cluster.containers), 'container')}"
-    print(f'Found {found}; {with_gpus:,} with GPU devices are in the group "{GPU_GROUP}".', file=sys.stderr)
+    host = connect.settings.applied_to(_host(node, login_from)) if node else Host("localhost", "localhost", "local")
+    found = run_connected(
+        connect, lambda fleet: discovering.discover(fleet, host, scheduler, by_ip=by_ip), node or host.name
+    )
+    inventory = inventory_of(found.entries, Path(node or host.name))
+    print(f"Found {found.summary}.", file=sys.stderr)
     if output or not survey:
-        write_inventory(as_toml(entries, f"The Proxmox cluster of {cluster.here}."), output)
+        write_inventory(as_toml(found.entries, found.title), output)
     if survey:
         probes = load_probes((), connect.probe_timeout)
-        results = run_survey(inventory, Selection(), probes, connect)
+        results = run_survey(inventory, Selection(with_gpu_guests=True), probes, connect)
         print_survey(make_console(), results, probes, output)
         raise typer.Exit(survey_exit(results, FailOn.ERROR))
 

@@ -57,7 +57,7 @@ def drift(
 
     Exits with 1 on a change, and otherwise with 3 if a target was unreachable or incomplete.
     """
-    fleet, selection = load_inventory(inventory), Selection(limit or ())
+    fleet, selection = load_inventory(inventory), Selection(limit or (), with_gpu_guests=True)
     probes = load_probes(playbook or (), connect.probe_timeout)
     selection.check(fleet.targets)
     policy, files = Policy(fleet), ReportFiles(html, prometheus)

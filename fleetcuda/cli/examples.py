@@ -3,7 +3,11 @@
 EXAMPLES = {
     "init": ["init inventory.toml"],
     "import": ["import hosts.ini -o inventory.toml", "import --hosts 'root@gpu[01-16]'"],
-    "discover": ["discover root@pve1 -o cluster.toml", "discover root@pve1 --survey"],
+    "discover": [
+        "discover root@pve1 -o cluster.toml",
+        "discover root@pve1 --survey",
+        "discover login01 --scheduler slurm",
+    ],
     "validate": ["validate inventory.toml --limit 'inference,!gpu03'"],
     "survey": ["survey --hosts 'gpu[01-16]'", "survey hosts.ini --limit inference --html report.html"],
     "show": ["show inventory.toml pve1/200"],

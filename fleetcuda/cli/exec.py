@@ -13,12 +13,12 @@ from fleetcuda.operations.choosing import service_named
 from fleetcuda.operations.executing import Executing
 from fleetcuda.operations.inside import Inside
 from fleetcuda.probe import ProbeScript, load_probes
+from fleetcuda.prober import Prober
 from fleetcuda.remote import shell
 from fleetcuda.report.console import make_console
 from fleetcuda.report.documents import ExecDocument
 from fleetcuda.report.executions import print_executions, print_line
 from fleetcuda.source_build import environment_at
-from fleetcuda.survey import Prober
 from fleetcuda.text import printable
 
 

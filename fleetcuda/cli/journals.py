@@ -19,8 +19,9 @@ RunId = Annotated[
 
 
 def read_journals(inventory: Inventory, limit: Sequence[str], connect: ConnectOptions) -> Journals:
-    reader, first_probe = JournalReader(inventory), load_probes((), connect.probe_timeout)[:1]
-    results = run_survey(inventory, Selection(limit), first_probe, connect, reader.read)
+    selection = Selection(limit)
+    reader, first_probe = JournalReader(inventory, selection), load_probes((), connect.probe_timeout)[:1]
+    results = run_survey(inventory, selection, first_probe, connect, reader.read)
     return run_connected(connect, lambda fleet: reader.conclude(results, fleet))
 
 

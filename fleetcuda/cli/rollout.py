@@ -17,12 +17,12 @@ from fleetcuda.cli.terminal import can_ask, tell_recorded_keys
 from fleetcuda.errors import InputError
 from fleetcuda.operations.applying import Applied, RolloutTask, carry_out, permit, run_options
 from fleetcuda.probe import ProbeScript, load_probes
+from fleetcuda.prober import Prober
 from fleetcuda.remedy.plan import TargetPlan
 from fleetcuda.remedy.rollout import Pace, Rollout
 from fleetcuda.remote import Fleet
 from fleetcuda.report.console import make_console
 from fleetcuda.report.rollout import RolloutView
-from fleetcuda.survey import Prober
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 

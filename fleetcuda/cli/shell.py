@@ -13,8 +13,8 @@ from fleetcuda.inventory import load_inventory
 from fleetcuda.operations.choosing import service_named
 from fleetcuda.operations.shell import enter
 from fleetcuda.probe import ProbeScript, load_probes
+from fleetcuda.prober import Prober
 from fleetcuda.source_build import environment_at
-from fleetcuda.survey import Prober
 from fleetcuda.text import printable
 from fleetcuda.workloads import Workload
 

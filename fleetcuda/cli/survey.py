@@ -72,7 +72,9 @@ def survey(
 
         then = deep_checks(run_kernel)
     nights = History.recent_nights_in(state_folder(fleet, state_dir)) if html or output_format is Format.HTML else ()
-    results = list(map(policy.applied_to, run_survey(fleet, Selection(limit or ()), probes, connect, then)))
+    results = list(
+        map(policy.applied_to, run_survey(fleet, Selection(limit or (), with_gpu_guests=True), probes, connect, then))
+    )
     report = Report(fleet, now(), results, probes, nights=nights)
     if output_format in (Format.TEXT, Format.TABLE):
         print_survey(make_console(), results, probes, inventory)

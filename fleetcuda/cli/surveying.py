@@ -15,11 +15,11 @@ from fleetcuda.cli.terminal import tell_recorded_keys
 from fleetcuda.inventory import Inventory, Selection
 from fleetcuda.operations.surveying import survey_fleet
 from fleetcuda.probe import Probe, ProbeScript
+from fleetcuda.prober import FollowUp, Prober
 from fleetcuda.remote import Fleet, UnreachableError
 from fleetcuda.report.console import make_console
 from fleetcuda.report.progress import SurveyProgress
 from fleetcuda.results import TargetResult
-from fleetcuda.survey import FollowUp, Prober
 from fleetcuda.text import printable
 
 T = TypeVar("T")

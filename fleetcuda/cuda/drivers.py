@@ -74,6 +74,13 @@ def paired_branch(cuda: Release) -> int | None:
     return paired
 
 
+def newest_cuda(driver: str) -> Release | None:
+    """The release that nvidia-smi's banner shows. None for a driver that is newer than the tables."""
+    branches: dict[str, int] = _TABLES["branches"]
+    known = [cuda for name, paired in branches.items() if paired <= branch(driver) and (cuda := release(name))]
+    return max(known, default=None) if branch(driver) <= max(branches.values()) else None
+
+
 def generation(gpu: PciDevice) -> Generation | None:
     return next((each for each in _GENERATIONS if each.devices[0] <= int(gpu.device, 16) <= each.devices[1]), None)
 

@@ -14,6 +14,7 @@ from fleetcuda.facts.binaries import Trace
 from fleetcuda.facts.caches import Caches
 from fleetcuda.facts.compilers import Compilers
 from fleetcuda.facts.driver import DriverState
+from fleetcuda.facts.guests import AsGuest, Guests
 from fleetcuda.facts.loader import Loader
 from fleetcuda.facts.settings import Settings
 from fleetcuda.facts.wheels import Wheels
@@ -154,6 +155,8 @@ class Facts(Fact):
     caches: Caches | None = None
     settings: Settings | None = None
     binaries: tuple[Trace, ...] | None = None
+    guests: Guests | None = None
+    as_guest: AsGuest | None = None
     runs: tuple[RunMark, ...] | None = None
     builds: dict[str, bool | None] | None = None
     checks: tuple[CheckResult, ...] | None = None

@@ -66,7 +66,10 @@ class Passthrough(Fact):
     container: int
     managed: dict[str, str] = {}
     mounted: tuple[str, ...] = ()
+    #: The rules that the node's kind of cgroup reads.
     allowed: tuple[str, ...] = ()
+    #: Those for the other kind, which have no effect.
+    ignored: tuple[str, ...] = ()
     has_hook: bool = False
     has_includes: bool = False
     #: Whether it has a user namespace. Proxmox then allows it every device.
@@ -87,6 +90,8 @@ class DriverState(Fact):
     on_disk: Module | None = None
     libraries: tuple[Library, ...] | None = None
     devices: dict[str, Literal["device", "file"]] = {}
+    #: The devices that a container sees, and that its cgroup does not let it open.
+    forbidden: tuple[str, ...] = ()
     uvm_major: int | None = None
     uvm_file_major: int | None = None
     kernels: Kernels | None = None

@@ -4,6 +4,9 @@ from typing import Literal
 
 from fleetcuda.facts.base import Fact
 
+#: The origin of a variable that a container's own start-up script has set.
+ENTRYPOINT = "its entrypoint"
+
 
 class Variable(Fact):
     value: str
@@ -50,6 +53,10 @@ class Login(Fact):
     discovered: bool = False
     limits: Limits = {}
     plain_ssh: PlainSsh | None = None
+    #: Whether it is no login, but the main process of a container that has no init system.
+    is_main_process: bool = False
+    #: The program of that process, if it is a GPU binary.
+    binary: str | None = None
 
 
 class JournalClue(Fact):

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 
+from fleetcuda.errors import InputError
 from fleetcuda.facts import RunMark
+from fleetcuda.facts.guests import GUESTS_SECTION
 from fleetcuda.history.events import OUT_OF_VIEW, Change, Event, Night, RunLabel, Unseen
 from fleetcuda.history.policy import Acceptances
 from fleetcuda.history.snapshot import Snapshot, differences, is_error, shown_key
-from fleetcuda.history.state import PRESENT, PROBE, finding_code, upgraded
+from fleetcuda.history.state import COMPOSE_SERVICE, PRESENT, PROBE, finding_code, upgraded
 from fleetcuda.history.store import Known, Sighting
 from fleetcuda.inventory import Inventory, Selection, Target
 from fleetcuda.results import TargetResult
@@ -67,11 +69,12 @@ class Comparison:
         self.sightings: dict[str, Sighting] = {}
         self.snapshots: dict[str, Snapshot] = {}
         self.retired: list[str] = []
-        self._known = known
+        self._known = dict(known)
+        self._inventory = inventory
         self._ignored = inventory.drift.ignore
         self._acceptances = Acceptances(inventory, self.clock.astimezone().date())
         self._listed = {target.name for target in inventory.targets}
-        self._nodes = {target.name: target for target in inventory.targets if target.has_unlisted_containers}
+        self._follow_compose_services()
         self._account_for_absent(selection)
         for result in self.drift.results:
             self._compare(result)
@@ -89,20 +92,44 @@ class Comparison:
         statuses = Counter(sighting.status for name, sighting in sightings.items() if name not in retired)
         return Night(time=self.drift.time, statuses=statuses, changed=len({c.target for c in self.drift.changes}))
 
+    def _follow_compose_services(self) -> None:
+        """Give a guest with a new name the past of the one that was the same Compose service on its machine."""
+        present = {result.target.name for result in self.drift.results}
+        absent = {
+            (name.rpartition("/")[0], service): name
+            for name, known in self._known.items()
+            if name not in present and known.snapshot and (service := known.snapshot.values.get(COMPOSE_SERVICE))
+        }
+        for result in self.drift.results:
+            target, guest = result.target, result.facts and result.facts.as_guest
+            old = guest and absent.pop((target.outside.name, guest.container.compose or ""), None)
+            if old and target.name not in self._known:
+                self._known[target.name] = known = self._known.pop(old)
+                self.snapshots[target.name] = known.snapshot or Snapshot()
+                self.retired.append(old)
+
     def _account_for_absent(self, selection: Selection) -> None:
-        """A known target without a result is outside the selection, hidden behind its node, or gone."""
+        """A known target without a result is outside the selection, hidden behind another, or gone."""
         surveyed = {result.target.name: result for result in self.drift.results}
-        for name in [name for name in self._known if name not in surveyed and name not in self._listed]:
-            node_name, _, number = name.partition("/")
-            node = self._nodes.get(node_name)
-            if not node or not number:
+        for name in sorted(name for name in self._known if name not in surveyed and name not in self._listed):
+            try:
+                target = self._inventory.find(name)
+            except InputError:
                 self.retired.append(name)
-            elif selection.looks_inside(node) and selection.selects(container := node.inside(int(number))):
-                if not (reason := _why_unlisted(surveyed.get(node_name))):
+                continue
+            around = self._inventory.find(name.rpartition("/")[0])
+            if target.guest and target.asked_for(target.guest.runtime) == ():
+                self.retired.append(name)
+            elif selection.selects(target) and (selection.looks_for_guests if target.guest else selection.looks_inside)(
+                around
+            ):
+                section = GUESTS_SECTION if target.guest else "containers"
+                if not (reason := _why_unlisted(surveyed.get(around.name), section)):
                     self.retired.append(name)
-                    self._note(container, Change(target=name, key=_CONTAINER, before=PRESENT, after=None))
+                    self._note(target, Change(target=name, key=_CONTAINER, before=PRESENT, after=None))
                 elif self._known[name].snapshot:
-                    self.drift.results.append(TargetResult(container, reason=f"its node: {reason}"))
+                    surveyed[name] = TargetResult(target, reason=f"its {'host' if target.guest else 'node'}: {reason}")
+                    self.drift.results.append(surveyed[name])
 
     def _compare(self, result: TargetResult) -> None:
         name, facts = result.target.name, result.facts
@@ -165,8 +192,11 @@ class Comparison:
 
     def _is_new_container(self, target: Target) -> bool:
         """Only if the node has listed its containers before. What is added to the inventory is no surprise."""
-        node = self._known.get(target.host.name)
-        has_listed = node is not None and node.sighting.missing.get("containers", node.sighting.seen) is not None
+        node = self._known.get(target.name.rpartition("/")[0] or target.name)
+        section = GUESTS_SECTION if target.guest else "containers"
+        has_listed = node is not None and node.sighting.missing.get(section, node.sighting.seen) is not None
+        if target.guest and node and not (node.snapshot and node.snapshot.edition > 1):
+            return False  # the first edition knew no guests
         return has_listed and target.name not in self._listed
 
     def _note(self, target: Target, change: Change) -> None:
@@ -177,10 +207,10 @@ class Comparison:
         (self.drift.accepted_changes if accepted else self.drift.changes).append(change)
 
 
-def _why_unlisted(node: TargetResult | None) -> str | None:
+def _why_unlisted(node: TargetResult | None, section: str) -> str | None:
     if node is None or node.facts is None:
-        return node.reason if node else None
-    return next((gap.reason for gap in node.facts.gaps if gap.section == "containers"), None)
+        return node.reason or "it is stopped" if node else None
+    return next((gap.reason for gap in node.facts.gaps if gap.section == section), None)
 
 
 def _label(marks: Sequence[RunMark], key: str, after: str | None) -> RunLabel | None:

@@ -59,6 +59,8 @@ def _cohorts(results: Sequence[TargetResult]) -> Iterator[tuple[str, list[str]]]
     nodes = {result.target.host.name for result in results if result.target.container is not None}
     cohorts: dict[tuple[str, str], list[str]] = {}
     for target in (result.target for result in results):
+        if target.guest:
+            continue  # images differ on purpose
         kind = "container" if target.container is not None else "node" if target.name in nodes else "host"
         places = [f"group {group}" for group in target.groups] + ([f"rack {target.rack}"] if target.rack else [])
         for place in places or ["the fleet"]:

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from fleetcuda.history.events import Event
 from fleetcuda.history.store import History
 from fleetcuda.inventory import Host, Inventory, Selection, Target
+from fleetcuda.inventory.targets import split_name
 
 
 def find_events(
@@ -27,9 +28,10 @@ def select_names(inventory: Inventory, names: Iterable[str], selection: Selectio
     listed = {target.name: target for target in inventory.targets}
     targets = {}
     for name in dict.fromkeys([*listed, *names]):
-        host, _, number = name.partition("/")
-        node = listed.get(host) or Target(Host(host, host))
-        target = listed.get(name) or (node.inside(int(number)) if number.isdecimal() else node)
+        host, container, guest = split_name(name)
+        target = listed.get(host) or Target(Host(host, host))
+        target = listed.get(f"{host}/{container}") or target.inside(container) if container else target
+        target = target.holding(guest) if guest else target
         targets[name] = replace(target, has_unlisted_containers=False)
-    selection.check(list(targets.values()))
+    selection.check(list(targets.values()), listed=targets)
     return {name for name, target in targets.items() if selection.selects(target)}

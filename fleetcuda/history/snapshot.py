@@ -6,10 +6,12 @@ from typing import Any
 from pydantic import model_validator
 
 from fleetcuda.facts import Fact, Facts
+from fleetcuda.facts.guests import GUESTS_SECTION
 from fleetcuda.history.editions import EDITION, newly_collected, was_misread
 from fleetcuda.history.state import FINDING, PROBE, finding_key, owner_of, shown_keys, state_of, upgraded, upgraded_key
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Severity
+from fleetcuda.rules.engines import OF_ENGINES
 from fleetcuda.rules.services import SERVICE_FAILED
 
 SEARCH_CUT_SHORT = "the search for further Python environments ran out of time"
@@ -33,8 +35,9 @@ _SOURCES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "driver": ((), ("gpus",)),
     "package ": (("packages",), ()),
     "login ": (("logins",), ("logins", "found-logins", "python-search")),
+    "main process": (("logins", "system"), ("logins",)),
     "service ": (("services",), ("services", "python", "gpu-binaries")),
-    "python ": (("python",), _SEARCH),
+    "python ": (("python", "system"), _SEARCH),
     "link ": (("links",), ()),
     "program ": (("paths",), (*_SEARCH, "programs")),
     "toolkit ": (("toolkits", "folders", "packages", "python"), _JUDGED),
@@ -90,11 +93,12 @@ class Snapshot(Fact):
         """Only what could not be seen, without the values."""
         if not (facts := result.facts):
             return cls(blind=("",))
-        sections = {gap.section for gap in facts.gaps} - {"containers", *facts.custom}
+        sections = {gap.section for gap in facts.gaps} - {"containers", GUESTS_SECTION, *facts.custom}
         sections |= {"python-search" for note in facts.notes if note.startswith(SEARCH_CUT_SHORT)}
         unjudged = [f"service {each.name}: " for each in facts.services or () if each.variables is None]
         unjudged += [f"python {each.prefix}: $" for each in facts.python or () if each.activation is None]
         reasons = {f"{gap.section}: {gap.reason}" for gap in facts.gaps if gap.section in sections}
+        unjudged += [FINDING + code for code in OF_ENGINES if any(gap.section == GUESTS_SECTION for gap in facts.gaps)]
         unjudged += [f"login {user}" for note in facts.notes for user in _HUNG_LOGIN.findall(note)]
         doubts = sorted({*sections, *reasons, *unjudged, *(set(result.unchecked) - set(facts.notes))})
 

@@ -24,6 +24,7 @@ FINDING = "finding "
 PROBE = "probe "
 NVCC_IN = "nvcc in "
 PRESENT = "present"
+COMPOSE_SERVICE = "compose service"
 
 # One comes from the inventory, and the other only with --deep.
 _NOT_OF_THE_TARGET = (BASELINE_DEPARTURE.code, BUILD_CHECK_FAILED.code)
@@ -91,6 +92,9 @@ def torch_cuda(env: PythonEnv) -> str | None:
 def _machine(facts: Facts) -> Entries:
     if system := facts.system:
         yield from {"os": system.os, "kernel": system.kernel, "glibc": system.glibc}.items()
+    if facts.as_guest:
+        container = facts.as_guest.container
+        yield from {"image": f"{container.image} ({container.image_id})", COMPOSE_SERVICE: container.compose}.items()
     models = Counter(gpu.name for gpu in facts.gpus or ())
     yield "gpus", ", ".join(f"{number}x {name}" for name, number in sorted(models.items())) or None
     yield "driver", facts.driver or ("not loaded" if facts.gpus else None)
@@ -109,8 +113,9 @@ def _environments(facts: Facts) -> Entries:
 
 def _workloads(facts: Facts) -> Entries:
     for login in facts.logins or ():
-        yield f"login {login.user}", login.shell or PRESENT
-        yield from _variables(f"login {login.user}", login.variables)
+        key = "main process" if login.is_main_process else f"login {login.user}"
+        yield key, login.shell or PRESENT
+        yield from _variables(key, login.variables)
     for service in facts.services or ():
         yield f"service {service.name}", f"{service.program or 'runs'} as {service.user}"
         yield from _variables(f"service {service.name}", service.variables)

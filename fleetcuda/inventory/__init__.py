@@ -2,6 +2,6 @@
 
 from fleetcuda.inventory.load import load_inventory
 from fleetcuda.inventory.selection import Selection
-from fleetcuda.inventory.targets import Host, Inventory, Target
+from fleetcuda.inventory.targets import Guest, Host, Inventory, Target
 
-__all__ = ["Host", "Inventory", "Selection", "Target", "load_inventory"]
+__all__ = ["Guest", "Host", "Inventory", "Selection", "Target", "load_inventory"]

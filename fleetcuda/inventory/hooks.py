@@ -13,7 +13,8 @@ class Hooks(Table):
     drained: str | None = None
     idle: str | None = None
     wait: Annotated[int, Field(ge=0)] = 3600
-    on: Annotated[str, one_of("host", "controller")] = "host"
+    #: Where the scripts and the scheduler's commands run. Default: the host, but the controller for kubectl.
+    on: Annotated[str | None, one_of("host", "controller")] = None
 
     @model_validator(mode="after")
     def _can_tell_whose_drain_it_is(self) -> Self:

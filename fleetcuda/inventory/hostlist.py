@@ -10,6 +10,7 @@ from fleetcuda import hostsets
 from fleetcuda.errors import InputError
 from fleetcuda.inventory.ansible.patterns import ansible_ranges
 from fleetcuda.inventory.entries import Entry
+from fleetcuda.inventory.targets import RUNTIMES
 from fleetcuda.text import printable
 
 #: `--hosts LIST` is the inventory `hosts:LIST`, so that plans and printed commands can name it like a file.
@@ -106,8 +107,7 @@ def _tables(line: str) -> Iterator[dict[str, Any]]:
             raise ValueError(f'"{word[:80]}" is not a host like gpu[01-16], root@gpu01:2222 or pve1/200')
         keys = {key: parts[key] for key in ("user", "port") if parts[key]}
         if parts["containers"]:
-            keys["containers"] = ["all" if parts["containers"] == "*" else parts["containers"]]
-            keys["containers_only"] = True
+            keys |= _within(parts["containers"])
         if address := parts["bracketed"] or parts["bare"]:
             yield {"name": re.sub("^:", "0:", address.partition("%")[0]), "address": address, **keys}
         else:
@@ -115,13 +115,21 @@ def _tables(line: str) -> Iterator[dict[str, Any]]:
             yield from ({"name": name, **keys} for name in names)
 
 
+def _within(part: str) -> dict[str, Any]:
+    """Return the keys that select only what follows a host's slash: `200`, `*`, `docker:NAME` or `200/docker:NAME`."""
+    if guest := re.fullmatch(rf"(?:(\d+)/)?({'|'.join(RUNTIMES)}):(.+)", part):
+        keys = {guest[2]: ["all" if guest[3] == "*" else guest[3]], "containers_only": True}
+        return {"containers": [{"id": guest[1], **keys}], "containers_only": True} if guest[1] else keys
+    return {"containers": ["all" if part == "*" else part], "containers_only": True}
+
+
 def _add(entries: dict[str, Entry], entry: Entry) -> None:
     table = entries.setdefault(entry.table["name"], entry).table
     if len(entries) > hostsets.MAX_TARGETS:
         raise ValueError(f"more hosts than the limit of {hostsets.MAX_TARGETS:,}")
     for key, value in entry.table.items():
-        if key == "containers":
-            table[key] = list(dict.fromkeys([*table.get(key, ()), *value]))
+        if key in ("containers", *RUNTIMES):
+            table[key] = [*table.get(key, ()), *(each for each in value if each not in table.get(key, ()))]
         elif key != "containers_only" and table.setdefault(key, value) != value:
             raise ValueError(f"{table['name']} is named with two {key}s; a TOML inventory can give each its own name")
     if "containers_only" not in entry.table:

@@ -136,6 +136,7 @@ def _targets(entry: HostEntry, addresses: list[str], resolve: Callable[[str], Pa
             has_unlisted_containers=unlisted,
             containers_only=entry.containers_only,
             hooks=entry.hooks,
+            scheduler=entry.scheduler,
             **keys,
         )
         yield node

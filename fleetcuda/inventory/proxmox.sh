@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # A Proxmox cluster's nodes and containers, from the files that every node has. Descriptions stay behind.
 
-[ -d /etc/pve/nodes ] || { echo "there is no /etc/pve/nodes: this is not a Proxmox node"; exit 1; }
+[ -d /etc/pve/nodes ] || { echo "there is no /etc/pve/nodes: this is not a Proxmox node, and it has neither sinfo nor kubectl"; exit 1; }
 printf 'here\t%s\n' "$(uname -n)"
 [ ! -r /etc/pve/.members ] || printf 'members\t%s\n' "$(tr -d '\n\t' </etc/pve/.members)"
 for folder in /etc/pve/nodes/*; do

@@ -9,7 +9,8 @@ from fleetcuda import hostsets
 from fleetcuda.errors import did_you_mean
 from fleetcuda.inventory.hooks import Hooks
 from fleetcuda.inventory.policy import Acceptance, DriftSettings
-from fleetcuda.tomlfile import FormatVersion, Table, as_list, one_of
+from fleetcuda.inventory.targets import GUEST_NAME
+from fleetcuda.tomlfile import Table, as_list, one_of, up_to_version
 
 _JUMP_HOP = r"(?:ssh://)?(?:[^\s,]+@)?(?:\[[\w:.%]+\]|\w[\w.-]*)(?::\d{1,5})?"
 
@@ -75,6 +76,7 @@ def _containers(value: Any) -> list[Any]:
 Label = Annotated[str, _matching(r"[^\x00-\x1f]+", "a name")]
 UserName = Annotated[str, _matching(r"\w[\w.@$\\-]*", "a user name")]
 UnitName = Annotated[str, _matching(r"\w[\w.@:\\-]*", "the name of a systemd service")]
+GuestName = Annotated[str, _matching(GUEST_NAME, "the name of a container")]
 Address = Annotated[str, _matching(r"[\w\[{:](?:[\w.:%/{}\[\]-]|, *)*", "a host name or IP address")]
 Jump = Annotated[str, _matching(rf"{_JUMP_HOP}(?:, *{_JUMP_HOP})*", "a jump host like user@bastion:22")]
 LocalPath = Annotated[str, _matching(r"[^\x00-\x1f]+", "a path")]
@@ -104,6 +106,7 @@ def _about(description: str) -> Any:
 
 
 _WORDS = BeforeValidator(_words, json_schema_input_type=str | list[str])
+_ABOUT_GUESTS = '{}\'s containers: names, "all", or [] for none. Default: a survey takes those with GPUs.'
 
 
 class TargetKeys(Table):
@@ -131,10 +134,13 @@ class TargetKeys(Table):
     build_folders: Annotated[
         tuple[RemotePath, ...], BeforeValidator(as_list), _about("CMake build folders to check.")
     ] = ()
+    docker: Annotated[tuple[GuestName, ...] | None, _WORDS, _about(_ABOUT_GUESTS.format("Docker"))] = None
+    podman: Annotated[tuple[GuestName, ...] | None, _WORDS, _about(_ABOUT_GUESTS.format("Podman"))] = None
 
 
 class ContainerEntry(TargetKeys):
     id: ContainerId | None = None
+    containers_only: Annotated[bool, _about("It is no target itself, only the way to its guests.")] = False
 
 
 class HostKeys(TargetKeys):
@@ -158,6 +164,9 @@ class HostKeys(TargetKeys):
     ] = ()
     jump: Annotated[Jump | None, _about("user@bastion:port, or several with commas.")] = None
     sudo: Annotated[bool, _about("Work as root through sudo.")] = False
+    scheduler: Annotated[
+        str | None, one_of("slurm", "kubernetes"), _about("Drain the host through it while it is fixed.")
+    ] = None
     hooks: Annotated[Hooks, _about("Scripts that drain the host while it is fixed.")] = Hooks()
     containers: Annotated[
         tuple[ContainerEntry, ...],
@@ -172,7 +181,7 @@ class HostEntry(HostKeys):
 
 
 class InventoryFile(Table):
-    version: FormatVersion = 1
+    version: Annotated[int, up_to_version(2)] = 1
     name: Annotated[str, Field(min_length=1)] | None = None
     baseline: LocalPath | None = None
     accept: Annotated[tuple[Acceptance, ...], BeforeValidator(as_list)] = ()

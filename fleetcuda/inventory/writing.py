@@ -8,6 +8,7 @@ import tomli_w
 
 from fleetcuda import hostsets
 from fleetcuda.inventory.entries import Entry
+from fleetcuda.inventory.targets import RUNTIMES
 from fleetcuda.text import printable
 
 _WIDTH = 100
@@ -27,7 +28,8 @@ def as_toml(entries: Sequence[Entry], origin: str) -> str:
         *(() if "{name}" in shared.get("address", "") else ("address",)),
     )
     defaults = {key: value for key, value in shared.items() if key not in personal}
-    parts = [f"# {printable(origin)}\nversion = 1\n", *([_table("[defaults]", defaults)] if defaults else [])]
+    version = 2 if any(key in table for table in tables for key in ("scheduler", *RUNTIMES)) else 1
+    parts = [f"# {printable(origin)}\nversion = {version}\n", *([_table("[defaults]", defaults)] if defaults else [])]
     for table in _folded(tables):
         parts.append(_table("[[hosts]]", {key: value for key, value in table.items() if key not in defaults}))
     return "\n".join(parts)

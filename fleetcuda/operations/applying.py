@@ -11,8 +11,9 @@ from fleetcuda.files import write_atomically
 from fleetcuda.history.location import making, state_folder
 from fleetcuda.history.policy import Policy
 from fleetcuda.inventory import Inventory, Selection, Target
+from fleetcuda.prober import Prober
 from fleetcuda.remedy.executor import Executor, RunOptions
-from fleetcuda.remedy.journal import Journal
+from fleetcuda.remedy.journal import Journal, journal_key
 from fleetcuda.remedy.outcomes import Observer, Outcome, SkipError
 from fleetcuda.remedy.plan import VERSION, Destination, Plan, Step, TargetPlan, load_plan
 from fleetcuda.remedy.record import Share, new_run_id, operator
@@ -20,7 +21,6 @@ from fleetcuda.remedy.request import Request
 from fleetcuda.remedy.rollout import Pace, Rollout, Work
 from fleetcuda.remedy.runs import on_each
 from fleetcuda.remote import Fleet, Settings, UnreachableError, shell
-from fleetcuda.survey import Prober
 from fleetcuda.text import listing, printable
 
 
@@ -184,9 +184,9 @@ async def carry_out(
 
     async def announce(journal: Journal) -> None:
         target = journal.target
-        if target.container:
+        if not target.is_host:
             node = Journal(journal.node, task.inventory.find(target.host.name), task.run)
-            await node.must(shell.call("note_guest", str(target.container)), "cannot write its node's journal")
+            await node.must(shell.call("note_guest", journal_key(target)), "cannot write its node's journal")
         if target.name in task.shares:
             await journal.save(task.shares[target.name])
 
@@ -194,7 +194,7 @@ async def carry_out(
         await fleet.prepare([target.host for target in task.targets])
         with attend(fleet, rollout := Rollout(fleet, options, pace, task.work, task.plans)):
             is_forward = task.work is Executor.finish
-            to_tell = [each for each in task.targets if is_forward and (each.container or each.name in task.shares)]
+            to_tell = [each for each in task.targets if is_forward and (not each.is_host or each.name in task.shares)]
             for name, error in (await on_each(fleet, to_tell, task.run, announce)).items():
                 cause = SkipError(str(error)) if isinstance(error, UnreachableError) else error
                 rollout.record(replace(Outcome.of(name, cause), way_on="again" if name in task.shares else ""))

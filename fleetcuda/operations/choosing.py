@@ -5,9 +5,9 @@ from dataclasses import replace
 from fleetcuda.errors import InputError, did_you_mean
 from fleetcuda.facts import Facts, clean_path
 from fleetcuda.inventory import Target
+from fleetcuda.prober import Prober
 from fleetcuda.remote import ContainerStoppedError, Node, UnreachableError
 from fleetcuda.results import TargetResult
-from fleetcuda.survey import Prober
 from fleetcuda.text import listing, printable
 from fleetcuda.workloads import Workload
 from fleetcuda.workloads.login import LoginWorkload

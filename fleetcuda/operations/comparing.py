@@ -55,7 +55,7 @@ class Comparer:
                 f'"{old_name or new_name}" is taken for a target, and cannot be compared with a whole fleet. '
                 f"Give two targets, or two of now, FILE.json and dates such as {DATE_FORMS}."
             )
-        selection = Selection(limit)
+        selection = Selection(limit, with_gpu_guests=True)
         old, new = self._side(old_when, selection), self._side(new_when, selection)
         names = select_names(self.inventory, [*old.snapshots, *new.snapshots], selection)
         old, new = old.among(names), new.among(names)

@@ -13,10 +13,10 @@ from fleetcuda.facts import Facts
 from fleetcuda.inventory import Target
 from fleetcuda.operations.inside import Inside
 from fleetcuda.probe import ProbeScript, load_probes
+from fleetcuda.prober import Prober, unreachable
 from fleetcuda.remote import ContainerStoppedError, Limits, Node, UnreachableError, shell
 from fleetcuda.remote.sinks import Lines
 from fleetcuda.results import TargetResult
-from fleetcuda.survey import Prober, unreachable
 from fleetcuda.text import last_line
 
 DEFAULT_SECONDS = 600
@@ -104,6 +104,7 @@ class Executing(Prober):
                 shell.tethered(command, math.ceil(seconds) + 2),
                 Limits(seconds, seconds + 1),
                 target.container,
+                target.guest,
                 what=shell.join(self.command),
                 sink=Lines(live.add) if live else None,
             )

@@ -126,7 +126,7 @@ def _join_by_host(drafts: Sequence[Draft]) -> None:
     for host, team in on_host.items():
         members = [each for each in team if each.fixes]
         unfit = [each.result.target.name for each in team if each.blocked or each.result.reason]
-        if all(each.result.target.container for each in team):
+        if not any(each.result.target.is_host for each in team):
             unfit.append(host.name)
         is_called_for = any(each.calls_for_change for each in members)
         for each in members:
@@ -175,7 +175,9 @@ def _check_named(playbook: Playbook, request: Request) -> None:
     if (needed := _FROM_THE_USER.get(playbook.name)) and playbook.built_in and needed not in request.params:
         raise ValueError(f"{playbook.name} needs --param {needed}=...")
     steps = playbook.sample_steps(request.params) if request.is_spelled_out else []
-    restarts = playbook.name in ("restart-service", "stop-service") or any(step.do.restarts for step in steps)
+    restarts = playbook.name in ("restart-service", "stop-service", "register-nvidia-runtime") or any(
+        step.do.restarts for step in steps
+    )
     if restarts and not request.restart_services:
         raise ValueError(f"{playbook.name} restarts a service, which needs --restart-services")
 

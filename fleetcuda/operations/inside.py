@@ -7,10 +7,10 @@ from fleetcuda.cuda.exports import Exports, exports_without_toolkit
 from fleetcuda.facts import CannotTellError
 from fleetcuda.inventory import Target
 from fleetcuda.operations.choosing import examined, service_of
+from fleetcuda.prober import Prober
 from fleetcuda.remote import Node, UnreachableError, shell
 from fleetcuda.resources import source
 from fleetcuda.source_build import plan_source_build
-from fleetcuda.survey import Prober
 from fleetcuda.workloads.edits import export_prepended
 
 

@@ -7,13 +7,15 @@ from pathlib import Path
 
 from fleetcuda import hostsets
 from fleetcuda.errors import InputError
-from fleetcuda.inventory import Host, Inventory, Target
+from fleetcuda.facts import Facts
+from fleetcuda.inventory import Host, Inventory, Selection, Target
 from fleetcuda.remedy.draining import drained_by
-from fleetcuda.remedy.journal import Journal
+from fleetcuda.remedy.journal import Journal, journal_key
 from fleetcuda.remedy.plan import Destination, Plan, load_plan
 from fleetcuda.remedy.record import Record, parse_records, seconds
 from fleetcuda.remedy.runs import Run, gather_runs, on_each, pick_run
 from fleetcuda.remote import Fleet, Node
+from fleetcuda.remote.node import NO_SUCH_GUEST
 from fleetcuda.remote.target_shell import LostError
 from fleetcuda.results import TargetResult
 from fleetcuda.text import printable
@@ -111,7 +113,9 @@ class Journals:
 class JournalReader:
     """Give a survey `read` to follow each probe with, and then hand its results to `conclude`."""
 
-    def __init__(self, inventory: Inventory) -> None:
+    def __init__(self, inventory: Inventory, selection: Selection) -> None:
+        self._selection = selection
+        self._guests: dict[str, TargetResult] = {}
         self._inventory = inventory
         self._journals = Journals()
         self._records: dict[str, list[Record]] = {}
@@ -119,8 +123,8 @@ class JournalReader:
     async def read(self, node: Node, result: TargetResult) -> TargetResult:
         target = result.target
         try:
-            section = await Journal(node, target).ask('print_other_journal; print_runs "$STATE"/runs/*')
-            if target.hooks.drain:
+            section = await Journal(node, target).ask('print_other_journal; print_guests; print_runs "$STATE"/runs/*')
+            if target.is_drained_for_fixes:
                 host = Journal(node, self._inventory.find(target.host.name))
                 self._journals.drained_by[target.host] = await drained_by(host)
         except LostError as error:
@@ -130,10 +134,20 @@ class JournalReader:
         self._journals.hidden += [HiddenJournal(target, seconds(time), option) for option, time in others.items()]
         if unreadable := [each for each in records if isinstance(each, str)]:
             self._journals.unread[target.name] = f"run {unreadable[-1]} is damaged, or from a newer fleetcuda"
+        for key, _, _ in section.records("guest", fields=3):
+            await self._read_guest(node, f"{target.host.name}/{key.replace('+', '/')}")
         return result
 
+    async def _read_guest(self, node: Node, name: str) -> None:
+        """A run may have gone to a guest that nobody names now. The journal of one that is gone went with it."""
+        with suppress(InputError):
+            if (target := self._inventory.find(name)).guest and self._selection.selects(target):
+                result = await self.read(node, TargetResult(target, Facts()))
+                if result.reason != NO_SUCH_GUEST:
+                    self._guests[name] = TargetResult(target) if result.reason == _STOPPED else result
+
     async def conclude(self, results: Sequence[TargetResult], fleet: Fleet) -> Journals:
-        journals = self._journals
+        journals, results = self._journals, [*results, *self._guests.values()]
         for result in results:
             if result.target.name in self._records:
                 journals.answered[result.target.name] = result.target
@@ -150,7 +164,7 @@ class JournalReader:
         async def ask(node: Journal) -> None:
             for guest, run, time in (await node.ask("print_guests")).records("guest", fields=3):
                 for target in stopped:
-                    if (target.host, str(target.container)) == (node.target.host, guest):
+                    if (target.host, journal_key(target)) == (node.target.host, guest):
                         self._journals.hidden.append(HiddenJournal(target, seconds(time), run=run))
 
         nodes = [self._inventory.find(name) for name in dict.fromkeys(each.host.name for each in stopped)]

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from fleetcuda.inventory import Target
 from fleetcuda.operations.choosing import login_with, service_of
+from fleetcuda.prober import Prober
 from fleetcuda.remote import ContainerStoppedError, Fleet, Limits, UnreachableError, shell
 from fleetcuda.resources import source
-from fleetcuda.survey import Prober
 from fleetcuda.workloads import Workload
 
 
@@ -29,21 +29,27 @@ async def enter(
             elif service is not None:
                 workload = await service_of(node, target, prober, service)
             else:
-                if target.container is not None:  # so that one that is stopped, or has moved, is told in plain words
-                    await node.run("true", Limits(), target.container)
-                return await node.terminal(_script(target), target.container, as_root=False)
+                if not target.is_host:  # so that one that is stopped, or has moved, is told in plain words
+                    await node.run("true", Limits(), target.container, target.guest)
+                return await node.terminal(_script(target), target.container, target.guest, as_root=False)
             announce(workload)
-            return await node.terminal(_script(target, workload), target.container, as_root=True)
+            return await node.terminal(_script(target, workload), target.container, target.guest, as_root=True)
     except ContainerStoppedError:
         raise UnreachableError("the container is stopped") from None
 
 
 def _script(target: Target, workload: Workload | None = None) -> str:
     inputs = {"kind": "login", "user": "", "unit": "", "in_container": str(target.container or "")}
+    if target.guest:
+        inputs["kind"] = "guest"
     variables = {}
     if workload:
         entry = workload.shell_entry()
-        inputs |= {"kind": entry.function, "user": workload.user, "unit": f"{workload.owner}.service"}
+        inputs |= {
+            "kind": "guest" if target.guest else entry.function,
+            "user": workload.user,
+            "unit": f"{workload.owner}.service",
+        }
         variables = {**entry.variables, **{name: each.value for name, each in workload.variables.items()}}
         variables["PS1"] = re.sub(r"[^\w ./@()-]", "?", f"({entry.prompt}) {target.name}") + "> "
     words = [f"{name}={value}" for name, value in variables.items()]

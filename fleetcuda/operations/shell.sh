@@ -16,6 +16,9 @@ enter_login() {
     exec "$login_shell" -l
 }
 
+# A login would replace the variables of a container's image.
+enter_guest() { exec "$@"; }
+
 # The login comes first, for what it exports beside the variables that steer a build.
 enter_python() {
     # shellcheck disable=SC2016

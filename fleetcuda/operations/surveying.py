@@ -5,10 +5,12 @@ from contextlib import AbstractContextManager, nullcontext
 
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Inventory, Selection, Target
+from fleetcuda.operations.scheduled import ask_schedulers
+from fleetcuda.prober import Prober
 from fleetcuda.remedy.outcomes import Outcome
 from fleetcuda.remote import Fleet, Limits, UnreachableError
 from fleetcuda.results import TargetResult
-from fleetcuda.survey import Prober, Watcher, hosts_to_visit, survey
+from fleetcuda.survey import Watcher, hosts_to_visit, survey
 
 
 class Unwatched:
@@ -32,6 +34,7 @@ async def survey_fleet(
     inventory: Inventory, selection: Selection, fleet: Fleet, prober: Prober, watcher: Watcher
 ) -> list[TargetResult]:
     """Raises InputError."""
+    await ask_schedulers(inventory, selection, fleet)
     await fleet.prepare(hosts_to_visit(inventory, selection))
     return await survey(inventory, selection, fleet, prober, watcher)
 
@@ -50,6 +53,7 @@ async def find_targets(inventory: Inventory, selection: Selection, fleet: Fleet)
         listed = {target.container: target for target in targets}
         return [host, *(listed.get(each) or host.inside(each) for each, is_up in running.items() if is_up)]
 
+    await ask_schedulers(inventory, selection, fleet)
     visits = map(on_host, hosts_to_visit(inventory, selection).values())
     found: list[Target] = []
     for targets in await asyncio.gather(*visits, return_exceptions=True):

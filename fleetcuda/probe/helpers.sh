@@ -117,7 +117,10 @@ none_is_loose() {
     _uid=$1
     shift
     loose=$1
-    _found=$(find "$@" \( -type f -o -type d \) \( \( -perm -002 -o ! -user 0 ! -user "$_uid" \) -print -o \
+    # In a user namespace, what is bound in from outside belongs to an id that nobody here has. Not even root can write it.
+    set -- "$@" \( -type f -o -type d \) \( \( -perm -002 -o ! -user 0 ! -user "$_uid"
+    [ -z "${FC_OVERFLOW_UID:-}" ] || set -- "$@" \( ! -user "$FC_OVERFLOW_UID" -o -exec test -w {} \; \)
+    _found=$(find "$@" \) -print -o \
         -perm -020 -exec ls -ldnL {} + \)) || return 1
     [ -n "$_found" ] || return 0
     # conda's files, and all those made under umask 002, are writable by a group that holds only their owner.
@@ -162,7 +165,8 @@ account() {
     *) _entry=$(exec getent passwd "$1" 2>/dev/null) || _entry=$(awk -F: -v who="$1" '$1 == who || $3 == who' /etc/passwd) ;;
     esac
     _entry=${_entry%%"$NL"*}
-    [ -n "$_entry" ] || return 1
+    # A container may run as a user that its image does not know.
+    [ -n "$_entry" ] || { [ "$1" = "$FC_UID" ] && _entry=$1::$1:$(id -g)::${HOME:-/}:; } || return 1
     user=${_entry%%:*} _entry=${_entry#*:*:}
     uid=${_entry%%:*} _entry=${_entry#*:}
     gid=${_entry%%:*} _entry=${_entry#*:*:}
@@ -246,6 +250,12 @@ allowed_variables() {
             }
             print ENVIRON["FC_PREFIX"] name "\t" value
         }'
+}
+
+# signs_in_log PREFIX: reads a log. Prints records of the texts that rules know, the kinds of exception, and GPU words.
+signs_in_log() {
+    grep -aoE -e "$FC_SIGNS" -e '\<[A-Z][A-Za-z]{2,30}Error: ' -e 'CUDA|NCCL|NVIDIA|nvcc|libcu(da|blas|dnn)' |
+        FC_PREFIX=$1$TAB awk '!seen[$0]++ && ++count <= 20 { gsub(/\t/, " "); print ENVIRON["FC_PREFIX"] $0 }'
 }
 
 # origins SCOPE OWNER FILE...: the lines that set an allowed variable, by number and never by content.

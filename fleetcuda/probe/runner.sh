@@ -200,3 +200,13 @@ fc_skip() {
 fc_print() { printf '%s begin %s\n%s\n%s done\n' "$fc_marker" "$1" "$fc_output" "$fc_marker"; }
 
 fc_input_has() { case $NL$fc_input in *"$NL$1$TAB"*) ;; *) false ;; esac; }
+
+# A machine with no sign of a GPU is asked for its containers only on request.
+fc_may_have_guests() {
+    for fc_runtime in $FC_RUNTIMES; do
+        command -v "$fc_runtime" >/dev/null || [ -e "/snap/bin/$fc_runtime" ] || continue
+        [ -e /dev/nvidiactl ] || [ -n "$FC_WANTS_GUESTS" ] || command -v nvidia-ctk >/dev/null
+        return
+    done
+    return 1
+}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from fleetcuda.cuda.variables import ALLOWED_VARIABLES
 from fleetcuda.inventory import Target
+from fleetcuda.inventory.targets import RUNTIMES
 from fleetcuda.logs.signs import as_extended_regex
 from fleetcuda.probe.playbook import Probe
 from fleetcuda.remote import Limits, shell
@@ -13,9 +14,15 @@ from fleetcuda.stacks import STACKS, SURVEYED_PACKAGES
 
 # Beyond a probe's own deadline: for a slow host, and a slow link.
 _SLACK_SECONDS = 10
-# A built-in probe is not started unless its test passes. The tests have no deadline, so none may touch a disk.
+_HELPERS = (
+    *(f"probe/{name}.sh" for name in ("helpers", "tracing", "launchers", "main_process", "container_toolkit")),
+    "remote/engines.sh",
+)
+# A built-in probe is not started unless its test passes. The tests have no deadline, so none may touch
+# a disk other than the system's own.
 _HAS_WORK = {
     "gpu-holders": "[ -e /dev/nvidiactl ]",
+    "guests": "fc_may_have_guests",
     "services": '[ -d /run/systemd/system ] || [ -n "$FC_SERVICES" ]',
     "found-logins": "fc_input_has owner",
 }
@@ -29,7 +36,7 @@ class ProbeScript:
             [
                 shell.exports(_knowledge()),
                 f"fc_marker={self._marker}",
-                f"fc_helpers={shell.quote(source('probe/helpers.sh', 'probe/tracing.sh', 'probe/launchers.sh'))}",
+                f"fc_helpers={shell.quote(source(*_HELPERS))}",
                 source("probe/setup.sh"),
                 source("probe/runner.sh"),
                 f'fc_sections() {{\n{self._scheduled(probes)}echo "$fc_marker end"\n}}',
@@ -37,11 +44,29 @@ class ProbeScript:
             ]
         )
 
-    def body(self, target: Target | None = None, remembered: Iterable[str] = ()) -> str:
-        """The script, with what the inventory names for the target, and the keys of binaries that need no tracing."""
+    def body(
+        self,
+        target: Target | None = None,
+        remembered: Iterable[str] = (),
+        main_process: int = 1,
+        *,
+        asked: bool = False,
+    ) -> str:
+        """The script, with what the inventory names for the target, and the keys of binaries that need no tracing.
+
+        `asked` says that guests are wanted even where there is no sign of a GPU.
+        """
         keys = ("users", "services", "python", "build_folders")
         named = {f"FC_{key.upper()}": "\n".join(getattr(target, key) if target else ()) for key in keys}
-        return shell.exports(named | {"FC_REMEMBERED": "\n".join(remembered)}) + self._body
+        runtimes = [each for each in RUNTIMES if not target or not (target.guest or target.asked_for(each) == ())]
+        named |= {
+            "FC_REMEMBERED": "\n".join(remembered),
+            "FC_RUNTIMES": " ".join(runtimes),
+            "FC_WANTS_GUESTS": "yes" * bool(asked or (target and any(map(target.asked_for, RUNTIMES)))),
+            "FC_MAIN": str(main_process) if target and not target.is_host else "",
+            "FC_IN_GUEST": "yes" * bool(target and target.guest),
+        }
+        return shell.exports(named) + self._body
 
     def limits(self, seconds: float | None = None) -> Limits:
         """Each section prints by its deadline, so a longer silence means that the target has stalled."""

@@ -18,7 +18,7 @@ _CONTAINER = r"/lxc(/|\.payload[./])"
 
 async def why_gpus_are_busy(node: Journal, targets: Sequence[Target], steps: Sequence[Step]) -> str | None:
     """Leave out the services that the steps restart, and for a container, siblings that share none of its folders."""
-    own = targets[0].container if len(targets) == 1 else None
+    own = targets[0].container if len(targets) == 1 and not targets[0].guest else None
     folders = "\n".join(path for step in steps for path in step.do.touches() if path.endswith("/"))
     inputs = {"A_CGROUP": f"{_CONTAINER}{own}(/|$)" if own else "", "A_FOLDERS": folders}
     seen = await node.ask(shell.assignments(inputs) + source("remedy/sh/busy.sh"))

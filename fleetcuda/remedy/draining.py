@@ -1,20 +1,17 @@
-"""Takes a host out of service with the inventory's hooks, and asks whether its GPUs are at work."""
+"""Keeps a host out of service while it is fixed, and waits until its GPUs are no longer at work."""
 
 import asyncio
 import time
 from collections.abc import Callable, Sequence
 
-from fleetcuda.errors import StepError
-from fleetcuda.inventory import Host, Target
+from fleetcuda.inventory import Target
 from fleetcuda.remedy.busy import why_gpus_are_busy
-from fleetcuda.remedy.journal import Journal, why_failed
+from fleetcuda.remedy.drainers import Drainer, HookDrainer, SchedulerDrainer
+from fleetcuda.remedy.journal import Journal, journal_key
 from fleetcuda.remedy.outcomes import SkipError
 from fleetcuda.remedy.plan import Step
-from fleetcuda.remote import Node, Reply, shell
-from fleetcuda.remote.local import LocalTransport
-from fleetcuda.text import last_line, without_secrets
+from fleetcuda.text import without_secrets
 
-_HOOK_SECONDS = 120
 _POLL_SECONDS = 2
 
 
@@ -23,88 +20,77 @@ class Drain:
 
     def __init__(self, node: Journal, tell: Callable[[str], None], stopping: asyncio.Event, *, force: bool) -> None:
         self._node = node
-        self._hooks = node.target.hooks
         self._tell = tell
         self._stopping = stopping
         self._force = force
-        self._drained = False
+        hooks, scheduler = HookDrainer(node), node.target.scheduler
+        of_scheduler: list[Drainer] = [SchedulerDrainer(node, scheduler)] if scheduler else []
+        self._drainers = [*of_scheduler, *([hooks] if node.target.hooks.drain else [])]
+        self._judges = [*of_scheduler, hooks]
+        self._drained: list[Drainer] = []
 
     async def clear(self, targets: Sequence[Target], steps: Sequence[Step]) -> None:
         """Make the host ready for the steps. Raises SkipError, StepError or LostError."""
         if not steps:
             return
-        hooks, disturbs = self._hooks, any(step.is_disturbing for step in steps)
-        if hooks.drain:
+        disturbs = any(step.is_disturbing for step in steps)
+        if self._drainers:
             await self._node.must(f'mkdir -p "$RUN/at-work" && touch {_at_work(targets)}')
-        if hooks.drain and not self._drained:
-            await self._drain(hooks.drain)
-        if self._force or not (hooks.drain or disturbs):
+        for drainer in (each for each in self._drainers if each not in self._drained):
+            await self._drain(drainer)
+        if self._force or not (self._drainers or disturbs):
             return
-        deadline = time.monotonic() + (hooks.wait if hooks.drain else 0)
+        patience = self._node.target.hooks.wait if self._drainers else 0
+        deadline = time.monotonic() + patience
         while why := await self._why_busy(targets, steps if disturbs else ()):
             if time.monotonic() >= deadline or self._stopping.is_set():
-                waited = f" after waiting {hooks.wait} s" if hooks.drain else ""
+                waited = f" after waiting {patience} s" if self._drainers else ""
                 raise SkipError(f"busy{waited}: {why}. --force goes on regardless")
             self._tell(f"waiting for work to end: {without_secrets(why)}")
             await asyncio.sleep(_POLL_SECONDS)
 
     async def settle(self, targets: Sequence[Target]) -> None:
         """Note that the targets are sound again. The node remembers the others, for whoever comes to undrain it."""
-        if self._hooks.drain:
+        if self._drainers:
             await self._node.must(f"rm -f {_at_work(targets)}")
 
     async def release(self) -> str | None:
-        """Undo our own drain and no other, and return a remark for the operator. Raises StepError or LostError."""
-        if not self._hooks.undrain or not await self._is_ours():
-            return "it was drained by someone else, and stays so" if self._drained else None
-        if (await self._node.call('ls "$RUN/at-work" 2>/dev/null')).text.strip():
+        """Undo our own drains and no other, and return a remark for the operator. Raises StepError or LostError."""
+        ours = [each for each in reversed(self._drainers) if await _claimant(self._node, each.claim) == self._node.run]
+        remarks = ["it was drained by someone else, and stays so"] if {*self._drained} - {*ours} else []
+        if ours and (await self._node.call('ls "$RUN/at-work" 2>/dev/null')).text.strip():
+            for drainer in ours:
+                await drainer.note_doubt()
             return "its host stays drained until resume or rollback succeeds for all on it"
-        self._tell("undraining")
-        await self._must(self._hooks.undrain, "undrain")
-        await self._node.must('rm -f "$STATE/drained-by"')
-        return None
+        for drainer in ours:
+            self._tell("undraining")
+            remarks += filter(None, [await drainer.undrain()])
+            await self._node.must(f'rm -f "$STATE/{drainer.claim}"')
+        return "; ".join(remarks) or None
 
-    async def _drain(self, script: str) -> None:
+    async def _drain(self, drainer: Drainer) -> None:
         self._tell("draining")
-        asked = await self._hook(self._hooks.drained or "false")
-        if asked.exit_status not in (0, 1):
-            raise StepError(f"the drained hook could not tell: {last_line(asked.text)}", asked.text)
-        if asked.exit_status == 1:
+        if not await drainer.is_drained():
             # Recorded first: after a crash between the two, undraining a host that is not drained is harmless.
-            claim = 'echo "$FC_RUN" >"$STATE/drained-by" && sync "$STATE/drained-by"'
-            await self._node.must(claim)
-            await self._must(script, "drain")
-        self._drained = True
-
-    async def _is_ours(self) -> bool:
-        return await drained_by(self._node) == self._node.run
+            await self._node.must(f'echo "$FC_RUN" >"$STATE/{drainer.claim}" && sync "$STATE/{drainer.claim}"')
+            await drainer.drain()
+        self._drained.append(drainer)
 
     async def _why_busy(self, targets: Sequence[Target], disturbing: Sequence[Step]) -> str | None:
-        if self._hooks.idle and (answer := await self._hook(self._hooks.idle)).exit_status != 0:
-            return last_line(answer.text) or "the idle hook says so"
+        for judge in self._judges:
+            if why := await judge.why_busy():
+                return why
         return await why_gpus_are_busy(self._node, targets, disturbing) if disturbing else None
-
-    async def _must(self, script: str, name: str) -> None:
-        reply = await self._hook(script)
-        if reply.exit_status != 0:
-            raise StepError(f"the {name} hook failed: {why_failed(reply)}", reply.text)
-
-    async def _hook(self, script: str) -> Reply:
-        node = self._node
-        if self._hooks.on == "controller":
-            here = Node(LocalTransport(), sudo=None, slots=1)
-            node = Journal(here, Target(Host("controller", "controller", transport="local")))
-        variables = {"FLEETCUDA_HOST": self._node.target.name, "FLEETCUDA_RUN": self._node.run}
-        command = shell.call("/bin/sh", "-ec", script)
-        return await node.call(
-            f"{shell.exports(variables)}PATH=$FC_CALLER_PATH:$PATH\nunset LC_ALL\n{command}", _HOOK_SECONDS
-        )
 
 
 async def drained_by(node: Journal) -> str:
     """Return the run that has drained the host, or nothing. Raises LostError."""
-    return (await node.call('cat "$STATE/drained-by" 2>/dev/null')).text.strip()
+    return await _claimant(node, HookDrainer.claim) or await _claimant(node, SchedulerDrainer.claim)
+
+
+async def _claimant(node: Journal, claim: str) -> str:
+    return (await node.call(f'cat "$STATE/{claim}" 2>/dev/null')).text.strip()
 
 
 def _at_work(targets: Sequence[Target]) -> str:
-    return " ".join(f'"$RUN/at-work/{target.container or "host"}"' for target in targets)
+    return " ".join(f'"$RUN/at-work/{journal_key(target)}"' for target in targets)

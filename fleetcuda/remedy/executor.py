@@ -10,6 +10,7 @@ from fleetcuda.errors import StepError
 from fleetcuda.history.policy import Policy
 from fleetcuda.history.state import state_of
 from fleetcuda.inventory import Inventory
+from fleetcuda.prober import Prober
 from fleetcuda.remedy.journal import Journal
 from fleetcuda.remedy.outcomes import Ending, Observer, Outcome, SkipError
 from fleetcuda.remedy.plan import Step, differences
@@ -18,7 +19,6 @@ from fleetcuda.remedy.staleness import refuse_if_edited, refuse_if_stale
 from fleetcuda.remedy.transaction import Member, Transaction, undo
 from fleetcuda.remote.target_shell import LostError
 from fleetcuda.rules import Severity
-from fleetcuda.survey import Prober
 from fleetcuda.text import listing
 
 #: Drains the host, and raises SkipError if the steps would disturb work that is still running.
@@ -166,7 +166,7 @@ class Executor:
                     await member.journal.log(State.SKIPPED, reason=str(error))
             raise
         for member in self._members:
-            if member.journal.target.hooks.drain:  # draining may have taken an hour, and stopped services
+            if member.journal.target.is_drained_for_fixes:  # draining may have taken an hour, and stopped services
                 member.examiner.forget()
         return True
 
@@ -202,6 +202,8 @@ class Executor:
             ending = Ending.FIXED if member.record.to_undo() else Ending.UNCHANGED
             caveats = (member.record.plan.steps[index].do.caveat for index in member.record.to_undo())
             notes = [*outcome.notes, *dict.fromkeys(filter(None, caveats))]
+            if member.journal.target.guest and ending is Ending.FIXED:
+                notes.append("this is lost when the container is made anew: put the survey's lines in its Dockerfile")
             outcomes.append(replace(outcome, ending=ending, remaining=tuple(new), notes=tuple(notes)))
         return outcomes
 

@@ -93,5 +93,10 @@ class Journal(TargetShell):
         raise StepError("cannot take the lock: it needs one more SSH session than the host allows (MaxSessions)")
 
 
+def journal_key(target: Target) -> str:
+    """Name a target as its host's journal does, in a form that can name a file."""
+    return target.name.partition("/")[2].replace("/", "+") or "host"
+
+
 def why_failed(reply: Reply) -> str:
     return last_line(without_secrets(reply.text)) or f"exit status {reply.exit_status}"

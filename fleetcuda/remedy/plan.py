@@ -15,6 +15,7 @@ from fleetcuda.errors import did_you_mean
 from fleetcuda.history.editions import EDITION, newly_collected, was_misread
 from fleetcuda.history.state import FINDING, state_of, upgraded
 from fleetcuda.inventory import Host
+from fleetcuda.inventory.targets import GUEST_NAME, RUNTIMES
 from fleetcuda.remedy.params import ParamName
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import RULES, Finding, Rule, Severity
@@ -110,7 +111,7 @@ class TargetPlan(Table):
 
     model_config = ConfigDict(str_strip_whitespace=False)
 
-    name: Annotated[str, Field(pattern=r"^[\w.:-]+(/[0-9]{3,9})?$")]
+    name: Annotated[str, Field(pattern=rf"^[\w.:-]+(/[0-9]{{3,9}})?(/({'|'.join(RUNTIMES)}):{GUEST_NAME})?$")]
     together_with: tuple[str, ...] = ()
     goals: tuple[Goal, ...] = ()
     steps: Annotated[tuple[Step, ...], Field(min_length=1)]

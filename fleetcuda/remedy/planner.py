@@ -60,7 +60,7 @@ class _TargetPlanner:
             for steps, own in self._filled_in(playbook, findings):
                 await self._plan_steps(playbook, steps, own, is_for_findings=True)
         elif findings or playbook.spans or not codes:
-            steps = playbook.steps(request.params, "containers" if draft.result.target.container else "host")
+            steps = playbook.steps(request.params, "host" if draft.result.target.is_host else "containers")
             await self._plan_steps(playbook, steps, findings, is_for_findings=bool(codes))
 
     async def plan_call(self, call: Call) -> None:

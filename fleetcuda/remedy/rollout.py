@@ -134,9 +134,9 @@ class Rollout:
         drain = Drain(host, partial(options.observer.doing, host.target.name), self._stopping, force=options.force)
         teams: dict[frozenset[str], list[Journal]] = {}
         for target in targets:
-            journal = host if target.container is None else Journal(node, target, options.run)
+            journal = host if target.is_host else Journal(node, target, options.run)
             teams.setdefault(self._team_of(target.name), []).append(journal)
-        async with self._locks([host], targets) if host.target.hooks.drain else nullcontext():
+        async with self._locks([host], targets) if host.target.is_drained_for_fixes else nullcontext():
             for number, team in enumerate(teams.values(), 1):
                 outcomes = await self._work_on(team, drain)
                 self._count(outcomes)

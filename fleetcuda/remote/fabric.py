@@ -158,9 +158,11 @@ class TargetConnection(fabric.Connection):  # type: ignore[misc]
             self.gateway.close()
 
     def wrapped(self, command: str) -> str:
-        if self.target is None or self.target.container is None:
+        if self.target is None or self.target.is_host:
             return command
-        return shell.as_command(command, self.target.container, sudo=self.target.host.sudo, terminal=False)
+        return shell.as_command(
+            command, self.target.container, self.target.guest, sudo=self.target.host.sudo, terminal=False
+        )
 
     def sftp(self) -> Any:
         return self._on_a_host("put and get", super().sftp)
@@ -177,7 +179,7 @@ class TargetConnection(fabric.Connection):  # type: ignore[misc]
         return (*super()._identity(), self.target.name if self.target else "")
 
     def _on_a_host(self, what: str, do: Callable[[], Any]) -> Any:
-        if self.target and self.target.container is not None:
+        if self.target and not self.target.is_host:
             raise NotImplementedError(f"{self.target.name} is a container, and {what} would act on its node")
         return do()
 

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from fleetcuda.inventory import Guest
 from fleetcuda.remote import shell
 from fleetcuda.remote.sinks import Sink
 from fleetcuda.remote.sudo import REFUSED, Sudo
@@ -14,6 +15,7 @@ from fleetcuda.remote.summary import summary
 from fleetcuda.remote.transport import (
     ContainerStoppedError,
     Limits,
+    NoShellError,
     Output,
     Transport,
     UnreachableError,
@@ -21,9 +23,11 @@ from fleetcuda.remote.transport import (
 )
 from fleetcuda.text import decode, last_line
 
+NO_SUCH_GUEST = "there is no such container"
+
 _LIST_CONTAINERS = 'PATH="$PATH:/usr/sbin:/sbin"; pct list 2>&1'
 
-# What sudo, sudo-rs, pct and sshd say when they do not start the script. The first match wins.
+# What sudo, sudo-rs, pct, the engines and sshd say when they do not start the script. The first match wins.
 _REFUSALS = {
     r"sudo: (command )?not found": "sudo is not installed",
     r"not in the sudoers|not allowed to (execute|run)|may not run sudo|I'm afraid I can't": (
@@ -36,7 +40,13 @@ _REFUSALS = {
     r"pct: (command )?not found": "pct is not installed: this is not a Proxmox node",
     r"Configuration file .* does not exist": "there is no such container, on this node or another of its cluster",
     r"[Pp]assword (has expired|change required)": "the account's password has expired",
+    r"[Nn]o such container|no container with name": NO_SUCH_GUEST,
+    r"permission denied while trying to connect": "this user may not use Docker: set sudo = true",
+    r"Cannot connect to the Docker daemon": "Docker's daemon does not answer",
+    r"is paused": "the container is paused",
 }
+_GUEST_IS_STOPPED = r"is not running|is restarting|container state improper"
+_GUEST_HAS_NO_SHELL = r"executable file .*not found"
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +81,7 @@ class Node:
         script: str,
         limits: Limits,
         container: int | None = None,
+        guest: Guest | None = None,
         *,
         queued: bool = True,
         what: str = "",
@@ -84,16 +95,19 @@ class Node:
         """
         async with self._slots if queued else nullcontext():
             if log.isEnabledFor(logging.INFO):
-                self._announce(container, what or summary(script), as_root=self._sudo is not None)
+                self._announce(container, what or summary(script), guest, as_root=self._sudo is not None)
                 log.debug("%s", script)
-            return await self._run(script, limits, container, as_root=self._sudo is not None, upload=upload, sink=sink)
+            as_root = self._sudo is not None
+            return await self._run(script, limits, container, as_root=as_root, guest=guest, upload=upload, sink=sink)
 
-    async def terminal(self, script: str, container: int | None = None, *, as_root: bool) -> int:
+    async def terminal(
+        self, script: str, container: int | None = None, guest: Guest | None = None, *, as_root: bool
+    ) -> int:
         """Run a script on the user's terminal, where sudo asks for itself. Raises UnreachableError."""
-        as_root = self._sudo is not None and (as_root or container is not None)
-        self._announce(container, "an interactive shell", as_root=as_root)
+        as_root = self._sudo is not None and (as_root or container is not None or guest is not None)
+        self._announce(container, "an interactive shell", guest, as_root=as_root)
         log.debug("%s", script)
-        return await self._transport.terminal(shell.as_command(script, container, sudo=as_root))
+        return await self._transport.terminal(shell.as_command(script, container, guest, sudo=as_root))
 
     async def containers(self, limits: Limits) -> dict[int, bool]:
         """The node's container ids, and whether each is running."""
@@ -103,10 +117,15 @@ class Node:
         rows = re.findall(r"^(\d{3,9}) +(\w+)", reply.text, re.MULTILINE)
         return {int(container): status == "running" for container, status in rows}
 
-    def _announce(self, container: int | None, what: str, *, as_root: bool) -> None:
-        layers = [*(["sudo"] if as_root else []), *([] if container is None else [f"pct exec {container}"]), "sh"]
-        name = self._name if container is None else f"{self._name}/{container}"
-        log.info("%s: %s: %s", name, " > ".join(layers), what)
+    def _announce(self, container: int | None, what: str, guest: Guest | None = None, *, as_root: bool) -> None:
+        layers = [
+            as_root and "sudo",
+            container and f"pct exec {container}",
+            guest and f"{guest.runtime} exec {guest.name}",
+            "sh",
+        ]
+        name = "/".join(str(part) for part in (self._name, container, guest) if part)
+        log.info("%s: %s: %s", name, " > ".join(str(layer) for layer in layers if layer), what)
 
     async def _try_sudo(self, password: str | None) -> str | None:
         self._announce(None, "true, with the password" if password else "true", as_root=True)
@@ -120,11 +139,14 @@ class Node:
         container: int | None,
         *,
         as_root: bool,
+        guest: Guest | None = None,
         upload: Path | None = None,
         sink: Sink | None = None,
     ) -> Reply:
         marker, has_input = shell.new_marker(), upload is not None
         body = shell.framed(script, marker)
+        if guest:
+            body = shell.in_guest(body, guest, has_input=has_input)
         if container is not None:
             body = shell.in_container(body, container, has_input=has_input)
         if as_root:
@@ -147,8 +169,10 @@ class Node:
 
     def _why_not_begun(self, output: Output, container: int | None) -> Exception:
         words = decode(output.stdout[-4096:] + b"\n" + output.stderr[-4096:])
-        if f"container '{container}' not running" in words:
+        if f"container '{container}' not running" in words or re.search(_GUEST_IS_STOPPED, words):
             return ContainerStoppedError()
+        if re.search(_GUEST_HAS_NO_SHELL, words):
+            return NoShellError("its image has no shell")
         if elsewhere := re.search(
             rf"^fleetcuda-elsewhere /etc/pve/nodes/([\w.-]+)/lxc/{container}\.conf$", words, re.M
         ):

@@ -1,6 +1,6 @@
 """Builds the shell text that runs on targets. All quoting for their shells happens here.
 
-The SSH command is always `sh -s`, which every login shell understands. sudo and pct are layers
+The SSH command is always `sh -s`, which every login shell understands. sudo, pct and engines are layers
 inside the script, each feeding the next through the builtin `printf`, so neither the script nor
 a password appears on a command line.
 """
@@ -10,6 +10,7 @@ import secrets
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
+from fleetcuda.inventory import Guest
 from fleetcuda.resources import source
 
 quote = shlex.quote
@@ -90,8 +91,31 @@ def in_container(body: str, container: int, *, has_input: bool = False) -> str:
     return f"{_BEFORE_PCT}[ -e /etc/pve/{config} ] || {elsewhere}\n{feed} | {_pct_exec(container)} sh -s"
 
 
-def as_command(script: str, container: int | None = None, *, sudo: bool = False, terminal: bool = True) -> str:
+def in_guest(body: str, guest: Guest, *, has_input: bool = False) -> str:
+    """Run the body as the container's own user, as `docker exec` does."""
+    command = 'engine exec -i "$guest" sh -s'
+    if has_input:
+        return f"{with_engine_of(guest)}{_feed(quote(for_standard_input(body, has_input=True)), True)} | {command}"
+    script = f"{_SPARE_LINES}fleetcuda_main() {{\n{body}\n}}\n{source('remote/lifeline.sh')}"
+    # Opened for writing too, the pipe stays open for as long as the engine's command lives.
+    return f"{with_engine_of(guest)}printf '%s' {quote(script)} | {command} <>/dev/stdin"
+
+
+def with_engine_of(guest: Guest) -> str:
+    """Define `engine`, so that it runs the commands of the guest's engine, and set $guest to the name that it knows."""
+    name, _, user = guest.name.partition("@")
+    if guest.user is None and not user:
+        return f"cd /\n{source('remote/engines.sh')}{call('find_guest', guest.runtime, name)}"
+    known = {"runtime": guest.runtime, "engine_user": user or guest.user or "", "guest": name}
+    return f"cd /\n{source('remote/engines.sh')}{assignments(known)}"
+
+
+def as_command(
+    script: str, container: int | None = None, guest: Guest | None = None, *, sudo: bool = False, terminal: bool = True
+) -> str:
     """An SSH command that runs the script and leaves standard input to it, under any login shell."""
+    if guest:
+        script = f'{with_engine_of(guest)}engine exec {"-it" if terminal else "-i"} "$guest" sh -c {quote(script)}'
     if container is not None:
         script = f'{_BEFORE_PCT}exec {_pct_exec(container)} TERM="$TERM" sh -c {quote(script)}'
     if sudo:

@@ -33,7 +33,13 @@ class TargetShell:
         try:
             limits = Limits(seconds, seconds)
             reply = await self.node.run(
-                self.script(body), limits, self.target.container, queued=queued, upload=upload, sink=sink
+                self.script(body),
+                limits,
+                self.target.container,
+                self.target.guest,
+                queued=queued,
+                upload=upload,
+                sink=sink,
             )
         except UnreachableError as error:
             raise LostError(error.reason) from None

@@ -29,6 +29,10 @@ class UnreachableError(Exception):
         self.detail = detail
 
 
+class NoShellError(UnreachableError):
+    """A container runs, and nothing can be run in it."""
+
+
 class ContainerStoppedError(Exception):
     """The container exists and is not running, which is not a failure."""
 

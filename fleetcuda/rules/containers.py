@@ -26,6 +26,8 @@ from fleetcuda.rules.finding import Finding, Severity, error_if
 from fleetcuda.rules.rule import FRESH_FACTS, Rule
 from fleetcuda.text import listing
 
+_MAKE_DEVICES = "nvidia-smi -L && nvidia-modprobe -u -c 0"
+
 CONTAINER_DRIVER_MISMATCH = Rule(
     "container-driver-mismatch",
     "A container's driver libraries are not those of its node",
@@ -43,6 +45,10 @@ CONTAINER_DRIVER_MISMATCH = Rule(
         "Found no NVIDIA driver on your system": 2,
         "libcuda.so.1: cannot open shared object": 2,
     },
+    for_guests=(
+        "take the driver's packages and libraries out of its Dockerfile: the toolkit mounts the host's.",
+        "Make it anew with --gpus or CDI, and with compute and utility in any NVIDIA_DRIVER_CAPABILITIES",
+    ),
 )
 CONTAINER_DEVICE_MISSING = Rule(
     "container-device-missing",
@@ -60,13 +66,19 @@ CONTAINER_DEVICE_MISSING = Rule(
         "no CUDA-capable device is detected": 1,
         "couldn't communicate with the NVIDIA driver": 1,
     },
+    for_guests=(
+        "on the host, make the device files:",
+        f"$ {_MAKE_DEVICES}",
+        "then make the container anew with --gpus or CDI, or with a --device for each of them",
+    ),
 )
 CONTAINER_CGROUP_STALE = Rule(
     "container-cgroup-stale",
-    "A container's config allows an old device number",
-    "The kernel picks nvidia-uvm's major number anew at each boot. A hand-written lxc.cgroup2.devices.allow line "
-    "keeps the old one, so the container sees /dev/nvidia-uvm and may not open it. Proxmox's own devN keys look "
-    "the number up at each start.",
+    "A container's config does not allow its devices",
+    "A privileged container may open only the devices that its config allows, and on cgroup2 the key "
+    "lxc.cgroup.devices.allow has no effect. The kernel picks nvidia-uvm's major number anew at each boot. A "
+    "hand-written lxc.cgroup2.devices.allow line keeps the old one, so the container sees /dev/nvidia-uvm and may not "
+    "open it. Proxmox's own devN keys look the number up at each start.",
     "Pass the device with a devN key, and restart the container.",
     needs=("driver_state",),
     proof=FRESH_FACTS,
@@ -79,6 +91,7 @@ CONTAINER_CGROUP_STALE = Rule(
 
 _CONTROL, _UVM = "/dev/nvidiactl", "/dev/nvidia-uvm"
 _FIXED_MAJOR = "195"
+_DEVICE = re.compile(r"/dev/nvidia(ctl|-uvm|[0-9]+)")
 _CUDA_SYMPTOM = "CUDA unknown error - this may be due to an incorrectly set up environment"
 
 
@@ -154,7 +167,7 @@ def _install_libraries(target: ProbedTarget, version: str) -> list[str]:
 def container_device_missing(target: ProbedTarget) -> Iterator[Finding]:
     if not (found := _with_gpu(target)):
         return
-    state, owner = found
+    state, _ = found
     config = config_of(state)
     gpus = sorted(
         path for path in {*state.devices, *passed_devices(config)} if re.fullmatch(r"/dev/nvidia[0-9]+", path)
@@ -171,7 +184,7 @@ def container_device_missing(target: ProbedTarget) -> Iterator[Finding]:
         f"The container has no working {listing(faults)}, {consequence}.",
         evidence=[f"{path} {fault}" for path, fault in faults.items()],
         symptom=_CUDA_SYMPTOM if list(faults) == [_UVM] else None,
-        advice=_pass_devices(owner, config, list(faults)),
+        advice=_pass_devices(config, list(faults)),
     )
 
 
@@ -184,17 +197,22 @@ def _fault(state: DriverState, path: str) -> str | None:
     return None
 
 
-def _pass_devices(owner: Owner, config: Passthrough | None, paths: list[str]) -> list[str]:
-    make = [
-        "on the node, make the device files now, and at each boot before the containers start:",
-        "$ nvidia-smi -L && nvidia-modprobe -u -c 0",
-    ]
+def _pass_devices(config: Passthrough | None, paths: list[str]) -> list[str]:
     if config is None:
-        return [*make, f"then pass {listing(paths)} to the container, and restart it"]
+        return [*_make_devices(), f"then pass {listing(paths)} to the container, and restart it"]
     unpassed = [path for path in paths if path not in passed_devices(config)]
-    if unpassed == paths and all(owner.state.devices.get(path) == "device" for path in paths):
-        make = ["on the node:"]
-    return [*make, *_set_devices(config, unpassed), f"$ pct reboot {config.container}"]
+    return [*_make_devices(), *_set_devices(config, unpassed), f"$ pct reboot {config.container}"]
+
+
+def _make_devices() -> list[str]:
+    """Proxmox refuses to start a container with a devN key whose file does not exist, as after a boot."""
+    drop_in = "/etc/systemd/system/pve-guests.service.d/nvidia-devices.conf"
+    unit = f'[Service]\\nExecStartPre=-/bin/sh -c "{_MAKE_DEVICES}"\\n'
+    return [
+        "on the node, make the device files now, and at each boot before the containers start:",
+        f"$ {_MAKE_DEVICES}",
+        f"$ printf {quote(unit)} | install -D -m 644 /dev/stdin {drop_in}",
+    ]
 
 
 def _set_devices(config: Passthrough, paths: list[str]) -> list[str]:
@@ -210,32 +228,37 @@ def container_cgroup_stale(target: ProbedTarget) -> Iterator[Finding]:
         return
     state, owner = found
     config, major = config_of(state), owner.state.uvm_major
-    if (
-        not config
-        or config.is_unprivileged
-        or not major
-        or _UVM not in config.mounted
-        or _UVM in config.managed.values()
-    ):
+    if not config or config.is_unprivileged or not major:
         return
-    # "a" allows every device. A config that does not list the GPUs' own major does not rely on these lines.
+    # "a" allows every device. Proxmox itself allows those that it passes.
     allowed = [match[1] or "*" for rule in config.allowed if (match := re.match(r"a\b|c +([0-9]+|\*):", rule))]
-    if _FIXED_MAJOR not in allowed or {"*", str(major)} & set(allowed):
+    by_hand = [path for path in config.mounted if _DEVICE.fullmatch(path) and path not in config.managed.values()]
+    majors = {path: str(major) if path.startswith(_UVM) else _FIXED_MAJOR for path in by_hand}
+    if not (forbidden := [path for path, number in majors.items() if not {"*", number} & set(allowed)]):
         return
-    if config.has_includes:
+    if config.has_includes and not state.forbidden:
         raise CannotTellError("the container's device rules were not judged: its config includes another file")
     file = f"/etc/pve/lxc/{config.container}.conf"
+    if _FIXED_MAJOR in allowed:
+        message = (
+            f"The kernel gives nvidia-uvm major {major}, but the container's config allows only {listing(allowed)}"
+        )
+    else:
+        message = f"The container is privileged, and its config does not allow it {listing(forbidden, 2)}"
     yield CONTAINER_CGROUP_STALE.finding(
         Severity.ERROR,
         None,
-        _UVM,
-        f"The kernel gives nvidia-uvm major {major}, but the container's config allows only {listing(allowed)}, "
-        "so no CUDA program runs.",
-        evidence=[f"{file}: devices.allow: {rule}" for rule in config.allowed],
-        symptom=_CUDA_SYMPTOM,
+        _UVM if _UVM in forbidden else forbidden[0],
+        f"{message}, so no CUDA program runs.",
+        evidence=[
+            *(f"{file}: devices.allow: {rule}" for rule in config.allowed),
+            *(f"{file}: ignored, since it is for the other version of cgroups: {rule}" for rule in config.ignored),
+        ],
+        symptom=_CUDA_SYMPTOM if _FIXED_MAJOR in allowed else "Failed to initialize NVML: Unknown Error",
         advice=[
-            f"on the node, remove the lxc.mount.entry line for {_UVM} from {file}, and let Proxmox pass it:",
-            *_set_devices(config, [_UVM]),
+            *_make_devices(),
+            f"remove the lxc.mount.entry line for {listing(forbidden)} from {file}, and let Proxmox pass it:",
+            *_set_devices(config, forbidden),
             f"$ pct reboot {config.container}",
         ],
     )

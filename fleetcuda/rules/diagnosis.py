@@ -14,7 +14,9 @@ from fleetcuda.rules import (
     completeness,
     containers,
     cpu_builds,
+    engines,
     fit,
+    guests,
     host_compiler,
     libraries,
     loader,
@@ -33,12 +35,14 @@ from fleetcuda.rules.bounds import within_bounds
 from fleetcuda.rules.driver import age, fabric, gpus, module
 from fleetcuda.rules.driver import libraries as driver_libraries
 from fleetcuda.rules.finding import Finding, Severity
+from fleetcuda.rules.images import for_an_image
 from fleetcuda.rules.rule import Rule, T, Test
 from fleetcuda.stacks import stacks_in
 
 # In the order in which a workload meets the faults. Reports keep this order.
 _MODULES = (
-    *(module, driver_libraries, age, fabric, gpus, containers, compiler, fit, architectures, releases, completeness),
+    *(module, driver_libraries, age, fabric, gpus, containers, engines, guests),
+    *(compiler, fit, architectures, releases, completeness),
     *(
         host_compiler,
         build_tools,
@@ -116,6 +120,8 @@ def diagnose(facts: Facts, gpu_arch: tuple[str, ...] = (), gpu_count: int | None
     for toolchain in target.toolchains:
         diagnosis._examine(toolchain)
     diagnosis.by_workload = [within_bounds(each, target) for each in diagnosis.by_workload]
+    if facts.as_guest:
+        diagnosis.by_workload = [for_an_image(each, RULES[each.code]) for each in diagnosis.by_workload]
     paired = {each.workload.python.prefix for each in target.toolchains if each.workload.python}
     diagnosis.unchecked += [
         f"{env.prefix} was not judged: no login of its owner, {env.owner}, was seen"

@@ -68,6 +68,8 @@ class Rule:
     stage: Stage | None = None
     #: What the fault looks like in a log, each text with its weight. `logs.signs` describes the form.
     signs: Mapping[str, int] = field(default_factory=dict)
+    #: The advice for a container of Docker or Podman, where no line in a Dockerfile would help.
+    for_guests: tuple[str, ...] = ()
     target_tests: list[Test[ProbedTarget]] = field(default_factory=list, init=False, repr=False)
     workload_tests: list[Test[Toolchain]] = field(default_factory=list, init=False, repr=False)
     build_tests: list[Test[Build]] = field(default_factory=list, init=False, repr=False)

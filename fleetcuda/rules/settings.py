@@ -59,6 +59,7 @@ GPU_ACCESS_DENIED = Rule(
         "CUDA unknown error": 2,
         **dict.fromkeys(_NO_DEVICE, 1),
     },
+    for_guests=("make it anew with --group-add and the number of the devices' group (in Compose, group_add)",),
 )
 LIMIT_TOO_LOW = Rule(
     "limit-too-low",
@@ -78,6 +79,7 @@ LIMIT_TOO_LOW = Rule(
         "ibv_create_qp failed": 2,
         "failed to map segment from shared object": 1,
     },
+    for_guests=("make it anew with --ulimit memlock=-1 (in Compose, under ulimits), and with no `ulimit -v`",),
 )
 SETTING_MALFORMED = Rule(
     "setting-malformed",

@@ -22,6 +22,7 @@ NOEXEC_MOUNT = Rule(
     needs=("settings", "python", "gpus"),
     proof=Proof((Check.IMPORT,)),
     signs={"failed to map segment from shared object": 3},
+    for_guests=("make it anew with the option exec on that mount, as in --tmpfs /tmp:exec, or move the cache",),
 )
 CACHE_UNWRITABLE = Rule(
     "cache-unwritable",
@@ -54,6 +55,7 @@ SHARED_MEMORY_SMALL = Rule(
         "unable to allocate shared memory": 3,
         "Bus error": 1,
     },
+    for_guests=("make it anew with --shm-size 16g or --ipc host, or in Compose with shm_size: 16gb",),
 )
 
 _ENOUGH_SHARED_MIB = 256

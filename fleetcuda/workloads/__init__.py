@@ -4,6 +4,7 @@ from fleetcuda.facts import Facts
 from fleetcuda.workloads.base import Workload
 from fleetcuda.workloads.edits import Edit
 from fleetcuda.workloads.login import Activation, EarlyRcFile, LoginWorkload, Profile, RcFile
+from fleetcuda.workloads.main_process import MainProcessWorkload
 from fleetcuda.workloads.places import Place
 from fleetcuda.workloads.plain_ssh import PlainSshWorkload
 from fleetcuda.workloads.process import ProcessWorkload
@@ -11,7 +12,13 @@ from fleetcuda.workloads.service import DropIn, Launcher, ServiceWorkload
 
 __all__ = ["PLACES", "Edit", "Place", "Workload", "crashed_ids", "find_workloads", "id_from_name"]
 
-_KINDS: tuple[type[Workload], ...] = (ServiceWorkload, LoginWorkload, PlainSshWorkload, ProcessWorkload)
+_KINDS: tuple[type[Workload], ...] = (
+    ServiceWorkload,
+    LoginWorkload,
+    MainProcessWorkload,
+    PlainSshWorkload,
+    ProcessWorkload,
+)
 #: Where variables can be set, by the name that playbooks give as `scope`.
 PLACES: dict[str, type[Place]] = {
     place.scope: place for place in (Profile, RcFile, EarlyRcFile, DropIn, Launcher, Activation)

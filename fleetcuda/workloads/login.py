@@ -31,13 +31,15 @@ class LoginWorkload(Workload):
 
     @classmethod
     def find(cls, facts: Facts) -> Iterator[Workload]:
-        for login in facts.logins or ():
+        for login in filter(cls.is_kind_of, facts.logins or ()):
             active = facts.environment(login.python)
             plain = cls(
                 login.user,
                 login.user,
                 login.variables,
                 active,
+                binary=login.binary,
+                home=login.home if login.is_main_process else "",
                 limits=login.limits,
                 login=login,
             )
@@ -45,8 +47,16 @@ class LoginWorkload(Workload):
             for env in facts.python or ():
                 if env is not active and env.activation is not None and _login_for(env, facts) is login:
                     yield replace(
-                        plain, variables=_activated(login, env), python=env, definite=_is_definite(env, facts)
+                        plain,
+                        variables=_activated(login, env),
+                        python=env,
+                        binary=None,
+                        definite=_is_definite(env, facts),
                     )
+
+    @classmethod
+    def is_kind_of(cls, login: Login) -> bool:
+        return not login.is_main_process
 
     @classmethod
     def id_from_name(cls, name: str) -> str | None:

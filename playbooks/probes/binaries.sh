@@ -231,7 +231,7 @@ each_record consider "$(awk -F '\t' -v OFS='\t' '
     $1 == "torch-site" { torch[$2] = $3 }
     $1 == "paired" { paired[$2] = $3; hold("activation" SUBSEP $2, $3); use("activation" SUBSEP $2, $2); real[$2] = $2 }
     $1 == "runs" {
-        for (i = split("service process", scope, " "); i; i--) {
+        for (i = split("service process login", scope, " "); i; i--) {
             use(scope[i] SUBSEP $2, above(above($4)))
             if ($3 == "binary") program[scope[i], $2] = $4
         }

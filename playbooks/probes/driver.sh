@@ -2,18 +2,19 @@
 # The driver's module, libraries and device files. Nothing here asks a GPU, so a faulty one cannot hang it.
 
 contained=
-if [ -e /run/systemd/container ] || [ -e /.dockerenv ] || [ -e /run/.containerenv ] ||
+if [ -n "${FC_MAIN:-}" ] || [ -e /run/systemd/container ] || [ -e /.dockerenv ] || [ -e /run/.containerenv ] ||
     grep -qas container= /proc/1/environ; then
     contained=yes
     emit place container
 elif [ -d /etc/pve/lxc ]; then
     emit place node
+    [ ! -d /sys/fs/cgroup/devices ] || emit cgroup 1
     # Only the live part of each config, and only its lines about devices: the rest can hold tokens.
     set -- /etc/pve/lxc/*.conf
     [ ! -r "$1" ] || awk '
         FNR == 1 { id = FILENAME; gsub(/^.*\/|\.conf$/, "", id); live = 1; print "config\t" id "\t\t" }
         /^\[/ { live = 0 }
-        live && /^(dev[0-9]+|unprivileged|lxc\.idmap|lxc\.include|lxc\.cgroup2?\.devices\.allow) *[:=]|^lxc\.(mount\.entry|hook\.mount).*nvidia/ {
+        live && /^(dev[0-9]+|unprivileged|lxc\.idmap|lxc\.include|lxc\.cgroup2?\.devices\.(allow|deny)) *[:=]|^lxc\.(mount\.entry|hook\.mount).*nvidia/ {
             gsub(/\t/, " "); sub(/ *[:=] */, "\t"); print "config\t" id "\t" $0
         }' "$@"
 fi

@@ -2,7 +2,7 @@
 # GPUs as the PCI bus and the driver see them.
 
 # A container sees its node's bus, whether or not it was given a GPU.
-if [ -e /dev/nvidiactl ] || ! { [ -e /run/systemd/container ] || [ -e /.dockerenv ] ||
+if [ -e /dev/nvidiactl ] || ! { [ -e /run/systemd/container ] || [ -n "${FC_MAIN:-}" ] || [ -e /.dockerenv ] ||
     grep -qas container= /proc/1/environ; }; then
     # shellcheck disable=SC2013 # an address holds no blanks
     for file in $(grep -ls 0x10de /sys/bus/pci/devices/*/vendor); do
@@ -15,6 +15,11 @@ if [ -e /dev/nvidiactl ] || ! { [ -e /run/systemd/container ] || [ -e /.dockeren
         emit pci "${device##*/}" "$id" "${real##*/}"
     done
 fi
+# A container's cgroup can forbid a device that it sees.
+for file in ${FC_MAIN:+/dev/nvidiactl /dev/nvidia-uvm}; do
+    [ -c "$file" ] || continue
+    case $( (: <"$file") 2>&1) in *'not permitted'*) emit forbidden "$file" ;; esac
+done
 if read -r line 2>/dev/null </proc/driver/nvidia/version; then emit module "$line"; fi
 
 smi=$(PATH=$FC_CALLER_PATH:$PATH:/usr/lib/wsl/lib && command -v nvidia-smi) || exit 0

@@ -11,6 +11,11 @@ while IFS=$TAB read -r kind name _; do
     esac
 done
 
+if runs_one_program; then
+    [ -n "$found" ] || describe_main_process
+    exit 0
+fi
+
 awk=$(command -v awk)
 
 # What every login has before its shell starts: from pam_env, or from a Docker image.

@@ -4,7 +4,7 @@
 describe() {
     # shellcheck disable=SC3013 # every sh has -ef
     if [ ! "/proc/$pid/root" -ef / ]; then
-        grep -qs ':/lxc' "/proc/$pid/cgroup" || emit note "a process in a container, such as Docker's or Apptainer's, has a GPU open, and was not judged"
+        grep -qs ':/lxc' "/proc/$pid/cgroup" || emit contained "$(grep -osE -m 1 '[0-9a-f]{64}' "/proc/$pid/cgroup" | tail -n 1)"
         return
     fi
     program=$(readlink "/proc/$pid/exe") && account "$(stat -c %u "/proc/$pid")" || return 0

@@ -167,7 +167,7 @@ consider() {
     if ! real_folder "$given"; then
         if hidden "$given"; then
             emit closed "$reason" "$given"
-        elif [ "$reason" = named ]; then
+        elif [ "$reason" = named ] && [ -z "${FC_IN_GUEST:-}" ]; then
             emit note "there is no Python environment at $given"
         fi
         return

@@ -133,8 +133,7 @@ describe_failure() {
         /: (Main process exited|Failed with result|Deactivated successfully)|^Stopped / { ended = 1 }
         { run = run substr($0, 1, 2000) "\n" }
         END { printf "%s", ended ? run : last }' |
-        grep -aoE -e "$FC_SIGNS" -e '\<[A-Z][A-Za-z]{2,30}Error: ' -e 'CUDA|NCCL|NVIDIA|nvcc|libcu(da|blas|dnn)' |
-        FC_PREFIX="said$TAB${unit%%"$TAB"*}$TAB" awk '!seen[$0]++ && ++count <= 20 { gsub(/\t/, " "); print ENVIRON["FC_PREFIX"] $0 }'
+        signs_in_log "said$TAB${unit%%"$TAB"*}"
 }
 
 describe() {

@@ -30,6 +30,12 @@ for folder in /dev /run /proc/driver /sys/module /sys/bus/pci/devices; do
     mount -t tmpfs -o mode=755 tmpfs "$folder"
 done
 
+# A user namespace may mount /proc and /sys only where one of each is mounted whole.
+mkdir -m 0 /run/whole
+mkdir /run/whole/proc /run/whole/sys
+mount -t proc proc /run/whole/proc
+mount -t sysfs -o ro sysfs /run/whole/sys
+
 cd /dev
 for device in null:3 zero:5 full:7 random:8 urandom:9; do
     mknod -m 666 "${device%:*}" c 1 "${device#*:}"

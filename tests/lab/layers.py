@@ -24,7 +24,7 @@ FLASHINFER_WHEEL = "flashinfer-python==0.7.6.post1"
 TOOLKIT_WHEEL = "cuda-toolkit[nvcc,crt,nvvm,cudart,cccl,curand]"
 
 
-def _standin(name):
+def standin(name):
     return (Path(__file__).with_name("standins") / name).read_text()
 
 
@@ -114,9 +114,9 @@ DRIVER = Layer(
     "driver",
     parents=(DEBIAN,),
     files=(
-        ("/usr/bin/nvidia-smi", _standin("nvidia-smi")),
-        ("/usr/sbin/load-nvidia", _standin("load-nvidia")),
-        ("/usr/src/driver.c", _standin("driver.c")),
+        ("/usr/bin/nvidia-smi", standin("nvidia-smi")),
+        ("/usr/sbin/load-nvidia", standin("load-nvidia")),
+        ("/usr/src/driver.c", standin("driver.c")),
     ),
     script=f"""
         cd /usr/lib/x86_64-linux-gnu
@@ -180,17 +180,20 @@ NEWER_GLIBC = Layer(
     """,
 )
 
-#: fish, Lmod and users' own systemd managers. dpkg's database is left as it was, so this stacks with toolkits.
-SHARED_SERVER = Layer(
-    "shared-server",
-    parents=(DEBIAN,),
-    script="""
-        for folder in /var/lib/dpkg /var/lib/apt; do cp -a $folder /run && mount --bind /run/${folder##*/} $folder; done
-        apt-get update && apt-get install --yes --no-install-recommends fish lmod libpam-systemd && apt-get clean
-    """,
-)
 
-PROXMOX = Layer("proxmox", files=(("/usr/sbin/pct", _standin("pct")),))
+def from_debian(name, packages):
+    """Debian's packages, installed. dpkg's database is left as it was, so this stacks with toolkits."""
+    script = f"""
+        for name in dpkg apt; do cp -a /var/lib/$name /run && mount --bind /run/$name /var/lib/$name; done
+        apt-get update && apt-get install --yes --no-install-recommends {packages} && apt-get clean
+    """
+    return Layer(name, parents=(DEBIAN,), script=script)
+
+
+#: fish, Lmod and users' own systemd managers.
+SHARED_SERVER = from_debian("shared-server", "fish lmod libpam-systemd")
+
+PROXMOX = Layer("proxmox", files=(("/usr/sbin/pct", standin("pct")),))
 
 
 def toolkits(*releases):
@@ -250,7 +253,7 @@ SUDO_RS = Layer(
     """,
 )
 
-HUNG_MOUNT = Layer("hung-mount", files=(("/usr/sbin/hung-mount", _standin("hung-mount")),))
+HUNG_MOUNT = Layer("hung-mount", files=(("/usr/sbin/hung-mount", standin("hung-mount")),))
 
 #: What source builds ask for, in pip's index.
 BUILD_TOOLS = Layer("build-tools", fetch=_download_wheels, inputs=(("scikit-build-core", "wheel", "psutil"),))

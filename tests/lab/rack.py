@@ -38,9 +38,15 @@ class Rack(ExitStack):
         """Start a host that can hold containers."""
         return self._add(Node(name, layers, gpu), setup, {"containers": "all", **keys})
 
-    def add_container(self, node, vmid, layers=(), setup="", gpu=True, running=True):
+    def add_machine(self, name, layers):
+        """Start a host that is in no inventory, and has no sshd."""
+        host = Host(name, layers, gpu=False)
+        self.callback(host.close)
+        return host
+
+    def add_container(self, node, vmid, layers=(), setup="", gpu=True, running=True, unprivileged=False):
         """Boot a container on `node` (a node or its name), and run `setup` in it."""
-        container = Container(self.targets.get(node, node), vmid, layers, gpu)
+        container = Container(self.targets.get(node, node), vmid, layers, gpu, unprivileged)
         container.start(setup)
         if not running:
             container.stop()

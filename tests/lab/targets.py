@@ -33,7 +33,7 @@ lxc.mount.entry = /sys/module sys/module none bind,ro
 lxc.mount.entry = /sys/bus/pci/devices sys/bus/pci/devices none bind,ro
 """
 
-GPU_PASSTHROUGH = "".join(
+GPU_PASSTHROUGH = "".join(f"lxc.cgroup2.devices.allow: c {major}:* rwm\n" for major in (195, 511)) + "".join(
     f"lxc.mount.entry: /dev/{device} dev/{device} none bind,optional,create=file\n"
     for device in ("nvidia0", "nvidia1", "nvidiactl", "nvidia-uvm")
 )
@@ -74,7 +74,7 @@ class Host(Target):
         self.name = name
         self._sandbox = Sandbox(_folders([*self.own_layers, *layers], gpu), cache_mount=self.cache_mount)
         self.enter, self.cgroup = self._sandbox.enter, self._sandbox.cgroup
-        self.port = _free_port()
+        self.port = free_port()
         self._gpu = gpu
 
     def start(self, setup, authorized_key):
@@ -117,7 +117,7 @@ class Node(Host):
 class Container(Target):
     """An LXC container with systemd, inside its node."""
 
-    def __init__(self, node, vmid, layers, gpu):
+    def __init__(self, node, vmid, layers, gpu, unprivileged=False):
         self.name, self.node, self.vmid = f"{node.name}/{vmid}", node, vmid
         self._hostname = f"ct{vmid}"
         attach = f'exec nsenter --all --target "$(lxc-info --name {vmid} --pid --no-humanize)" "$@"'
@@ -126,6 +126,8 @@ class Container(Target):
         folder = f"{node.lxc_path}/{vmid}"
         options = overlay_options(_folders([BASE, *layers], gpu), folder)
         passthrough = GPU_PASSTHROUGH if gpu else ""
+        if unprivileged:  # so that giving the files to the container's root copies none of them
+            options = options.replace("metacopy=off,redirect_dir=off", "metacopy=on,redirect_dir=on")
         node.check(f"""
             mkdir -p {folder}
             mount -t tmpfs -o mode=755 tmpfs {folder}
@@ -134,9 +136,11 @@ class Container(Target):
             mount -t overlay -o {options} overlay {folder}/rootfs
             ldconfig -r {folder}/rootfs
         """)
-        lxc_config = LXC_CONFIG.format(hostname=self._hostname, folder=folder)
-        node.write(f"{folder}/config", lxc_config + passthrough.replace(": ", " = "))
-        pve_config = f"arch: amd64\nhostname: {self._hostname}\nostype: debian\n"
+        if unprivileged:
+            node.check(f"find {folder}/rootfs -uid 0 -exec chown -h 100000:100000 {{}} +")
+        node.write(f"{folder}/base", LXC_CONFIG.format(hostname=self._hostname, folder=folder))
+        node.check(f"cp {folder}/base {folder}/config")
+        pve_config = f"arch: amd64\nhostname: {self._hostname}\nostype: debian\n" + "unprivileged: 1\n" * unprivileged
         node.write(f"/etc/pve/lxc/{vmid}.conf", pve_config + passthrough)
 
     def start(self, setup=""):
@@ -157,6 +161,6 @@ def _folders(layers, gpu):
     return stack([*layers, DRIVER] if gpu else layers)
 
 
-def _free_port():
+def free_port():
     with socket.create_server((ADDRESS, 0)) as server:
         return server.getsockname()[1]

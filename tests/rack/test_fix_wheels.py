@@ -188,7 +188,7 @@ def test_condas_torch_is_replaced_by_conda_and_comes_back_offline(new_rack, tool
         files = {f"{site}/{path}": text for path, text in files.items()}
         offer_conda_package(host, INDEX, "pytorch", "2.14.1", build, files, ["nccl"] if cuda else [])
     host.check(f"PATH=/opt/base/bin:$PATH; {tool} install -qy -p {prefix} 'pytorch=*=cpu*'")
-    tree = f"cd {prefix}; find . -name __pycache__ -prune -o -type f -printf '%p %i %s\\n' -o -print | sort"
+    tree = f"cd {prefix}; find . -name __pycache__ -prune -o -printf '%p %y\\n' | sort; ls -i lib/*.so"
     cuda = f"{prefix}/bin/python -Bc 'from torch.version import cuda; print(cuda)'"
     before = host.check(tree)
     plan = fleetcuda("plan", new_rack.inventory, "--playbook", "replace-torch")
@@ -197,7 +197,11 @@ def test_condas_torch_is_replaced_by_conda_and_comes_back_offline(new_rack, tool
     assert endings(operate(new_rack, "fix", "--playbook", "replace-torch")) == (0, {"host": "fixed"})
     assert host.check(f"{cuda}; cat {prefix}/targets/nccl") == "13.0\nnew"
 
-    host.check(f"rm -r {INDEX}")
+    # The first undo is cut off while the environment has no lib.
+    host.check(f"rm -r {INDEX}; ln {prefix}/targets/nccl {prefix}/.shared; rm {prefix}/.shared")
+    host.write("/usr/sbin/mv", '#!/bin/sh\ncase "$*" in *.lib.*/lib) rm $0; exit 1 ;; esac\nexec /bin/mv "$@"\n')
+    host.check("chmod +x /usr/sbin/mv")
+    assert operate(new_rack, "rollback")[0] == 1
     assert endings(operate(new_rack, "rollback")) == (0, {"host": "rolled back"})
     assert host.check(cuda) == "None\n" and host.check(tree) == before
 
@@ -212,3 +216,13 @@ def test_pips_torch_in_a_conda_environment_is_replaced_by_pip(new_rack):
     assert endings(operate(new_rack, "fix", "--playbook", "replace-torch")) == (0, {"host": "fixed"})
 
     host.check(f"{layers.CONDA_PREFIX}/bin/python -c 'from torch.version import cuda; assert cuda'")
+
+
+@pytest.mark.slow
+def test_roots_files_in_a_users_environment_are_named_before_any_change(new_rack):
+    host = host_with(new_rack, "torch==2.14.1+cpu", "useradd -m ann")
+    host.check("chown -R ann: /srv/venv; /srv/venv/bin/python -c 'import torch'")
+
+    plan = fleetcuda("plan", new_rack.inventory, "--playbook", "replace-torch")
+
+    assert "chown -R ann: /srv/venv" in " ".join(plan.stdout.split()), plan.stdout

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from fleetcuda.resources import source
 from tests.lab import layers, practice
 from tests.support.cases import HELPERS
 from tests.support.cli import codes, fleetcuda, surveyed
@@ -104,6 +105,35 @@ def test_in_a_launcher(new_rack):
 
     assert endings(operate(new_rack, "fix", "--restart-services")) == (0, {"pve1/200": "fixed"})
     assert running_with() == f"CUDA_HOME={RIGHT}\n"
+
+
+@slow
+def test_a_shell_that_hands_over_on_a_terminal_gets_the_fix_first(new_rack):
+    rc = "export CUDA_HOME=/opt/gone\nif [ -t 1 ]; then\n  exec zsh -fc 'printenv CUDA_HOME'\nfi\n"
+    host = new_rack.add_host("host", KIT, f"cat >>~/.bashrc <<'END'\n{rc}END")
+
+    assert endings(operate(new_rack, "fix")) == (0, {"host": "fixed"})
+
+    assert RIGHT in host.check("script -qc 'bash -i' /dev/null")
+
+
+@pytest.mark.parametrize(
+    ("lines", "line"),
+    [
+        (["export CUDA_HOME=/a", "mkdir -p /b", "export PATH=/c", "exec server"], 5),
+        (["export CUDA_HOME=/a", "server", "CRASH_DIR=/b"], 3),
+        (["export CUDA_HOME=/a", "ARGS=(", "  --port 1", ")", "export PATH=/c", 'server "${ARGS[@]}"'], 7),
+        (["log() {", "  tee x", "}", "export CUDA_HOME=/a", "server"], 6),
+        (["export CUDA_HOME=/a", "server", "export PATH=/c", "report"], 0),
+        (["export CUDA_HOME=/a", "VARS=(", "  CUDA_VISIBLE_DEVICES=0", ")", 'exec env "${VARS[@]}" server'], 0),
+        (["export CUDA_HOME=/a", 'CMD="env CUDA_HOME=$CUDA_HOME"', "exec $CMD server"], 0),
+    ],
+)
+def test_the_place_for_a_block_in_a_launcher(lines, line):
+    command = ["sh", "-c", source("probe/launchers.sh") + "place_for_block"]
+    script = "".join(f"{each}\n" for each in ["#!/bin/bash", *lines])
+
+    assert subprocess.run(command, input=script, capture_output=True, text=True).stdout == f"{line}\n"
 
 
 @slow

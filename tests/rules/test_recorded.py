@@ -6,7 +6,7 @@ import pytest
 
 from fleetcuda.inventory.schema import TargetKeys
 from fleetcuda.logs.scanning import clues_in
-from fleetcuda.rules import RULES
+from fleetcuda.rules import RULES, engines, guests
 from fleetcuda.rules.rule import COMPILES, Rule
 from tests.generated import rules_page
 from tests.support.cases import CASES, TESTS, assert_as_expected
@@ -23,8 +23,10 @@ PRACTICE_RACK = {
     "pve1-202": ["link-libraries-missing"],
     "pve1-203": [],
 }
-# These need more than one target's probe: a baseline, a real build or a node.
-TESTED_ON_THE_RACK = {"baseline-departure", "build-check-failed", "container-cgroup-stale"}
+# These need more than one target's probe: a baseline, a real build, a node or an engine.
+TESTED_ON_THE_RACK = {"baseline-departure", "build-check-failed", "container-cgroup-stale"} | {
+    each.code for module in (engines, guests) for each in vars(module).values() if isinstance(each, Rule)
+}
 seen_whole = cache(replay)
 
 

@@ -57,7 +57,7 @@ choose() {
 
 inspect() {
     inspect_environment || return 0
-    report_free_space
+    check_room
     [ -z "$A_CHOICES" ] || choose
 }
 

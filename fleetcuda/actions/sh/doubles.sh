@@ -10,50 +10,57 @@ backup_mib() {
     trees | each_line xargs -0 du -smc | tail -n 1 | cut -f 1
 }
 
+# An ordinary user can neither link nor remove what root has left there.
+check_trees() {
+    [ "$uid" != 0 ] || return 0
+    foreign=$(trees | while IFS= read -r tree; do find "$tree" ! -user "$uid" -print -quit; done | head -n 1)
+    [ -z "$foreign" ] || emit refuse "$foreign does not belong to $user: run \`chown -R $user: $A_PREFIX\` first"
+}
+
 make_doubles() {
     trees >"$STEP/trees.new" || return
     while IFS= read -r tree; do
         double_of "$tree"
+        # These two are small, and people and conda do write into their files.
+        case ${tree##*/} in etc | conda-meta) how=-a ;; *) how=-al ;; esac
         printf '%s\n' "$double" "$double.part" >>"$RUN/aside" && as_user rm -rf "$double.part" &&
-            as_user cp -al "$tree" "$double.part" && as_user mv -T "$double.part" "$double" || return
+            as_user cp "$how" "$tree" "$double.part" && as_user mv -T "$double.part" "$double" || return
     done <"$STEP/trees.new"
     mv "$STEP/trees.new" "$STEP/trees"
 }
 
 # A tree that is new goes. If anyone has changed something since the step, what is replaced is kept.
+# $STEP/found has the time and the listing from before the first tree was moved, so that an undo can be taken up again.
 put_back_doubles() {
     [ -f "$STEP/trees" ] || { remove_doubles && return; }
-    is_edited=$(edited_since | head -n 1)
-    trees | sort -u - "$STEP/trees" | while IFS= read -r tree; do
-        double_of "$tree"
-        if grep -qxF "$tree" "$STEP/trees" && ! exists "$double"; then continue; fi
-        replaced=$double.$(date +%s.%N)
-        if exists "$tree"; then printf '%s\n' "$replaced" >>"$RUN/aside" && as_user mv -T "$tree" "$replaced" || exit; fi
-        ! exists "$double" || as_user mv -T "$double" "$tree" || exit
-        if [ -z "$is_edited" ]; then
-            as_user rm -rf "$replaced"
-        elif exists "$replaced"; then
-            log kept "$FC_STEP" "what was changed in $tree since is kept in $replaced"
-        fi
-    done
+    [ -f "$STEP/found" ] || { echo "$(date +%s) $(listing)" >"$STEP/found.new" && mv "$STEP/found.new" "$STEP/found"; } || return
+    read -r time found <"$STEP/found"
+    trees | sort -u - "$STEP/trees" | while IFS= read -r tree; do put_back || exit; done && rm "$STEP/trees" "$STEP/found"
+}
+
+put_back() {
+    double_of "$tree"
+    replaced=$double.$time
+    if exists "$tree" && { exists "$double" || ! grep -qxF "$tree" "$STEP/trees"; }; then
+        printf '%s\n' "$replaced" >>"$RUN/aside" && as_user mv -T "$tree" "$replaced" || return
+    fi
+    ! exists "$double" || as_user mv -T "$double" "$tree" || return
+    if [ ! -f "$STEP/acted" ] || grep -qF "$found" "$STEP/after"; then
+        as_user rm -rf "$replaced"
+    elif exists "$replaced"; then
+        log kept "$FC_STEP" "what was changed in $tree since is kept in $replaced"
+    fi
 }
 
 remove_doubles() { trees | while IFS= read -r tree; do double_of "$tree" && as_user rm -rf "$double" "$double.part"; done; }
 
-listing() { trees | while IFS= read -r tree; do find "$tree" -name __pycache__ -prune -o -print; done | sort | cksum; }
-
-# Prints something if anyone has added, removed, renamed or written a file since the step. One that the double shares
-# is the same in both.
-edited_since() {
-    [ -f "$STEP/acted" ] || return 0
-    grep -qF "$(listing)" "$STEP/after" || echo "$A_PREFIX"
+listing() {
     trees | while IFS= read -r tree; do
-        double_of "$tree"
-        find "$tree" -name __pycache__ -prune -o ! -type d -cnewer "$STEP/acted" -print | while IFS= read -r file; do
-            # shellcheck disable=SC3013 # every sh has -ef
-            [ "$file" -ef "$double${file#"$tree"}" ] || printf '%s\n' "$file"
-        done
-    done
+        find "$tree" -name __pycache__ -prune -o -type f -printf '%p %m %s %Ts\n' -o -print
+    done | sort | cksum
 }
 
-state() { printf '%s\t%s\n' "$A_PREFIX" "$(listing)"; }
+state() {
+    if [ -f "$STEP/found" ]; then read -r _ found <"$STEP/found"; else found=$(listing); fi
+    printf '%s\t%s\n' "$A_PREFIX" "$found"
+}

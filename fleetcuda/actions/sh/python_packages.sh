@@ -35,8 +35,11 @@ inspect_environment() {
 inspect() { inspect_environment || :; }
 
 backup_mib() { echo 0; }
+check_trees() { :; }
 
-report_free_space() {
+# What a large install needs before it starts.
+check_room() {
+    check_trees
     free=$(($(stat -f -c '%a * %S / 1048576' "$SITE/") - $(backup_mib)))
     emit free $((free > 0 ? free : 0))
 }

@@ -6,7 +6,7 @@ trees() { existing "$A_PREFIX"/* | grep -vxF -e "$A_PREFIX/envs" -e "$A_PREFIX/p
 
 inspect() {
     inspect_environment || return 0
-    report_free_space
+    check_room
     for record in "$A_PREFIX"/conda-meta/*.json; do emit record "${record##*/}"; done
     conda_find || { emit refuse "there is no conda, mamba or micromamba that $user can trust" && return; }
     set -f
@@ -20,10 +20,9 @@ paths() { :; }
 
 act() {
     conda_find && make_doubles || return
-    # conda appends to this file, which would change the double too.
-    history=$A_PREFIX/conda-meta/history
-    [ ! -f "$history" ] || as_user cat "$history" | replace_file "$history" keep || return
-    conda_install $A_PINS
+    said=$(conda_install $A_PINS 2>&1) && return
+    lines "$said"
+    die "${CONDA##*/} failed: $(lines "$said" | grep -iE -m 1 'error|critical|failed' | cut -c -200)"
 }
 
 unact() { put_back_doubles; }

@@ -20,9 +20,20 @@ old_block() {
         start { body = body $0 "\n" }'
 }
 
+# An rc file may hand over to another shell, on a terminal only. Prints where that starts, if it follows the settings.
+before_another_shell() {
+    awk '
+        /^# >>> fleetcuda/, /^# <<< fleetcuda/ { next }
+        /^[^ \t#]/ { top = NR }
+        /^[^#]*CUDA/ { line = "" }
+        !line && /^[^#]*exec +([^ ]*\/)?((ba|z|tc|fi)sh|tmux|screen|"?[$])/ { line = top }
+        END { print line }'
+}
+
 # line_after_block PATH MODE: prints the number of the line that the block goes before, or nothing for the file's end.
 line_after_block() {
     case $2 in
+    block) as_user cat "$1" | before_another_shell ;;
     early-block) as_user grep -n -m 1 -E "$INTERACTIVE_GUARD" "$1" | cut -d : -f 1 ;;
     launch-block) as_user cat "$1" | place_for_block ;;
     deactivate-block) as_user cat "$1" | awk '/^deactivate *\(\) *\{/ { print NR + 1; exit }' ;;

@@ -13,6 +13,7 @@ from fleetcuda.probe.parsers import (
     environments,
     folders,
     gpus,
+    guests,
     loader,
     logins,
     processes,
@@ -32,7 +33,7 @@ _MAX_CUSTOM_CHARACTERS = 10_000
 _PARSED = (
     *("system", "packages", "runs", "gpus", "driver", "python-search", "python", "logins", "services", "programs"),
     *("folders", "toolkits", "compilers", "wheels", "loader", "caches"),
-    *("gpu-holders", "found-logins", "job-settings", "gpu-binaries"),
+    *("gpu-holders", "found-logins", "job-settings", "gpu-binaries", "guests"),
 )
 
 
@@ -63,16 +64,18 @@ def parse_facts(
         found["gpus"], found["driver"] = gpus.parse_gpus(usable["gpus"], gaps, notes)
     if "driver" in usable:
         found["driver_state"] = driver.parse_driver(usable["driver"], usable.get("gpus"), gaps, notes)
+    if "guests" in usable:
+        found["guests"] = guests.parse_guests(usable["guests"], gaps)
     all_logins = Section("\n".join(usable[name].text for name in ("logins", "found-logins") if name in usable))
     if "python" in usable:
         found["python"] = environments.parse_environments(python, all_logins, gaps, notes)
     locator = environments.Locator(python, found.get("python", ()))
     if "gpu-binaries" in usable and "python" in usable:
         found["binaries"] = binaries.parse_binaries(usable["gpu-binaries"])
+    gpu_programs = {trace.subject for trace in found.get("binaries", ()) if trace.binaries}
     if "logins" in usable:
-        found["logins"] = logins.parse_logins(all_logins, locator)
+        found["logins"] = logins.parse_logins(all_logins, locator, gpu_programs)
     if "services" in usable:
-        gpu_programs = {trace.subject for trace in found.get("binaries", ()) if trace.binaries}
         found["services"] = services.parse_services(
             usable["services"], locator, named_services, gpu_programs, gaps, notes
         )
@@ -80,6 +83,7 @@ def parse_facts(
         found["processes"] = tuple(
             processes.parse_processes(usable["gpu-holders"], locator, found.get("services", ()), notes)
         )
+        notes += processes.in_unknown_containers(usable["gpu-holders"], found.get("guests"))
     if "job-settings" in usable:
         found["settings"] = settings.parse_settings(usable["job-settings"])
     if "programs" in usable:

@@ -38,6 +38,7 @@ def parse_driver(section: Section, gpus: Section | None, gaps: list[Gap], notes:
         on_disk=_on_disk(section.pairs("on-disk", module_file or "")),
         libraries=tuple(_libraries(section)) if section.values("loader") else None,
         devices={path: "device" if kind == "device" else "file" for path, kind in section.pairs("device").items()},
+        forbidden=tuple(gpus.values("forbidden")) if gpus else (),
         uvm_major=_number(section.values("uvm-major"), 10),
         uvm_file_major=_number(section.values("uvm-file"), 16),
         kernels=kernels,
@@ -133,6 +134,7 @@ def _containers(section: Section) -> Iterator[Passthrough]:
     configs: dict[str, list[tuple[str, str]]] = {}
     for container, key, value in section.records("config", fields=3):
         configs.setdefault(container, []).append((key, value.strip()))
+    read, unread = ("cgroup", "cgroup2") if section.values("cgroup") else ("cgroup2", "cgroup")
     for container, lines in configs.items():
         if re.fullmatch("[0-9]{3,9}", container):
             keys = {key for key, _ in lines}
@@ -140,11 +142,19 @@ def _containers(section: Section) -> Iterator[Passthrough]:
                 container=int(container),
                 managed={key: _device_path(value) for key, value in lines if key.startswith("dev")},
                 mounted=tuple(value.partition(" ")[0] for key, value in lines if key == "lxc.mount.entry"),
-                allowed=tuple(value for key, value in lines if key.endswith(".devices.allow")),
+                allowed=tuple(_allowed(lines, read)),
+                ignored=tuple(_allowed(lines, unread)),
                 has_hook="lxc.hook.mount" in keys,
                 has_includes="lxc.include" in keys,
                 is_unprivileged=("unprivileged", "1") in lines or "lxc.idmap" in keys,
             )
+
+
+def _allowed(lines: list[tuple[str, str]], cgroup: str) -> Iterator[str]:
+    """A deny line with no value lifts Proxmox's own, and so allows every device."""
+    for key, value in lines:
+        if key == f"lxc.{cgroup}.devices.allow" or (key == f"lxc.{cgroup}.devices.deny" and not value):
+            yield value or "a"
 
 
 def _device_path(options: str) -> str:

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from packaging.utils import canonicalize_name
@@ -67,9 +67,15 @@ class Locator:
         for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
             if name in variables and variables[name].value:
                 return self.at(variables[name].value)
+        return next((env for env in self._on_path(variables) if env.kind not in ("system", "user")), None)
+
+    def on_path(self, variables: Variables) -> PythonEnv | None:
+        """The first on PATH, even if it is the system's."""
+        return next(self._on_path(variables), None)
+
+    def _on_path(self, variables: Variables) -> Iterator[PythonEnv]:
         folders = variables["PATH"].value.split(":") if "PATH" in variables else []
-        on_path = (self.of_program(f"{folder.rstrip('/')}/python") for folder in folders)
-        return next((env for env in on_path if env and env.kind not in ("system", "user")), None)
+        return filter(None, (self.of_program(f"{folder.rstrip('/')}/python") for folder in folders))
 
 
 def name_and_version(metadata_folder: str) -> tuple[str, str] | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from fleetcuda.facts import Process, Service
+from fleetcuda.facts.guests import Guests
 from fleetcuda.probe.parsers.environments import Locator
 from fleetcuda.probe.parsers.variables import parse_limits, parse_variables
 from fleetcuda.probe.sections import Section, as_number
@@ -31,3 +32,11 @@ def parse_processes(
             limits=parse_limits(section, "process", pid),
             libraries=tuple(section.values("maps", pid)),
         )
+
+
+def in_unknown_containers(section: Section, guests: Guests | None) -> list[str]:
+    """Return a note if a GPU is open in a container that is no guest which a survey takes."""
+    known = {each.id for each in guests.containers if each.is_for_gpus} if guests else set()
+    if all(container[:12] in known for container in section.values("contained")):
+        return []
+    return ["a process in a container, such as a pod or Apptainer's, has a GPU open, and was not judged"]

@@ -124,22 +124,25 @@ def _manager_of(unit: str) -> str:
 
 
 def _failure(section: Section, unit: str) -> Failure | None:
-    said = section.values("said", unit)
     for state, result, status, restarts in section.records("failure", unit, fields=4):
-        return Failure(
+        failure = Failure(
             state="failed" if state == "failed" else "restarting",
             result=result,
             status=status,
             restarts=as_number(restarts) or 0,
-            clues=tuple(
-                JournalClue(
-                    code=clue.code, title=RULES[clue.code].title, remedy=RULES[clue.code].remedy, words=clue.line
-                )
-                for clue in clues_in("\n;\n".join(said))
-            ),
-            exceptions=tuple(words.rstrip(": ") for words in said if re.fullmatch(r"\w+Error: ", words)),
         )
+        return with_signs(failure, section.values("said", unit))
     return None
+
+
+def with_signs(failure: Failure, said: Sequence[str]) -> Failure:
+    """Add what the words that were picked from a log point to."""
+    clues = tuple(
+        JournalClue(code=clue.code, title=RULES[clue.code].title, remedy=RULES[clue.code].remedy, words=clue.line)
+        for clue in clues_in("\n;\n".join(said))
+    )
+    exceptions = tuple(words.rstrip(": ") for words in said if re.fullmatch(r"\w+Error: ", words))
+    return failure.model_copy(update={"clues": clues, "exceptions": exceptions})
 
 
 def _is_about_cuda(section: Section, service: Service, unit_file: str) -> bool:

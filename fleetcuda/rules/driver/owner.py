@@ -71,6 +71,8 @@ def owner_of(target: ProbedTarget) -> Owner | None:
         return None
     if state.node:
         return Owner(state.node, ("debian",), is_target=False)
+    if guest := target.facts.as_guest:
+        return Owner(state, guest.host_family, os=guest.host_os)
     system = target.facts.system
     return Owner(state, family_of(target.facts), os=(system and system.os) or "")
 

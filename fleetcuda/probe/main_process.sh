@@ -1,0 +1,54 @@
+# shellcheck shell=sh disable=SC2154
+# In a container that runs one program and no init system, that program stands where a login would.
+
+# Process $FC_MAIN is the one that the container started. That is 0 where it cannot be told from those of others.
+runs_one_program() {
+    [ -n "${FC_MAIN:-}" ] || return 1
+    read -r _name 2>/dev/null <"/proc/$FC_MAIN/comm" || { [ -n "${FC_IN_GUEST:-}" ]; return; }
+    case $_name in systemd | init | openrc-init | runit) return 1 ;; esac
+}
+
+# Sets $pid to the program behind any wrappers, and $variables to the last whole set on the way. A server may overwrite its own.
+follow_wrappers() {
+    pid=$FC_MAIN variables=''
+    while read -r _name 2>/dev/null <"/proc/$pid/comm"; do
+        account "$(stat -c %u "/proc/$pid")" || account "$FC_UID"
+        _own=$(as_user cat "/proc/$pid/environ" 2>/dev/null | tr '\n\0' ' \n' | allowed_variables login -)
+        case $_own in *"${TAB}PATH$TAB"*) variables=$_own ;; esac
+        case $_name in *sh | *init | tini* | catatonit | su | su-exec | sudo | runuser | timeout | uv | *conda | *mamba | poetry | pixi | supervisord) ;; *) return ;; esac
+        # What a person runs in an interactive shell comes and goes.
+        case $_name:$(tr -cd '\0' <"/proc/$pid/cmdline" | wc -c) in *sh:1) return ;; esac
+        _next=
+        # shellcheck disable=SC2013 # process ids hold no blanks
+        for _child in $(cat "/proc/$pid/task/"*/children 2>/dev/null); do
+            read -r _name 2>/dev/null <"/proc/$_child/comm" || continue
+            case $_name in sleep | tail | tee | cat | sshd | cron | nginx) _next=${_next:-$_child} ;; *) _next=$_child && break ;; esac
+        done
+        [ -n "$_next" ] || return 0
+        pid=$_next
+    done
+}
+
+describe_main_process() {
+    account "$FC_UID"
+    follow_wrappers
+    if [ -z "$variables" ]; then
+        emit note "its main process could not be read, so it was judged by its configured variables"
+        variables=$(tr '\n\0' ' \n' <"/proc/$FC_SHELL/environ" | allowed_variables login -)
+    fi
+    emit examined "$user" "$home"
+    printf '%s\n' "$variables" | FC_USER=$user awk -F '\t' -v OFS='\t' '{ $3 = ENVIRON["FC_USER"]; print }'
+    _program=$(as_user readlink "/proc/$pid/exe" 2>/dev/null)
+    case ${_program##*/} in
+    '') ;;
+    python*)
+        _started=$(tr '\0' '\n' <"/proc/$pid/cmdline" | sed -n -E '1{/^\/[^ ]*\/python[0-9.]*$/p;}')
+        _mapped=$(as_user cat "/proc/$pid/maps" | sed -n -E 's#^[^/]*(/.*)/lib(64)?/python3[^/]*/(site|dist)-packages/.*#\1/bin/python#p' | head -n 1)
+        [ -z "$_started$_mapped" ] || emit runs "$user" process "${_started:-$_mapped}"
+        ;;
+    *) emit runs "$user" binary "${_program% (deleted)}" ;;
+    esac
+    awk -v user="$user" '/address space|locked memory/ { print "limit\tlogin\t" user "\t" $2 "\t" $4 }' "/proc/$pid/limits" 2>/dev/null
+    emit main "$user"
+    emit login "$user" "$home" ""
+}
