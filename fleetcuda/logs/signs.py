@@ -17,7 +17,16 @@ from fleetcuda.rules import RULES
 
 # A line with one of these is no error of a build, whatever else it says.
 _HARMLESS = (
-    *("cannot remove", "cannot access", "cannot stat", "grep:", "cat:", "find:", "sed: can't read"),
+    *(
+        "cannot remove",
+        "cannot access",
+        "cannot stat '",
+        "cannot stat \u2018",
+        "grep:",
+        "cat:",
+        "find:",
+        "sed: can't read",
+    ),
     *("-- Looking for", "-- Performing Test"),
 )
 _QUOTES = "'\"`\u2018\u2019"

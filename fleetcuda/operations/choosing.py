@@ -11,6 +11,7 @@ from fleetcuda.results import TargetResult
 from fleetcuda.text import listing, printable
 from fleetcuda.workloads import Workload
 from fleetcuda.workloads.login import LoginWorkload
+from fleetcuda.workloads.main_process import MainProcessWorkload
 from fleetcuda.workloads.service import ServiceWorkload
 
 
@@ -34,7 +35,7 @@ async def login_with(node: Node, target: Target, prober: Prober, path: str) -> W
     _, facts = await examined(node, replace(target, python=(path,)), prober)
     prefixes = [env.prefix for env in facts.python or ()]
     wanted = [env.prefix for env in facts.python or () if env.named or env.prefix == clean_path(path)]
-    for workload in LoginWorkload.find(facts):
+    for workload in (*LoginWorkload.find(facts), *MainProcessWorkload.find(facts)):
         if workload.python and workload.python.prefix in wanted:
             return workload
     if wanted or facts.python is None:

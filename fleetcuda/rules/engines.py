@@ -54,8 +54,10 @@ CDI_SPEC_STALE = Rule(
     signs={
         "unresolvable CDI devices": 3,
         "failed to inject CDI devices": 3,
-        "cannot stat `*libnvidia*`": 3,
-        "cannot stat `*libcuda*`": 3,
+        "crun: cannot stat `*libnvidia*`": 3,
+        "crun: cannot stat `*libcuda*`": 3,
+        "error stat'ing file `*libnvidia*`": 3,
+        "error stat'ing file `*libcuda*`": 3,
         "failed to stat CDI host device": 3,
         "failed to fulfil mount request: open *libnvidia*": 3,
         "failed to fulfil mount request: open *libcuda*": 3,

@@ -117,7 +117,7 @@ def test_two_ranges_pair_in_the_order_written(load):
         ("{name}.example.com", "a[1-2].example.com", "2 addresses for 3 names"),
         ("{name}.example.com", "a.example.com:22", "give that as port = 22"),
         ('"12.0"', '"blackwell"', "is not a compute capability"),
-        ('name = "lab"', "version = 2", "format version 2"),
+        ('name = "lab"', "version = 3", "format version 3"),
     ],
 )
 def test_a_mistake_gets_file_place_and_cause(load, before, after, message):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from fleetcuda.logs.scanning import clues_in
 from tests.lab import engines, layers
 from tests.lab.engines import CDI, DOCKER, ENGINES, IMAGE, PODMAN, TOOLKIT
 from tests.support.cases import HELPERS
@@ -189,7 +190,8 @@ def test_docker_without_the_toolkit_and_with_no_cgroups(new_rack):
 def test_a_stale_cdi_spec_is_generated_again_and_proven_by_a_container(new_rack):
     host = new_rack.add_host("gpu01", [ENGINES, TOOLKIT], PODMAN + CDI + UPGRADE)
     own_command = f"podman run --rm {BY_CDI} {IMAGE} nvidia-smi -L"
-    assert host.run(own_command).returncode and verdicts(new_rack) == {"gpu01": ["cdi-spec-stale"]}
+    said = host.run(own_command).stderr
+    assert [clue.code for clue in clues_in(said)] == verdicts(new_rack)["gpu01"] == ["cdi-spec-stale"], said
 
     assert endings(operate(new_rack, "fix")) == (0, {"gpu01": "fixed"})
     assert "GPU 1" in host.check(own_command) and host.check("podman images -q | wc -l") == "1\n"

@@ -17,7 +17,8 @@ def marking(rack, run="touch /mark", undo="rm -f /mark"):
 
 
 def state(host):
-    return host.check(f"sinfo -hN -n {host.name} -o '%T %E'").strip()
+    """A node that has just been undrained has a star until Slurm next hears from it."""
+    return host.check(f"sinfo -hN -n {host.name} -o '%T %E'").strip().replace("*", "")
 
 
 def start_job(host, partition):

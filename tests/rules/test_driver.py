@@ -39,14 +39,14 @@ def smi_says(*records):
     return seen(HEALTHY, GPU_ROWS, "\nunused\t", "smi-status\t0", "\n".join(records))
 
 
-@pytest.mark.parametrize(("number", "slot"), [(301, "dev0"), (302, "dev1")])
+@pytest.mark.parametrize(("number", "slot"), [(301, "dev0"), (302, "dev1"), (315, "dev0")])
 def test_a_stale_major_is_an_error_whatever_snapshots_and_comments_allow(number, slot):
     result = on_node(seen(HEALTHY_CONTAINER), seen(NODE), number)
     assert verdict(result) == ["error container-cgroup-stale"]
     assert f"$ pct set {number} --{slot} /dev/nvidia-uvm,mode=0666\n$ pct reboot {number}" in advice(result)
 
 
-@pytest.mark.parametrize("number", [311, 312, 313, 314, 315, 331, 999])
+@pytest.mark.parametrize("number", [311, 312, 313, 314, 331, 999])
 def test_a_config_that_allows_the_device_is_not_stale(number):
     result = on_node(seen(HEALTHY_CONTAINER), seen(NODE), number)
     assert (result.findings, result.unchecked) == ((), ())
