@@ -17,6 +17,7 @@ from fleetcuda.rules import Finding, Severity, diagnose_toolchain
 from fleetcuda.rules.remedies.repairs import complete_headers
 from fleetcuda.rules.remedies.selection import Choice, select_toolkit
 from fleetcuda.text import listing, printable
+from fleetcuda.workloads.login import LoginWorkload
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def plan_source_build(result: TargetResult, python: str | None = None) -> Source
     """`python` must be the one environment that the survey was told of. Raises InputError or CannotTellError."""
     facts = result.facts
     if facts is None or None in (facts.logins, facts.python, facts.toolkits, facts.folders) or not facts.logins:
-        raise CannotTellError(result.reason or "it is stopped")
+        raise CannotTellError(result.reason or ("it cannot be entered" if facts else "it is stopped"))
     toolchain = _without_jit(_login_toolchain(result, facts, python))
     candidates = [_with_toolkit(toolchain, toolkit) for toolkit in _fitting_toolkits(toolchain)]
     if not candidates:
@@ -64,7 +65,7 @@ def plan_source_build(result: TargetResult, python: str | None = None) -> Source
 
 def _login_toolchain(result: TargetResult, facts: Facts, python: str | None) -> Toolchain:
     """Of the environments with torch: the one that is named, or that a login activates, or the only one."""
-    logins = [toolchain for toolchain in result.toolchains if toolchain.workload.is_interactive]
+    logins = [toolchain for toolchain in result.toolchains if isinstance(toolchain.workload, LoginWorkload)]
     envs = list(facts.python or ())
     named, with_torch = [env for env in envs if env.named], [env for env in envs if env.torch]
     if python and not named:

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, SerializeAsAny
 from fleetcuda.actions.base import Action, Assessment
 from fleetcuda.actions.commands import BuildCheck, Precondition, RunScript
 from fleetcuda.actions.containers import GenerateCdiSpec, RegisterDockerRuntime, RestartDocker
+from fleetcuda.actions.driver import BuildModule, DriverPackages, LoadDriver
 from fleetcuda.actions.environment import SetEnvironment
 from fleetcuda.actions.files import AddHeaders, DefaultToolkit, Link, MoveAside, WriteFile
 from fleetcuda.actions.python_packages import GuardPackages, PythonPackages
@@ -36,6 +37,9 @@ ACTIONS: dict[str, type[Action]] = {
     "generate_cdi_spec": GenerateCdiSpec,
     "register_docker_runtime": RegisterDockerRuntime,
     "restart_docker": RestartDocker,
+    "driver_packages": DriverPackages,
+    "load_driver": LoadDriver,
+    "build_module": BuildModule,
     "stop_service": StopService,
     "restart_service": RestartService,
     "build_check": BuildCheck,

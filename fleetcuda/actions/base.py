@@ -79,6 +79,10 @@ class Action(Table):
     overwrites: ClassVar[bool] = False
     #: Whether it restarts something. Its undo restarts that again, after all other steps are undone.
     restarts: ClassVar[bool] = False
+    #: Whether its undo must wait for that of all other steps, as a restart's does.
+    is_undone_last: ClassVar[bool] = False
+    #: Whether it may be planned only under --driver.
+    is_of_the_driver: ClassVar[bool] = False
     #: Whether it goes before all other steps of its transaction.
     comes_first: ClassVar[bool] = False
     #: Whether no earlier step can lift its refusal.
@@ -115,6 +119,10 @@ class Action(Table):
     def interrupts(self) -> str | None:
         """The service that it stops or restarts, whose own work on the GPUs is then no reason to wait."""
         return None
+
+    def stops(self, cgroup: str) -> bool:
+        """Tell whether it stops and starts the processes of this cgroup, whose work is then no reason to wait."""
+        return False
 
     def touches(self) -> Sequence[str]:
         """List the paths that it may change. One that ends in a slash stands for all that is below it."""
@@ -177,6 +185,9 @@ class Action(Table):
 
     async def confirm(self, examiner: Examiner) -> None:
         """Verify what only a fresh probe or a real check can show. Raises StepError."""
+
+    async def confirm_undone(self, examiner: Examiner) -> None:
+        """The same for its undo."""
 
     def describe_verification(self) -> str:
         return "; ".join(filter(None, [self.verification, self.verify and self.verify.strip()]))

@@ -15,7 +15,7 @@ from fleetcuda.text import listing, without_secrets
 from fleetcuda.tomlfile import as_list
 
 # cuda-driver-dev holds only a stub, and nvidia-cuda-* is the distribution's toolkit.
-_DRIVER = re.compile(
+DRIVER_PACKAGE = re.compile(
     r"cuda-drivers.*|cuda-compat.*|libcuda1|libnvcuvid1|libnvoptix1|nvidia-(?!cuda-|container|opencl-dev|profiler).+"
     r"|libnvidia-(?!container|ml-dev).+|.*(kmod|modules|objects|signatures|video|drv|dkms)-nvidia.*"
 )
@@ -85,7 +85,7 @@ class SystemPackages(Action):
 
     def _refusal(self, changes: list[PackageChange], lines: list[str], manager: SystemManager) -> str | None:
         asked = f"installing {listing(self.packages)}"
-        if drivers := [each.name for each in changes if _DRIVER.fullmatch(each.name)]:
+        if drivers := [each.name for each in changes if DRIVER_PACKAGE.fullmatch(each.name)]:
             return f"{asked} would touch the driver ({listing(drivers, 3)})"
         if removed := [each.name for each in changes if not each.new]:
             return f"{asked} would remove {listing(removed, 3)}"

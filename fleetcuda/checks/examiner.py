@@ -2,6 +2,7 @@
 
 from fleetcuda.checks.runner import CheckRunner
 from fleetcuda.history.policy import Policy
+from fleetcuda.inventory import Target
 from fleetcuda.prober import Prober
 from fleetcuda.remote.target_shell import LostError, TargetShell
 from fleetcuda.results import TargetResult
@@ -31,6 +32,10 @@ class Examiner:
                 result = await self._probe_once()
             self.latest, self._known_gaps = result, gaps_of(result)
         return self.latest
+
+    async def probe_other(self, target: Target) -> TargetResult:
+        """Probe a container or a guest on the same host."""
+        return self._policy.applied_to(await self._prober.probe(self.shell.node, target))
 
     async def _probe_once(self) -> TargetResult:
         result = await self._prober.probe(self.shell.node, self.shell.target)

@@ -55,5 +55,6 @@ def fix(
             replace(options, max_failures=options.max_failures - failures).roll_out(task, connect)
         )
 
+    planned = planned.seen_again(applied.outcomes)
     ending = RunEnding(fleet, options, connect, fail_on, fix_options=request.as_options, drafts=planned.drafts)
     raise ending.conclude(applied, some_left_out=bool(planned.left_out), **leftovers_json(planned))

@@ -8,6 +8,7 @@ import typer
 from fleetcuda.cli.completion import finding_codes, playbook_names
 from fleetcuda.cli.options import ConnectOptions, with_options
 from fleetcuda.cli.surveying import run_survey
+from fleetcuda.cuda.driver_moves import is_driver_version
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Inventory, Selection
 from fleetcuda.operations.fleet_plan import FleetPlanner, Planned, make_request
@@ -41,12 +42,19 @@ class PlanOptions:
         typer.Option(metavar="PATTERN", help="Fix only what these have: a user, a service, an environment or a glob."),
     ] = None
 
+    driver: Annotated[bool, typer.Option("--driver", help="Also repair the driver.")] = False
+    driver_version: Annotated[
+        str | None,
+        typer.Option(metavar="VERSION", help="Move the driver to this version or branch, and fix nothing else."),
+    ] = None
+
     def _spelled_out(self) -> list[str]:
         """Return the options that another `fix` needs to plan alike."""
         values = {"playbook": [self.playbook] if self.playbook else None, "param": self.param}
         values |= {"only": self.only, "workload": self.workload}
+        values["driver-version"] = [self.driver_version] if self.driver_version else None
         words = [f"--{name}={value}" for name, given in values.items() for value in given or ()]
-        return words + ["--errors-only"] * self.errors_only
+        return words + ["--errors-only"] * self.errors_only + ["--driver"] * self.driver
 
     def request(self, *, restart_services: bool) -> Request:
         """Raises InputError."""
@@ -63,7 +71,14 @@ class PlanOptions:
             only=[code.strip() for codes in self.only or () for code in codes.split(",")],
             workloads=self.workload or (),
         )
-        return replace(request, as_options=tuple(self._spelled_out()))
+        if self.driver_version and not is_driver_version(self.driver_version):
+            raise InputError(f'--driver-version "{self.driver_version}" should be like 580.95.05, or a branch like 580')
+        if self.driver_version and (self.playbook or self.only or self.workload):
+            raise InputError("--driver-version does not go with --playbook, --only or --workload")
+        driver = self.driver or bool(self.driver_version)
+        return replace(
+            request, driver=driver, driver_version=self.driver_version, as_options=tuple(self._spelled_out())
+        )
 
 
 with_plan_options = with_options("what", PlanOptions)

@@ -42,6 +42,7 @@ class RolloutOptions:
     pause: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="Between batches.")] = 0
     restart_services: RestartServices = False
     allow_irreversible: Annotated[bool, _flag("--allow-irreversible", "Allow steps that have no undo.")] = False
+    reboot: Annotated[bool, _flag("--reboot", "Allow a reboot where the driver cannot be reloaded.")] = False
     force: Annotated[bool, _flag("--force", "Do not skip busy targets, or wait for their jobs.")] = False
     break_lock: Annotated[bool, _flag("--break-lock", "Take the lock from a controller that is cut off.")] = False
     output_format: TextOrJson = TextFormat.TEXT
@@ -65,14 +66,21 @@ class RolloutOptions:
 
     def permissions(self) -> list[str]:
         """Return the options that another command needs to run the same steps."""
-        return ["--restart-services"] * self.restart_services + ["--allow-irreversible"] * self.allow_irreversible
+        given = {"--restart-services": self.restart_services, "--allow-irreversible": self.allow_irreversible}
+        return [name for name, is_given in (given | {"--reboot": self.reboot}).items() if is_given]
 
     def roll_out(self, task: RolloutTask, connect: ConnectOptions) -> Applied:
         progress = make_console(stderr=True)
         view = RolloutView(progress, self.console(), len(task.targets), task.inventory.path)
         prober = Prober(ProbeScript(load_probes((), connect.probe_timeout)), connect.timeout)
         options = run_options(
-            task, prober, view, force=self.force, restart_services=self.restart_services, break_lock=self.break_lock
+            task,
+            prober,
+            view,
+            force=self.force,
+            restart_services=self.restart_services,
+            break_lock=self.break_lock,
+            reboot=self.reboot,
         )
         settings = connect.settings
 

@@ -16,6 +16,8 @@ def start_run(
     if not plan.targets:
         return None, Applied(None, ())
     options.permit(plan.targets)
+    if any(step.do.is_of_the_driver for target in plan.targets for step in target.steps):
+        options.console().print("This changes the driver. fleetcuda has never done that on real GPU hardware.")
     confirm("Apply this plan?", yes=options.yes)
     task = new_run(inventory, plan, options.state_dir)
     return task, options.roll_out(task, connect)

@@ -32,7 +32,9 @@ def validate(
     print(f"{inventory} is valid: {count(len(selected), 'target')}")
     if selected:
         print(f"  {hostsets.fold(target.name for target in selected)}")
-    if nodes := [target.name for target in targets if selection.looks_inside(target)]:
+    if nodes := [
+        target.name for target in targets if selection.looks_inside(target) or selection.looks_for_guests(target)
+    ]:
         print(f"  and the containers found on {hostsets.fold(nodes)}")
     settings = Settings(transport=transport.value if transport else None)
     hosts = dict.fromkeys(settings.applied_to(each.host) for each in selected)

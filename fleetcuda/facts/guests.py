@@ -39,6 +39,8 @@ class Container(Fact):
     #: The id that its first process has inside it, or 0 where that is not known.
     main_process: int = 1
     variables: dict[str, str] = {}
+    #: The paths in it that come from the host or a volume, and not from its image.
+    mounts: tuple[str, ...] = ()
 
     @property
     def is_for_gpus(self) -> bool:

@@ -83,7 +83,7 @@ def permit_playbook(request: Request, *, allow_irreversible: bool) -> None:
 
 
 def _refuse_irreversible(steps: Iterable[Step]) -> None:
-    if names := [f'"{step.name}"' for step in steps if step.do.is_irreversible]:
+    if names := [f'"{step.name}"' for step in steps if step.do.is_irreversible and not step.do.is_of_the_driver]:
         raise InputError(f"{listing(names, 3)} cannot be undone, which needs --allow-irreversible")
 
 
@@ -158,6 +158,7 @@ def run_options(
     force: bool,
     restart_services: bool,
     break_lock: bool = False,
+    reboot: bool = False,
 ) -> RunOptions:
     """Raises InputError."""
     return RunOptions(
@@ -168,6 +169,7 @@ def run_options(
         observer=observer,
         force=force,
         break_lock=break_lock,
+        reboot=reboot,
         overwrite=task.overwrite,
         restart_services=restart_services,
     )

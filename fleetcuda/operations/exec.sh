@@ -26,6 +26,9 @@ run_in_login() {
         PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$@"
 }
 
+# A login would replace the variables of a container's image.
+run_in_guest() { eval "$command"; }
+
 run_in_service() {
     [ "$(id -u)" = 0 ] || refuse "only root can run a command as a service does: add --sudo"
     # The description keeps the command out of the journal.

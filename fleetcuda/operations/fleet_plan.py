@@ -49,6 +49,17 @@ class Planned:
         drafts = {draft.result.target.name: draft for draft in (*self.drafts, *later.drafts)}
         return replace(self, drafts=list(drafts.values()))
 
+    def seen_again(self, outcomes: Iterable[Outcome]) -> "Planned":
+        """A target that could be seen only in part is no longer left out once its fix has made it whole."""
+        whole = {
+            each.name for each in outcomes if each.ending is Ending.FIXED and each.result and not each.result.reason
+        }
+        drafts = [
+            replace(each, result=replace(each.result, reason=None)) if each.result.target.name in whole else each
+            for each in self.drafts
+        ]
+        return replace(self, drafts=drafts)
+
     def targets_as_json(self) -> list[dict[str, Any]]:
         """A plan holds workloads' ids. The JSON output has their names, with each goal's id beside it."""
         results = {draft.result.target.name: draft.result for draft in self.drafts}

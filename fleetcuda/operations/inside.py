@@ -29,6 +29,7 @@ class Inside:
         inputs, setup = {"kind": "login", "user": self.user or "", "unit": ""}, ""
         if self.python:
             inputs["user"], setup = await self._exports(node, target, self.python)
+            inputs["kind"] = "guest" if target.guest else "login"
         elif self.service:
             workload = await service_of(node, target, self.prober, self.service)
             inputs |= {"kind": "service", "unit": f"{workload.owner}.service"}

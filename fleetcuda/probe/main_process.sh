@@ -8,25 +8,52 @@ runs_one_program() {
     case $_name in systemd | init | openrc-init | runit) return 1 ;; esac
 }
 
+# as_process ARGV...: runs with the ids of process $pid. Without its capability to trace, not even root can read another's.
+as_process() {
+    _ids=$(stat -c %u:%g "/proc/$pid") || return
+    if [ "${_ids%:*}" = "$FC_UID" ]; then
+        "$@"
+    elif has_setpriv; then
+        setpriv --reuid "${_ids%:*}" --regid "${_ids#*:}" --clear-groups -- "$@"
+    else
+        as_user "$@"
+    fi
+} 2>/dev/null
+
 # Sets $pid to the program behind any wrappers, and $variables to the last whole set on the way. A server may overwrite its own.
 follow_wrappers() {
-    pid=$FC_MAIN variables=''
-    while read -r _name 2>/dev/null <"/proc/$pid/comm"; do
+    pid=$FC_MAIN variables='' program=''
+    while [ -d "/proc/$pid" ]; do
         account "$(stat -c %u "/proc/$pid")" || account "$FC_UID"
-        _own=$(as_user cat "/proc/$pid/environ" 2>/dev/null | tr '\n\0' ' \n' | allowed_variables login -)
+        _own=$(as_process cat "/proc/$pid/environ" | tr '\n\0' ' \n' | allowed_variables login -)
         case $_own in *"${TAB}PATH$TAB"*) variables=$_own ;; esac
-        case $_name in *sh | *init | tini* | catatonit | su | su-exec | sudo | runuser | timeout | uv | *conda | *mamba | poetry | pixi | supervisord) ;; *) return ;; esac
+        program=$(as_process readlink "/proc/$pid/exe")
+        read -r _name <"/proc/$pid/comm"
+        case ${program##*/}:$_name in
+        *sh:* | busybox:* | *:*init | *:tini* | *:catatonit | *:su | *:sudo | *:runuser | *:timeout | *:uv) ;;
+        *:*conda | *:*mamba | *:poetry | *:pixi | *:supervisord | *:s6-*) ;;
+        *) return ;;
+        esac
         # What a person runs in an interactive shell comes and goes.
         case $_name:$(tr -cd '\0' <"/proc/$pid/cmdline" | wc -c) in *sh:1) return ;; esac
-        _next=
-        # shellcheck disable=SC2013 # process ids hold no blanks
-        for _child in $(cat "/proc/$pid/task/"*/children 2>/dev/null); do
-            read -r _name 2>/dev/null <"/proc/$_child/comm" || continue
-            case $_name in sleep | tail | tee | cat | sshd | cron | nginx) _next=${_next:-$_child} ;; *) _next=$_child && break ;; esac
-        done
-        [ -n "$_next" ] || return 0
-        pid=$_next
+        likeliest_child || return 0
     done
+}
+
+# Moves $pid to a child: a known kind of server, or else the last that is no mere helper, since those are started first.
+likeliest_child() {
+    _best='' _rank=0
+    # shellcheck disable=SC2013 # process ids hold no blanks
+    for _child in $(cat "/proc/$pid/task/"*/children 2>/dev/null); do
+        read -r _name 2>/dev/null <"/proc/$_child/comm" || continue
+        case $_name in
+        sleep | tail | tee | cat | sshd | cron | nginx) _own=1 ;;
+        python* | vllm* | VLLM* | sglang* | *llama* | triton* | torchrun) _own=3 ;;
+        *) _own=2 ;;
+        esac
+        [ "$_own" -lt "$_rank" ] || _best=$_child _rank=$_own
+    done
+    [ -n "$_best" ] && pid=$_best
 }
 
 describe_main_process() {
@@ -38,15 +65,14 @@ describe_main_process() {
     fi
     emit examined "$user" "$home"
     printf '%s\n' "$variables" | FC_USER=$user awk -F '\t' -v OFS='\t' '{ $3 = ENVIRON["FC_USER"]; print }'
-    _program=$(as_user readlink "/proc/$pid/exe" 2>/dev/null)
-    case ${_program##*/} in
+    case ${program##*/} in
     '') ;;
     python*)
         _started=$(tr '\0' '\n' <"/proc/$pid/cmdline" | sed -n -E '1{/^\/[^ ]*\/python[0-9.]*$/p;}')
-        _mapped=$(as_user cat "/proc/$pid/maps" | sed -n -E 's#^[^/]*(/.*)/lib(64)?/python3[^/]*/(site|dist)-packages/.*#\1/bin/python#p' | head -n 1)
+        _mapped=$(as_process cat "/proc/$pid/maps" | sed -n -E 's#^[^/]*(/.*)/lib(64)?/python3[^/]*/(site|dist)-packages/.*#\1/bin/python#p' | head -n 1)
         [ -z "$_started$_mapped" ] || emit runs "$user" process "${_started:-$_mapped}"
         ;;
-    *) emit runs "$user" binary "${_program% (deleted)}" ;;
+    *) emit runs "$user" binary "${program% (deleted)}" ;;
     esac
     awk -v user="$user" '/address space|locked memory/ { print "limit\tlogin\t" user "\t" $2 "\t" $4 }' "/proc/$pid/limits" 2>/dev/null
     emit main "$user"

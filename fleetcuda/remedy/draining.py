@@ -37,14 +37,16 @@ class Drain:
         if self._drainers:
             await self._node.must(f'mkdir -p "$RUN/at-work" && touch {_at_work(targets)}')
         for drainer in (each for each in self._drainers if each not in self._drained):
+            self._tell("draining")
             await self._drain(drainer)
+            self._drained.append(drainer)
         if self._force or not (self._drainers or disturbs):
             return
         patience = self._node.target.hooks.wait if self._drainers else 0
         deadline = time.monotonic() + patience
         while why := await self._why_busy(targets, steps if disturbs else ()):
             if time.monotonic() >= deadline or self._stopping.is_set():
-                waited = f" after waiting {patience} s" if self._drainers else ""
+                waited = f" after waiting {patience} s" if self._drainers and not self._stopping.is_set() else ""
                 raise SkipError(f"busy{waited}: {why}. --force goes on regardless")
             self._tell(f"waiting for work to end: {without_secrets(why)}")
             await asyncio.sleep(_POLL_SECONDS)
@@ -56,12 +58,20 @@ class Drain:
 
     async def release(self) -> str | None:
         """Undo our own drains and no other, and return a remark for the operator. Raises StepError or LostError."""
-        ours = [each for each in reversed(self._drainers) if await _claimant(self._node, each.claim) == self._node.run]
-        remarks = ["it was drained by someone else, and stays so"] if {*self._drained} - {*ours} else []
-        if ours and (await self._node.call('ls "$RUN/at-work" 2>/dev/null')).text.strip():
-            for drainer in ours:
+        claimants = {each: await _claimant(self._node, each.claim) for each in reversed(self._drainers)}
+        ours = [each for each, run in claimants.items() if run == self._node.run]
+        if (ours or self._drained) and (await self._node.call('ls "$RUN/at-work" 2>/dev/null')).text.strip():
+            for drainer in self._drainers:
+                await self._drain(drainer)  # whoever had drained it may have undone that meanwhile
                 await drainer.note_doubt()
             return "its host stays drained until resume or rollback succeeds for all on it"
+        remarks = [
+            f"run {run} has drained it: it stays so until that run is resumed or rolled back, by its name"
+            if (run := claimants[each])
+            else "it was drained by someone else, and stays so"
+            for each in self._drained
+            if each not in ours
+        ]
         for drainer in ours:
             self._tell("undraining")
             remarks += filter(None, [await drainer.undrain()])
@@ -69,12 +79,10 @@ class Drain:
         return "; ".join(remarks) or None
 
     async def _drain(self, drainer: Drainer) -> None:
-        self._tell("draining")
         if not await drainer.is_drained():
             # Recorded first: after a crash between the two, undraining a host that is not drained is harmless.
             await self._node.must(f'echo "$FC_RUN" >"$STATE/{drainer.claim}" && sync "$STATE/{drainer.claim}"')
             await drainer.drain()
-        self._drained.append(drainer)
 
     async def _why_busy(self, targets: Sequence[Target], disturbing: Sequence[Step]) -> str | None:
         for judge in self._judges:

@@ -38,6 +38,7 @@ class RunOptions:
     break_lock: bool = False
     overwrite: bool = False
     restart_services: bool = False
+    reboot: bool = False
 
 
 class Executor:

@@ -28,10 +28,12 @@ class Journal(TargetShell):
     def __init__(self, node: Node, target: Target, run: str = "") -> None:
         super().__init__(node, target)
         self.run = run
+        #: Further variables for its scripts, which say what this run may do.
+        self.permissions: dict[str, str] = {}
         self._token = ""
 
     def script(self, body: str) -> str:
-        variables = shell.assignments({"FC_RUN": self.run, "FC_TOKEN": self._token})
+        variables = shell.assignments({"FC_RUN": self.run, "FC_TOKEN": self._token} | self.permissions)
         return super().script(f"{variables}{source('remedy/sh/journal.sh')}\n{body}")
 
     async def ask(self, body: str, seconds: float = QUICK_SECONDS) -> Section:

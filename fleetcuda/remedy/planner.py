@@ -29,6 +29,8 @@ async def draft_plan(journal: Journal, result: TargetResult, request: Request) -
         return draft
     if run := next((each for each in result.facts.runs or () if each.state in UNFINISHED), None):
         draft.blocked = f"run {run.id} by {run.who} is not finished: wait, resume it or roll it back"
+    elif request.driver_version:
+        await _TargetPlanner(journal, result.facts, draft, request).plan_driver(request.driver_version)
     elif request.call:
         await _TargetPlanner(journal, result.facts, draft, request).plan_call(request.call)
     elif request.playbook and request.is_spelled_out:
@@ -70,6 +72,21 @@ class _TargetPlanner:
         goals = [each for each in findings if each.workload_id in definite and RULES[each.code].proof.checks]
         await self._plan_steps(playbook, self._expanded(call), goals, is_for_findings=False)
         await self._plan_restarts()
+
+    async def plan_driver(self, wanted: str) -> None:
+        """Plan one transaction for a host that has a driver. Its containers move within its steps."""
+        state = self._facts.driver_state
+        if not self._journal.target.is_host or (state and not (state.loaded or state.libraries)):
+            return
+        playbook = built_in_playbooks()["move-driver"]
+        try:
+            # Only the host can say which version a branch stands for.
+            first = self._resolved(playbook.steps({"version": wanted})[0], ())
+            exact = (await assess(self._journal, first, self._facts)).settled["version"]
+        except CannotPlanError as error:
+            self._draft.blocked = str(error)
+            return
+        await self._plan_steps(playbook, playbook.steps({"version": exact}), (), is_for_findings=False)
 
     def _filled_in(self, playbook: Playbook, findings: Sequence[Finding]) -> list[tuple[list[Step], list[Finding]]]:
         """Return the playbook's steps for each set of values, with the findings that give those values."""
@@ -211,6 +228,8 @@ class _TargetPlanner:
         planned: list[Step] = []
         is_needed = follows_change = False
         for unresolved in steps:
+            if unresolved.do.is_of_the_driver and not self._request.driver:
+                raise CannotPlanError("it changes the driver, which needs --driver")
             step = self._resolved(unresolved, planned)
             assessment = await assess(self._journal, step, self._facts)
             holds = step.do.changes and not follows_change and await is_satisfied(self._journal, step, assessment)

@@ -20,6 +20,9 @@ class Request:
     #: A playbook to plan in place of any remedy, and the subject of the findings that it must then remove.
     call: Call | None = None
     about: str = ""
+    #: Whether the driver may be changed, and the version or branch to move it to in place of any other fix.
+    driver: bool = False
+    driver_version: str | None = None
     #: The same request as options of `fix`, if it came from the command line.
     as_options: tuple[str, ...] | None = None
 
@@ -27,7 +30,9 @@ class Request:
     def is_spelled_out(self) -> bool:
         """Whether a playbook is named, with nothing left for the planner to fill in from facts."""
         book = self.playbook
-        return book is not None and (not book.built_in or (bool(self.params) and not book.missing(self.params)))
+        return bool(self.driver_version) or (
+            book is not None and (not book.built_in or (bool(self.params) and not book.missing(self.params)))
+        )
 
     def workload_ids(self, result: TargetResult) -> set[str]:
         return {each.workload.id for each in result.toolchains if any(map(each.workload.matches, self.workloads))}
@@ -55,7 +60,7 @@ class Request:
     def remedies_for(self, finding: Finding) -> list[Remedy]:
         """Return the remedies that may be planned, the best first."""
         name = self.playbook.name if self.playbook else None
-        options = {f"--playbook {name}", *(["--restart-services"] if self.restart_services else [])}
+        options = {f"--playbook {name}", *["--restart-services"] * self.restart_services, *["--driver"] * self.driver}
         # Naming a code asks for its usual remedy, but never allows a restart.
         options |= {each.option for each in finding.remedies[:1] if self.only and each.option.startswith("--playbook")}
         is_grave_enough = finding.severity.rank >= self.mildest.rank

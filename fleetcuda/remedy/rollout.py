@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -14,13 +15,16 @@ from fleetcuda.remedy.executor import Executor, RunOptions
 from fleetcuda.remedy.journal import Journal
 from fleetcuda.remedy.outcomes import Ending, Outcome, SkipError
 from fleetcuda.remedy.plan import TargetPlan
-from fleetcuda.remote import Fleet, Node, UnreachableError
+from fleetcuda.remedy.rebooting import REBOOT_SECONDS, RebootingError, allow_reboot, await_boot
+from fleetcuda.remote import Fleet, UnreachableError
 from fleetcuda.remote.settings import check_number
 from fleetcuda.remote.target_shell import LostError
 from fleetcuda.text import count
 
 Work = Callable[[Executor], Awaitable[list[Outcome]]]
 Batch = list[list[Target]]
+
+_RECONNECT_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -118,8 +122,8 @@ class Rollout:
     async def _visit(self, targets: list[Target]) -> None:
         """Work on one host. Whatever goes wrong here costs no other."""
         try:
-            async with self._fleet.slot(targets[0].host), self._fleet.connect(targets[0].host) as node:
-                await self._work_through(node, targets)
+            async with self._fleet.slot(targets[0].host):
+                await self._work_across_reboots(targets)
         except Exception as error:
             cause = LostError(error) if isinstance(error, UnreachableError) else error
             waiting = [target.name for target in targets if target.name not in self._outcomes]
@@ -128,9 +132,33 @@ class Rollout:
                 self.record(Outcome.of(name, cause))
             self._pass_over(waiting, str(error))
 
-    async def _work_through(self, node: Node, targets: list[Target]) -> None:
-        options = self._options
-        host = Journal(node, options.inventory.find(targets[0].host.name), options.run)
+    async def _work_across_reboots(self, targets: list[Target]) -> None:
+        """After a reboot the work goes on from the journal, as `resume` would have it."""
+        options, name = self._options, targets[0].host.name
+        patience, deadline = options.prober.seconds or REBOOT_SECONDS, None
+        while True:
+            try:
+                async with self._fleet.connect(targets[0].host) as node:
+                    host = Journal(node, options.inventory.find(name), options.run)
+                    if any(step.do.is_of_the_driver for each in targets for step in self._plans[each.name].steps):
+                        await await_boot(host)
+                    deadline = None
+                    if options.reboot:
+                        await allow_reboot(host, options.inventory)
+                    return await self._work_through(host, [each for each in targets if each.name not in self._outcomes])
+            except (LostError, UnreachableError) as error:
+                if deadline is None and not isinstance(error, RebootingError):
+                    raise
+                if deadline is None:
+                    deadline = time.monotonic() + patience
+                    options.observer.doing(name, f"rebooting: {error}")
+                elif time.monotonic() > deadline:
+                    self.stop(f"{name} did not come back from its reboot")
+                    raise LostError(f"it was rebooted for its driver, and is not back after {patience:g} s") from None
+            await asyncio.sleep(_RECONNECT_SECONDS)
+
+    async def _work_through(self, host: Journal, targets: list[Target]) -> None:
+        options, node = self._options, host.node
         drain = Drain(host, partial(options.observer.doing, host.target.name), self._stopping, force=options.force)
         teams: dict[frozenset[str], list[Journal]] = {}
         for target in targets:
@@ -156,6 +184,8 @@ class Rollout:
             self._options.observer.doing(targets[0].name, "taking the lock")
             async with self._locks(team, targets):
                 return await self._work(executor)
+        except RebootingError:
+            raise
         except Exception as error:
             return await executor.outcomes_of(error)
 

@@ -12,6 +12,7 @@ from fleetcuda.probe.sections import Section
 from fleetcuda.remedy.journal import Journal, why_failed
 from fleetcuda.remedy.outcomes import SkipError
 from fleetcuda.remedy.plan import Step, TargetPlan
+from fleetcuda.remedy.rebooting import RebootingError
 from fleetcuda.remedy.record import Mark
 from fleetcuda.remote import Reply, shell
 from fleetcuda.resources import source
@@ -68,6 +69,7 @@ class StepRunner:
         if step.do.is_script and not step.do.runs_always and await self.passes_verify(index):
             await self._journal.log(Mark.ACTED, index)
             raise StepError("its verify still passes, so its effect is still there")
+        await step.do.confirm_undone(self._examiner)
         await self._journal.log(Mark.UNDONE, index)
 
     async def passes_verify(self, index: int) -> bool:
@@ -122,6 +124,8 @@ class StepRunner:
         reply = await self._journal.call(shell.call("run_job", job), _job_seconds(step))
         if reply.exit_status != 0:
             raise StepError(why_failed(reply), reply.text)
+        if step.do.is_of_the_driver and (why := Section(reply.text).first("rebooting")) is not None:
+            raise RebootingError(why)
 
 
 def _job_seconds(step: Step) -> int:

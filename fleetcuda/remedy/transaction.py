@@ -166,7 +166,8 @@ async def undo(steps: Iterable[MemberStep], *, restart: bool) -> list[str]:
     """Undo those of the steps that are in effect, and return notes on those that stay. Raises StepError."""
     left = []
     for member, number, step in sorted(
-        (each for each in steps if each.is_in_effect), key=lambda each: each.step.do.restarts
+        (each for each in steps if each.is_in_effect),
+        key=lambda each: each.step.do.restarts or each.step.do.is_undone_last,
     ):
         if step.do.is_irreversible:
             left.append(f'"{step.name}" is irreversible, and stays')

@@ -137,10 +137,14 @@ def container_driver_mismatch(target: ProbedTarget) -> Iterator[Finding]:
         message,
         evidence=[each.real for each in own_libraries(state)],
         symptom=symptom,
-        advice=[
-            *([f"the node awaits a reboot into {coming}. Together with that:"] if coming else []),
-            *_install_libraries(target, coming or owner.version),
-        ],
+        remedies=steps.repair(
+            [
+                *([f"the node awaits a reboot into {coming}. Together with that:"] if coming else []),
+                *_install_libraries(target, coming or owner.version),
+            ],
+            "match-driver-libraries" if wrong and not target.facts.as_guest else None,
+            version=owner.version,
+        ),
     )
 
 

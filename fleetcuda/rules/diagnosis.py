@@ -120,8 +120,10 @@ def diagnose(facts: Facts, gpu_arch: tuple[str, ...] = (), gpu_count: int | None
     for toolchain in target.toolchains:
         diagnosis._examine(toolchain)
     diagnosis.by_workload = [within_bounds(each, target) for each in diagnosis.by_workload]
-    if facts.as_guest:
-        diagnosis.by_workload = [for_an_image(each, RULES[each.code]) for each in diagnosis.by_workload]
+    if guest := facts.as_guest:
+        diagnosis.by_workload = [
+            for_an_image(each, RULES[each.code], guest.container) for each in diagnosis.by_workload
+        ]
     paired = {each.workload.python.prefix for each in target.toolchains if each.workload.python}
     diagnosis.unchecked += [
         f"{env.prefix} was not judged: no login of its owner, {env.owner}, was seen"

@@ -125,18 +125,20 @@ def image_needs_newer_driver(target: ProbedTarget) -> Iterator[Finding]:
 @CONTAINER_WITHOUT_GPUS.per_target
 def without_gpus(target: ProbedTarget) -> Iterator[Finding]:
     guest = target.facts.as_guest
-    if not guest or guest.container.gpus_by or was_given_gpu(driver_of(target)):
+    if not guest or was_given_gpu(driver_of(target)) or (guest.container.gpus_by and not guest.container.is_running):
         return
     users = [each.workload for each in target.toolchains if each.workload.torch_cuda or each.workload.needs_gpu]
     is_meant = guest.container.variables.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if users and not is_meant:
+    if (users or guest.container.gpus_by) and not is_meant:
         stacks = [stack.name for each in users for stack in each.stacks] or ["a GPU program"]
         option = "--gpus all" if guest.container.runtime == "docker" else "--device nvidia.com/gpu=all"
         yield CONTAINER_WITHOUT_GPUS.finding(
-            error_if(any(each.needs_gpu and each.definite for each in users)),
+            error_if(guest.container.gpus_by or any(each.needs_gpu and each.definite for each in users)),
             None,
             "container",
-            f"The container holds {listing(stacks, 2)}, and was started without GPUs.",
+            "The container asks for GPUs in a way that its engine ignores, and has none."
+            if guest.container.gpus_by
+            else f"The container holds {listing(stacks, 2)}, and was started without GPUs.",
             symptom="Found no NVIDIA driver on your system",
             advice=[
                 f"make it anew with {option}, or "

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from fleetcuda.facts.guests import Container
 from fleetcuda.rules.finding import Finding
 from fleetcuda.rules.rule import Rule
 
@@ -11,10 +12,16 @@ _ELSEWHERE = re.compile(r"on the host\b|^on the node\b")
 _NOT_FOR_AN_IMAGE = ("$ fleetcuda ", "$ nvidia-smi ", "$ apt-file ", "$ dnf provides ", "$ ls ")
 
 
-def for_an_image(finding: Finding, rule: Rule) -> Finding:
+def for_an_image(finding: Finding, rule: Rule, container: Container) -> Finding:
     """The finding keeps its remedies, for a `fix` that names the guest."""
-    advice = rule.for_guests or tuple(_in_a_dockerfile(finding.remedy))
-    return finding.model_copy(update={"remedy": advice, "fixable": False})
+    commands = " ".join(line for line in finding.remedy if line.startswith("$ ") and not line.startswith("$ export "))
+    if mount := next(
+        (each for each in container.mounts if re.search(rf"[ =']{re.escape(each)}(/| |$)", commands)), None
+    ):
+        advice = (f"{mount} is mounted into the container, so a change there lasts. Inside it:", *finding.remedy)
+    else:
+        advice = tuple(_in_a_dockerfile(finding.remedy))
+    return finding.model_copy(update={"remedy": rule.for_guests or advice, "fixable": False})
 
 
 def _in_a_dockerfile(lines: Sequence[str]) -> Iterator[str]:

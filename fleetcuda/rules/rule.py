@@ -91,6 +91,11 @@ class Rule:
         self.build_tests.append(test)
         return test
 
+    @property
+    def is_about_the_driver(self) -> bool:
+        """Whether a change of the driver can bring the fault about, or keep a container from starting."""
+        return not {"driver_state", "driver", "guests"}.isdisjoint(self.needs)
+
     def can_hide(self, other: "Rule") -> bool:
         """Tell whether the other fault may come to light only once this one is gone."""
         is_earlier = self.stage and other.stage and self.stage < other.stage

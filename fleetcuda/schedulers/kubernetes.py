@@ -24,10 +24,13 @@ class Kubernetes(Scheduler):
         return [ListedNode(name, address, has_gpus=gpus not in ("", "0")) for name, address, gpus in rows]
 
     async def standing(self, node: str) -> Standing | None:
-        row = f"jsonpath=node|{{.spec.unschedulable}}|{{.metadata.annotations.{_REASON}}}"
-        text = await self._run("kubectl", "get", "node", node, "--ignore-not-found", f"--output={row}")
-        found = re.search(r"^node\|(true|false|)\|(.*)", text, re.MULTILINE)
-        return Standing(found[1] == "true", found[2]) if found else None
+        """Our reason counts only while the cordon is still the one that we have set."""
+        ours = '{.metadata.managedFields[?(@.manager=="fleetcuda")].fieldsV1.f:spec.f:unschedulable}'
+        row = f"jsonpath=node|{{.spec.unschedulable}}|{ours}|{{.metadata.annotations.{_REASON}}}"
+        options = ("--ignore-not-found", "--show-managed-fields", f"--output={row}")
+        text = await self._run("kubectl", "get", "node", node, *options)
+        found = re.search(r"^node\|(true|false|)\|(.*?)\|(.*)", text, re.MULTILINE)
+        return Standing(found[1] == "true", found[3] if found[2] else "") if found else None
 
     async def take_out(self, node: str, reason: str) -> None:
         await self._patch(node, True, reason)
@@ -51,4 +54,12 @@ class Kubernetes(Scheduler):
     async def _patch(self, node: str, is_cordoned: bool | None, reason: str | None) -> None:
         """One request, so that no cordon of ours is ever without its reason."""
         patch = {"metadata": {"annotations": {_REASON: reason}}, "spec": {"unschedulable": is_cordoned}}
-        await self._run("kubectl", "patch", "node", node, "--type=merge", f"--patch={json.dumps(patch)}")
+        await self._run(
+            "kubectl",
+            "patch",
+            "node",
+            node,
+            "--type=merge",
+            "--field-manager=fleetcuda",
+            f"--patch={json.dumps(patch)}",
+        )

@@ -6,6 +6,8 @@ from fleetcuda.schedulers.base import ListedNode, Scheduler, Standing
 from fleetcuda.text import count, listing
 
 _DOWN = {"DOWN", "FAIL", "INVALID_REG"}
+# `scontrol reboot ASAP` drains a node, and keeps the reason that it has.
+_TO_REBOOT = {"REBOOT_REQUESTED", "REBOOT_ISSUED"}
 _AT_WORK = {"ALLOCATED", "MIXED", "COMPLETING"}
 
 
@@ -27,7 +29,7 @@ class Slurm(Scheduler):
         if (shown := await self._show(node)) is None:
             return None
         states, reason = shown
-        return Standing(bool(states & {"DRAIN", *_DOWN}), reason, is_down=bool(states & _DOWN))
+        return Standing(bool(states & {"DRAIN", *_DOWN}), reason, is_down=bool(states & {*_DOWN, *_TO_REBOOT}))
 
     async def take_out(self, node: str, reason: str) -> None:
         await self._run("scontrol", "update", f"NodeName={node}", "State=DRAIN", f"Reason={reason}")

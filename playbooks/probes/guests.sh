@@ -11,7 +11,7 @@ pick_fields() {
         /^[[{]$/ { if (++depth == 2) number++; path[depth] = path[depth - 1] (key == "" ? "" : "." key); next }
         /^[]}]$/ { depth--; next }
         { name = path[depth] (key == "" ? "" : "." key) }
-        name ~ /^\.(Id|Name|Created|Image|RestartCount|Config\.Image|State\.(Status|Pid|ExitCode|OOMKilled|StartedAt|FinishedAt|Health(check)?\.Status))$/ ||
+        name ~ /^\.(Id|Name|Created|Image|RestartCount|Config\.Image|Mounts\.Destination|State\.(Status|Pid|ExitCode|OOMKilled|StartedAt|FinishedAt|Health(check)?\.Status))$/ ||
             name ~ /^\.HostConfig\.(Runtime|Privileged|PidMode|RestartPolicy\.Name|DeviceRequests\.(Driver|Capabilities|DeviceIDs))$/ ||
             name ~ /^\.Config\.Labels\.(com\.docker\.compose\.(project|service|container-number|oneoff)|io\.kubernetes\.pod\.name)$/ ||
             name == ".HostConfig.Devices.PathOnHost" && /nvidia/ { put(name, $0) }
@@ -53,6 +53,14 @@ cd / || exit
 engine_seconds=$(((FC_SECONDS + 2) / 3))
 emit now "$(date +%s)"
 for each in $FC_RUNTIMES; do each_engine "$each" start_describing; done
+# A Docker that is off matters if it has containers with GPUs.
+case $FC_RUNTIMES in *docker*)
+    if command -v dockerd >/dev/null && ! system_docker_is_up &&
+        grep -qsE '"gpu"|nvidia' /var/lib/docker/containers/*/hostconfig.json; then
+        emit engine docker "" && emit failure docker "" off ""
+    fi
+    ;;
+esac
 if [ "$FC_UID" != 0 ] && [ -d /run/libpod ]; then emit note "root's Podman containers were not judged: set sudo = true"; fi
 
 for program in nvidia-ctk nvidia-container-runtime-hook nvidia-container-runtime; do

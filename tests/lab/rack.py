@@ -64,6 +64,10 @@ class Rack(ExitStack):
     def _add(self, host, setup, keys):
         self.callback(host.close)
         host.start(setup, authorized_key=self.identity_file.with_suffix(".pub").read_text())
+        return self.list_host(host, keys)
+
+    def list_host(self, host, keys):
+        """Put a host that has a port and a host key in the inventory."""
         self.targets[host.name] = host
         self._entries.append({"name": host.name, "port": host.port, **keys})
         with self.known_hosts.open("a") as known_hosts:

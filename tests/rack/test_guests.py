@@ -288,3 +288,29 @@ def test_real_torch_is_imported_inside_a_guest(new_rack):
     assert {"workload": "the main process with /srv/venv", "check": "import", "passed": True} in guest["facts"][
         "checks"
     ]
+    ask = ("--limit", "gpu01/docker:app", "--python", "/srv/venv", "--", "python", "-c", "import torch; print(6 * 7)")
+    assert "42" in fleetcuda("exec", new_rack.inventory, *ask).stdout
+    exports = fleetcuda("env", new_rack.inventory, "gpu01/docker:app")
+    assert "/srv/venv" in exports.stdout + exports.stderr
+
+
+@pytest.mark.slow
+def test_entrypoints_of_any_name_and_a_request_that_podman_ignores(new_rack):
+    pause = "python3 -c 'import signal; signal.pause()'"
+    scripts = {
+        "start-inference-server": f"export CUDA_VISIBLE_DEVICES=7; {pause}; :",
+        "helper": f"(while sleep 1; do :; done) & export CUDA_VISIBLE_DEVICES=7; {pause}; :",
+        "stranger": f"export CUDA_VISIBLE_DEVICES=7; exec setpriv --reuid 1234 --regid 1234 --clear-groups {pause}",
+    }
+    host = new_rack.add_host("gpu01", [ENGINES, TOOLKIT], REGISTER + DOCKER + PODMAN + CDI)
+    for name, script in scripts.items():
+        host.write(f"/srv/bin/{name}", f"#!/bin/sh\n{script}\n")
+        host.check("chmod +x /srv/bin/*\n" + run("docker", name, f"--gpus all -v /srv/bin:/app {IMAGE} /app/{name}"))
+    host.check(run("podman", "ignored", f"--gpus all {SLEEP}"))
+    assert not sees_gpus(host, "podman", "ignored")
+
+    hidden = {f"gpu01/docker:{name}": ["gpus-hidden"] for name in scripts}
+    assert verdicts(new_rack) == {"gpu01": [], **hidden, "gpu01/podman:ignored": ["container-without-gpus"]}
+
+    host.check("kill $(cat /run/docker.pid); timeout 30 sh -c 'while [ -e /run/docker.pid ]; do sleep 0.1; done'")
+    assert "Docker is not running" in surveyed(new_rack.inventory)["gpu01"]["reason"]

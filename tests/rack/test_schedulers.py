@@ -146,8 +146,23 @@ def test_kubernetes_evicts_within_budgets_and_leaves_nothing_cordoned(new_rack, 
 
     host.check("rm /mark")
     cluster.kubectl("uncordon gpu01")
-    assert fix(*marking(new_rack, "false", "false"))[0] == 1 and seen()[0] and "in doubt" in seen()[1]
+    assert fix(*marking(new_rack, "false", "test -e /may-undo"))[0] == 1 and seen()[0] and "in doubt" in seen()[1]
+
+    cluster.kubectl("uncordon gpu01")
+    cluster.kubectl("cordon gpu01")
+    host.check("touch /may-undo")
+    assert operate(new_rack, "rollback", **cluster.variables)[0] == 0 and seen()[0]
 
     found = tomllib.loads(fleetcuda("discover", "--scheduler", "kubernetes", **cluster.variables).stdout)
     assert found["hosts"] == [{"name": "gpu01", "groups": ["gpu"]}, {"name": "gpu02"}]
     assert found["defaults"] == {"scheduler": "kubernetes"}
+
+
+@pytest.mark.slow
+def test_slurm_loses_a_host_in_doubt_even_if_its_admin_has_resumed_it(new_rack):
+    (host,) = add_slurm_hosts(new_rack, {"gpu01": "train"})
+    host.check("scontrol update NodeName=gpu01 State=DRAIN Reason=fan")
+
+    operate(new_rack, "fix", *marking(new_rack, "scontrol update NodeName=gpu01 State=RESUME; false", "false"))
+
+    assert state(host).startswith("drained") and "in doubt" in state(host)

@@ -47,6 +47,8 @@ def _engine(section: Section, runtime: str, user: str) -> Engine:
     for status, words in section.records("failure", runtime, user, fields=2):
         if status == _KILLED:
             failure = f"{who} hangs"
+        elif status == "off":
+            failure = f"{who} is not running: start it, or set {runtime} = []"
         elif "permission denied" in words:
             failure = f"{who} refuses this user: set sudo = true, or {runtime} = []"
         else:
@@ -119,6 +121,7 @@ def _container(section: Section, engine: Engine, name: str, fields: _Fields) -> 
         is_at_risk=bool(own_id) and any(own_id in scope for scope in section.values("at-risk")),
         main_process=fields.number("State.Pid") if sharing == "host" else int(not sharing.startswith("container:")),
         variables=variables,
+        mounts=tuple(sorted(fields.texts("Mounts.Destination"))),
     )
 
 
@@ -137,7 +140,11 @@ def _trouble(fields: _Fields, now: int, *, is_meant_to_run: bool) -> Any:
         return None
     if fields.flag("State.Error"):
         return "cannot start"
-    has_failed = fields.number("State.ExitCode") not in _STOPPED_ON_PURPOSE or fields.flag("State.OOMKilled")
+    policy = fields.text("HostConfig.RestartPolicy.Name")
+    if policy in ("always", "unless-stopped"):
+        return None  # the engine would have started it again, unless someone has stopped it
+    innocent = (0,) if policy == "on-failure" and fields.number("RestartCount") else _STOPPED_ON_PURPOSE
+    has_failed = fields.number("State.ExitCode") not in innocent or fields.flag("State.OOMKilled")
     return "has exited" if has_failed else None
 
 

@@ -13,14 +13,15 @@ compare_folders() {
     done
 }
 
-if ! smi_is_stuck 20 && processes=$(ask --query-compute-apps=pid,used_memory,process_name) && memory=$(ask --query-gpu=memory.used); then
+if ! smi_is_stuck 20 && processes=$(ask --query-compute-apps=pid,used_memory,process_name) && memory=$(ask --query-gpu=memory.used,name); then
     [ -z "$A_CGROUP" ] || inside=$(grep -lsE "$A_CGROUP" /proc/[0-9]*/cgroup | head -n 1)
     printf '%s\n' "$processes" | tr '\t' ' ' | while IFS=', ' read -r pid mib name; do
         case $pid in '' | *[!0-9]*) continue ;; esac
         emit process "$pid" "$mib" "$name" "$(paste -sd / "/proc/$pid/cgroup" 2>/dev/null)"
         [ -z "${inside:-}" ] || compare_folders "$pid"
     done
-    printf '%s\n' "$memory" | sed "s/^/memory$TAB/"
+    # Where the CPU shares the GPU's memory, the file cache counts as used.
+    printf '%s\n' "$memory" | sed -E "/GH200|GB[0-9]+/d; s/,.*//; s/^/memory$TAB/"
 else
     emit unknown "nvidia-smi does not answer"
 fi

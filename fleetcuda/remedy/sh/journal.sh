@@ -129,6 +129,15 @@ print_other_journal() {
     [ ! -d "$2" ] || emit other_journal "$1" "$(date -r "$2" +%s.%N)"
 }
 
+# After a reboot by this run: waits for the boot to end, and starts the containers that ran before.
+come_back() {
+    [ -f "$RUN/rebooting" ] || return 0
+    if cmp -s "$RUN/rebooting" /proc/sys/kernel/random/boot_id; then emit still-up && return; fi
+    timeout 600 systemctl is-system-running --wait >/dev/null
+    while read -r _guest; do pct start "$_guest" </dev/null >/dev/null 2>&1; done <"$RUN/awaited-guests"
+    rm "$RUN/rebooting"
+}
+
 # For a run that never got the lock. Whoever holds it may be at work on this very run.
 give_up_unstarted() { [ "$(grep -c . "$RUN/log")" != 1 ] || log skipped - ""; }
 

@@ -53,7 +53,11 @@ def driver_library_mismatch(target: ProbedTarget) -> Iterator[Finding]:
         "so no new GPU program starts.",
         evidence=[*(each.real for each in wrong), f"the module on disk is {on_disk}" if on_disk else ""],
         symptom=MISMATCH_SYMPTOM,
-        advice=owner.steps(*_remedy(owner, on_disk)),
+        remedies=steps.repair(
+            owner.steps(*_remedy(owner, on_disk)),
+            "reload-driver" if owner.awaits_reboot and state.place != "container" else None,
+            version=on_disk,
+        ),
     )
 
 

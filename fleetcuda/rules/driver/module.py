@@ -161,8 +161,13 @@ def driver_missing_for_next_kernel(target: ProbedTarget) -> Iterator[Finding]:
             kernel,
             f"Kernel {kernel} starts at the next boot and has no nvidia.ko, so a reboot takes the GPUs away.",
             evidence=[f"running: {kernels.running}", *filter(None, kernels.modules.values())],
-            advice=owner.steps(
-                *steps.build_module(owner, kernel), "a driver from a runfile without DKMS must be installed again"
+            remedies=steps.repair(
+                owner.steps(
+                    *steps.build_module(owner, kernel), "a driver from a runfile without DKMS must be installed again"
+                ),
+                "build-driver-module",
+                kernel=kernel,
+                headers=steps.headers_for(owner, kernel),
             ),
         )
 

@@ -1,16 +1,18 @@
 """Commands for the driver's packages, in each family of distributions. A line that starts with `$ ` is a command."""
 
 import re
+from collections.abc import Sequence
 from shlex import quote
 
+from fleetcuda.cuda.driver_moves import OPEN_ONLY_SINCE
 from fleetcuda.cuda.drivers import branch, name_of
 from fleetcuda.facts.driver import Flavour, PciDevice
 from fleetcuda.package_managers import APT, DNF
 from fleetcuda.rules.driver.owner import Owner
+from fleetcuda.rules.finding import Call, Remedy
 
 #: From this branch on, the names of NVIDIA's own packages do not hold the branch. Ubuntu's still do.
 NAMED_WITHOUT_BRANCH_SINCE = 590
-_OPEN_ONLY_SINCE = 615
 REBOOT = ("when its work allows, reboot:", "$ systemctl reboot")
 KERNEL_LOG = "$ journalctl -k -b --grep 'NVRM|nvidia'"
 
@@ -31,20 +33,27 @@ def list_packages(owner: Owner) -> str:
     return "$ rpm -qa '*nvidia*'" if uses_dnf(owner) else "$ dpkg -l '*nvidia*' | grep ^ii"
 
 
-def build_module(owner: Owner, kernel: str) -> list[str]:
+def headers_for(owner: Owner, kernel: str) -> str:
     if uses_dnf(owner):
         version, _, variant = kernel.partition("+")
-        headers = "-".join(filter(None, ["kernel", variant, "devel", version]))
-    else:
-        headers = f"proxmox-headers-{kernel}" if kernel.endswith("-pve") else f"linux-headers-{kernel}"
-    return [install(owner, headers), f"$ dkms autoinstall -k {quote(kernel)}"]
+        return "-".join(filter(None, ["kernel", variant, "devel", version]))
+    return f"proxmox-headers-{kernel}" if kernel.endswith("-pve") else f"linux-headers-{kernel}"
+
+
+def build_module(owner: Owner, kernel: str) -> list[str]:
+    return [install(owner, headers_for(owner, kernel)), f"$ dkms autoinstall -k {quote(kernel)}"]
+
+
+def repair(advice: Sequence[str], playbook: str | None, **params: object) -> list[Remedy]:
+    """Make the remedies of a finding that `fix` plans only under --driver. With no playbook, it is only advice."""
+    return [Remedy(tuple(advice), (Call(playbook, params),), option="--driver") if playbook else Remedy(tuple(advice))]
 
 
 def install_driver(owner: Owner, flavour: Flavour | None, version: str | None = None) -> list[str]:
     """Return the commands for the branch of `version`, or else the newest. Ubuntu has its own packages."""
     number = branch(version) if version else None
     # From branch 615 there is no proprietary module, and its package would leave a host with no driver at all.
-    is_open = flavour != "proprietary" or not number or number >= _OPEN_ONLY_SINCE
+    is_open = flavour != "proprietary" or not number or number >= OPEN_ONLY_SINCE
     package = "nvidia-open" if is_open else "cuda-drivers"
     if uses_dnf(owner):
         if not _has_module_streams(owner):

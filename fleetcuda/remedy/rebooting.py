@@ -1,0 +1,44 @@
+"""Whether a host may be rebooted, and finding it again afterwards."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from fleetcuda.inventory import Inventory, Target
+from fleetcuda.remedy.journal import Journal
+from fleetcuda.remote.target_shell import LostError
+
+#: How long a host may take to come back, unless --timeout says otherwise.
+REBOOT_SECONDS = 900
+_BOOT_ID = "/proc/sys/kernel/random/boot_id"
+
+
+class RebootingError(LostError):
+    """The host is about to reboot, or has not gone down yet. Its journal says where to go on."""
+
+
+async def allow_reboot(host: Journal, inventory: Inventory) -> None:
+    """Tell the host's scripts that they may reboot it, or why not. Raises LostError."""
+    if host.target.host.transport == "local" or (await host.call(f"cat {_BOOT_ID}")).text == _own_boot():
+        host.permissions["FC_WHY_NO_REBOOT"] = "The controller runs on this machine, so it is never rebooted"
+    elif any(_is_reached_through(each, host.target) for each in inventory.targets):
+        host.permissions["FC_WHY_NO_REBOOT"] = "Other hosts are reached through this one, so it is never rebooted"
+    else:
+        host.permissions["FC_MAY_REBOOT"] = "yes"
+
+
+def _own_boot() -> str | None:
+    with suppress(OSError):
+        return Path(_BOOT_ID).read_text(encoding="ascii")
+    return None
+
+
+def _is_reached_through(target: Target, bastion: Target) -> bool:
+    hops = (re.sub(r"^(ssh://)?(.*@)?\[?|\]?(:\d+)?$", "", hop.strip()) for hop in (target.host.jump or "").split(","))
+    return not {bastion.host.name, bastion.host.address}.isdisjoint(hops)
+
+
+async def await_boot(host: Journal) -> None:
+    """If this run has rebooted the host, wait until it is up, with its containers. Raises LostError."""
+    if (await host.ask("come_back", REBOOT_SECONDS)).records("still-up", fields=0):
+        raise RebootingError("it has not gone down yet")

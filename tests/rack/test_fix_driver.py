@@ -1,0 +1,106 @@
+"""Repairs and moves of the driver, by the real apt. Each is judged by nvidia-smi on the host and in its containers."""
+
+import pytest
+
+from tests.lab import drivers
+from tests.lab.drivers import BLIND, NEW, OLD, UNBUILDABLE
+from tests.support.cases import HELPERS
+from tests.support.cli import fleetcuda
+from tests.support.fixing import endings, operate
+
+HOLD = "/usr/bin/python3 -c \"import os, signal; os.open('/dev/nvidia0', os.O_PATH); signal.pause()\""
+ASK = "nvidia-smi --query-gpu=driver_version --format=csv,noheader"
+
+
+def node_with_containers(rack, *ids):
+    node = rack.add_node("pve1", [drivers.PACKAGES], drivers.install("libcuda1", "nvidia-kernel-dkms"))
+    return node, *(rack.add_container(node, each, [drivers.PACKAGES], drivers.install("libcuda1")) for each in ids)
+
+
+def versions(*targets):
+    return {line for target in targets for line in target.run(ASK).stdout.splitlines()}
+
+
+def plan(rack, *arguments):
+    return " ".join(fleetcuda("plan", rack.inventory, *arguments).stdout.split())
+
+
+def test_a_node_moves_with_its_containers_and_comes_back_offline(new_rack):
+    node, serving, idle = targets = node_with_containers(new_rack, 200, 201)
+    serving.check(f"{HELPERS}\ncat >/srv/hold <<'END'\nexec {HOLD}\nEND\nunit 'ExecStart=/bin/sh /srv/hold'; sleep 0.5")
+    server = serving.check("systemctl show -p MainPID serve")
+    assert "stopped and started again: 200/service:serve" in plan(new_rack, "--driver-version", NEW)
+
+    assert endings(operate(new_rack, "fix", "--driver-version", NEW)) == (0, {"pve1": "fixed"})
+    assert versions(*targets) == {NEW} and serving.check("systemctl show -p MainPID serve") not in (
+        server,
+        "MainPID=0\n",
+    )
+    assert endings(operate(new_rack, "fix", "--driver-version", NEW)) == (0, {})
+
+    for target in (node, serving, idle):
+        target.check(f"rm {drivers.FOLDER}/*.deb")
+    assert endings(operate(new_rack, "rollback")) == (0, {"pve1": "rolled back"})
+    assert versions(*targets) == {OLD} and serving.check("systemctl is-active serve")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("version", "setup", "reason"),
+    [
+        ("595", ":", f"the driver is {BLIND}, and shows 0 of 2 GPUs"),
+        (UNBUILDABLE, ":", "Bad return status for module build"),
+        (NEW, f"{HOLD} </dev/null >/dev/null 2>&1 & sleep 0.5", "The controller runs on this machine"),
+        (NEW, f"pct exec 200 -- sh -c 'rm {drivers.FOLDER}/libcuda1_{OLD}*'", "no way back"),
+    ],
+)
+def test_a_move_that_fails_ends_on_the_old_driver(new_rack, version, setup, reason):
+    node, container = node_with_containers(new_rack, 200)
+    node.check(setup)
+    holders = node.run("pgrep python3").stdout
+
+    code, outcomes = operate(new_rack, "fix", "--driver-version", version, "--reboot")
+
+    assert endings((code, outcomes)) == (1, {"pve1": "failed"}) and reason in outcomes["pve1"]["reason"]
+    assert versions(node, container) == {OLD} and node.check("dpkg --audit; pgrep python3 || :") == holders
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("version", "setup", "said"),
+    [
+        ("600.1", ":", "do not offer libcuda1 and nvidia-kernel-dkms 600.1"),
+        (NEW, "touch /usr/bin/nvidia-uninstall", "both a runfile (/usr/bin/nvidia-uninstall) and packages"),
+        (NEW, "mkdir -p /run/nvidia/driver/usr", "the GPU Operator"),
+        (NEW, "pct exec 200 -- touch /usr/bin/nvidia-uninstall", "in 200: the driver was installed by both"),
+        (NEW, "load-nvidia --pci 0000:01:00.0 1db4 030200 nvidia", "no driver after branch 580"),
+    ],
+)
+def test_a_move_that_cannot_work_is_not_planned(new_rack, version, setup, said):
+    node, _ = node_with_containers(new_rack, 200)
+    node.check(setup)
+
+    assert said in plan(new_rack, "--driver-version", version)
+    assert endings(operate(new_rack, "fix", "--driver-version", version)) == (3, {})
+
+
+@pytest.mark.slow
+def test_after_an_unattended_upgrade_the_module_is_reloaded_and_the_container_follows(new_rack):
+    node, container = node_with_containers(new_rack, 200)
+    node.check(f"apt-get install --yes libcuda1={NEW}-1 nvidia-kernel-dkms={NEW}-1")
+    assert "mismatch" in node.run(ASK).stdout and endings(operate(new_rack, "fix")) == (3, {})
+
+    code, _ = operate(new_rack, "fix", "--driver")
+
+    assert code == 0 and versions(node, container) == {NEW}
+
+
+@pytest.mark.slow
+def test_a_container_gets_its_nodes_libraries_only_under_the_option(new_rack):
+    node, container = node_with_containers(new_rack, 200)
+    container.check(f"apt-get install --yes libcuda1={NEW}-1")
+    assert "it needs --driver" in plan(new_rack) and "libcuda1" not in str(operate(new_rack, "fix")[1])
+
+    assert endings(operate(new_rack, "fix", "--driver")) == (0, {"pve1/200": "fixed"})
+
+    assert versions(node, container) == {OLD}
