@@ -202,7 +202,9 @@ class LoadDriver(_DriverAction):
         holders = holders if self.holders is None else self.holders
         after = [f"module {self.version}, by a reload, or with --reboot by a reboot if that fails"]
         after += [f"stopped and started again: {listing(holders)}"] * bool(holders)
-        after += [f"in the way, and never killed: process {listing(processes, 3)}"] * bool(processes)
+        after += [f"in the way of a reload, and ended only by a reboot: process {listing(processes, 3)}"] * bool(
+            processes
+        )
         return Assessment(
             before=(f"module {inspection.first('loaded') or 'not loaded'}",),
             after=tuple(after),

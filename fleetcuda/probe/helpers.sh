@@ -364,6 +364,13 @@ release_of() {
     fi
 }
 
+# Prints the id of each process that has one of the driver's devices open, in containers too.
+# shellcheck disable=SC2012
+gpu_holders() {
+    ls -l /proc/[0-9]*/fd/ 2>/dev/null | awk '
+        /^\/proc\// { pid = substr($0, 7) + 0 } / -> \/dev\/nvidia/ && !seen[pid]++ { print pid }'
+}
+
 # smi_is_stuck SECONDS: sets $waiting to an nvidia-smi of that age that is stuck in the driver. It cannot be killed, and
 # each further one would stick too. One that merely watches the GPUs waits there as well, but wakes up.
 smi_is_stuck() {

@@ -29,9 +29,7 @@ describe() {
     esac
 }
 
-# shellcheck disable=SC2012
-for pid in $(ls -l /proc/[0-9]*/fd/ 2>/dev/null | awk '
-    /^\/proc\// { pid = substr($0, 7) + 0 } / -> \/dev\/nvidia([0-9]+|ctl)$/ && !seen[pid]++ { print pid }'); do
+for pid in $(gpu_holders); do
     describe 2>/dev/null
 done
 exit 0

@@ -64,7 +64,7 @@ _DISK = Layer(
     "emulated-disk",
     parents=(_SYSTEM, _QEMU),
     script="""
-        mkdir /run/root; mount --bind / /run/root; truncate -s 3G /run/disk
+        ldconfig; mkdir /run/root; mount --bind / /run/root; truncate -s 3G /run/disk
         mkfs.ext4 -q -O ^has_journal -d /run/root /run/disk; cp --sparse=always /run/disk /disk
     """,
 )
@@ -80,7 +80,7 @@ class EmulatedHost(Target):
         self.name, self.port = name, free_port()
         sandbox = rack.enter_context(closing(Sandbox(stack([_DISK]))))
         key = rack.identity_file.with_suffix(".pub").read_text().strip()
-        start = f"""cd /boot; exec qemu-system-x86_64 -accel tcg -smp 2 -m 1024 -display none -serial file:/run/console \\
+        start = f"""cd /boot; exec qemu-system-x86_64 -accel tcg -m 1024 -display none -serial file:/run/console \\
             -kernel vmlinuz-* -initrd initrd.img-* -append '{_KERNEL_OPTIONS}' \\
             -drive file=/disk,format=raw,if=virtio,snapshot=on,cache=unsafe \\
             -nic user,model=virtio-net-pci,restrict=on,hostfwd=tcp:{ADDRESS}:{self.port}-:22 \\

@@ -7,11 +7,8 @@
 # shellcheck disable=SC2034
 engine_user='' engine_seconds=600
 
-# Prints each holder that has one of the driver's devices open. Those in containers count too.
-# shellcheck disable=SC2012
 holders() {
-    ls -l /proc/[0-9]*/fd/ 2>/dev/null | awk '
-        /^\/proc\// { pid = substr($0, 7) + 0 } / -> \/dev\/nvidia/ && !seen[pid]++ { print pid }' | while read -r pid; do
+    for pid in $(gpu_holders); do
         cgroup=$(tail -n 1 "/proc/$pid/cgroup") || continue
         container=$(echo "$cgroup" | sed -n -E 's#.*/lxc(/|\.payload[./])([0-9]+).*#\2/#p')
         service=$(echo "$cgroup" | sed -n -E 's#.*/system\.slice/(.*/)?([^/]+)\.service(/.*)?$#\2#p')
