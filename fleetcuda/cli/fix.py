@@ -32,7 +32,7 @@ def fix(
     fleet, request = load_inventory(inventory), what.request(restart_services=options.restart_services)
     console = options.console()
     permit_playbook(request, allow_irreversible=options.allow_irreversible)
-    planned = draft_fleet(fleet, Selection(limit or ()), request, connect)
+    planned = draft_fleet(fleet, what.selection(limit), request, connect)
     print_plans(console, planned.plan.targets)
     print_leftovers(console, planned.drafts)
     task, applied = start_run(fleet, planned.plan, options, connect)

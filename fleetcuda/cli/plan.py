@@ -18,7 +18,7 @@ from fleetcuda.cli.options import (
 from fleetcuda.cli.plan_options import PlanOptions, draft_fleet, leftovers_json, with_plan_options
 from fleetcuda.errors import InputError
 from fleetcuda.files import check_writable, write_atomically
-from fleetcuda.inventory import Selection, load_inventory
+from fleetcuda.inventory import load_inventory
 from fleetcuda.inventory.load import is_stored
 from fleetcuda.report.console import make_console
 from fleetcuda.report.formats import json_document
@@ -48,7 +48,7 @@ def plan(
             output.samefile(each) for each in (inventory, what.playbook or "") if is_stored(Path(each))
         ):
             raise InputError(f"-o {output} would overwrite an input")
-    planned = draft_fleet(fleet, Selection(limit or ()), request, connect)
+    planned = draft_fleet(fleet, what.selection(limit), request, connect)
     made = planned.plan
     if output:
         write_atomically(output, made.as_toml())

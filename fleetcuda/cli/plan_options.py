@@ -56,6 +56,10 @@ class PlanOptions:
         words = [f"--{name}={value}" for name, given in values.items() for value in given or ()]
         return words + ["--errors-only"] * self.errors_only + ["--driver"] * self.driver
 
+    def selection(self, limit: list[str] | None) -> Selection:
+        """A host's guests have a say in its driver, although nothing is planned for them."""
+        return Selection(limit or (), with_gpu_guests=bool(self.driver_version))
+
     def request(self, *, restart_services: bool) -> Request:
         """Raises InputError."""
         params = {}

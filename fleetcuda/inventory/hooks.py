@@ -13,6 +13,8 @@ class Hooks(Table):
     drained: str | None = None
     idle: str | None = None
     wait: Annotated[int, Field(ge=0)] = 3600
+    #: Seconds for the host to come back from a reboot.
+    reboot_wait: Annotated[int, Field(ge=1)] = 900
     #: Where the scripts and the scheduler's commands run. Default: the host, but the controller for kubectl.
     on: Annotated[str | None, one_of("host", "controller")] = None
 

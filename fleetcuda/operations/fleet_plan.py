@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from fleetcuda import hostsets
+from fleetcuda.cuda.driver_moves import why_unsuited
 from fleetcuda.errors import InputError, did_you_mean
 from fleetcuda.history.policy import Policy
 from fleetcuda.history.state import shown_keys
@@ -104,6 +105,8 @@ class FleetPlanner:
         _check_workloads(self._request, results)
         if self._request.playbook and self._request.playbook.spans:
             _join_by_host(drafts)
+        if self._request.driver_version:
+            _refuse_for_containers(drafts, self._request.driver_version)
         plans = {each.result.target: plan for each in drafts if (plan := each.plan)}
         whole = Plan(
             version=VERSION,
@@ -146,6 +149,15 @@ def _join_by_host(drafts: Sequence[Draft]) -> None:
                 each.blocked = f"it moves together with {hostsets.fold(unfit)}, which is not selected or not ready"
         for each in members if unfit or not is_called_for else ():
             each.fixes = []
+
+
+def _refuse_for_containers(drafts: Sequence[Draft], version: str) -> None:
+    """Plan no driver for a host if one of its containers could not use it."""
+    hosts = {each.result.target.host: each for each in drafts if each.result.target.is_host and each.fixes}
+    for result in (each.result for each in drafts if not each.result.target.is_host):
+        why = result.facts and next(why_unsuited(result.facts, version), None)
+        if why and (host := hosts.get(result.target.host)):
+            host.fixes, host.blocked = [], f"in {result.target.name}, {why}"
 
 
 def worth_another_round(outcomes: Iterable[Outcome], request: Request) -> list[str]:

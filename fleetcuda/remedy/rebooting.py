@@ -8,8 +8,7 @@ from fleetcuda.inventory import Inventory, Target
 from fleetcuda.remedy.journal import Journal
 from fleetcuda.remote.target_shell import LostError
 
-#: How long a host may take to come back, unless --timeout says otherwise.
-REBOOT_SECONDS = 900
+_BOOT_SECONDS = 900
 _BOOT_ID = "/proc/sys/kernel/random/boot_id"
 
 
@@ -40,5 +39,5 @@ def _is_reached_through(target: Target, bastion: Target) -> bool:
 
 async def await_boot(host: Journal) -> None:
     """If this run has rebooted the host, wait until it is up, with its containers. Raises LostError."""
-    if (await host.ask("come_back", REBOOT_SECONDS)).records("still-up", fields=0):
+    if (await host.ask("come_back", _BOOT_SECONDS)).records("still-up", fields=0):
         raise RebootingError("it has not gone down yet")

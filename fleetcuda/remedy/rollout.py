@@ -15,7 +15,7 @@ from fleetcuda.remedy.executor import Executor, RunOptions
 from fleetcuda.remedy.journal import Journal
 from fleetcuda.remedy.outcomes import Ending, Outcome, SkipError
 from fleetcuda.remedy.plan import TargetPlan
-from fleetcuda.remedy.rebooting import REBOOT_SECONDS, RebootingError, allow_reboot, await_boot
+from fleetcuda.remedy.rebooting import RebootingError, allow_reboot, await_boot
 from fleetcuda.remote import Fleet, UnreachableError
 from fleetcuda.remote.settings import check_number
 from fleetcuda.remote.target_shell import LostError
@@ -135,7 +135,7 @@ class Rollout:
     async def _work_across_reboots(self, targets: list[Target]) -> None:
         """After a reboot the work goes on from the journal, as `resume` would have it."""
         options, name = self._options, targets[0].host.name
-        patience, deadline = options.prober.seconds or REBOOT_SECONDS, None
+        patience, deadline = targets[0].hooks.reboot_wait, None
         while True:
             try:
                 async with self._fleet.connect(targets[0].host) as node:

@@ -1,4 +1,4 @@
-"""Can a container use the GPUs that it was given? These give advice, and are never fixed."""
+"""Can a container use the GPUs that it was given?"""
 
 import re
 from collections.abc import Iterator

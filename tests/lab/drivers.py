@@ -3,7 +3,7 @@
 from tests.lab import layers
 from tests.lab.cache import Layer
 
-OLD, NEW = layers.DRIVER_VERSION, "595.45.04"
+OLDER, OLD, NEW = "570.86.15", layers.DRIVER_VERSION, "595.45.04"
 #: This one loads, and finds no GPU.
 BLIND = "595.50.01"
 #: This one does not compile.
@@ -15,7 +15,7 @@ def packages(module_files, postinst, prerm=":"):
     """Return a script that makes an apt source of libcuda1 and nvidia-kernel-dkms. The arguments may use $version."""
     return f"""
         mkdir -p {FOLDER}
-        for version in {OLD} {NEW} {BLIND} {UNBUILDABLE}; do
+        for version in {OLDER} {OLD} {NEW} {BLIND} {UNBUILDABLE}; do
             for name in libcuda1 nvidia-kernel-dkms; do
                 mkdir -p /run/$version/$name/DEBIAN && cd /run/$version/$name
                 printf '%s\\n' "Package: $name" "Version: $version-1" 'Architecture: amd64' 'Maintainer: lab' \\

@@ -40,7 +40,8 @@ WantedBy=multi-user.target
 _MAKE_DEVICES = """#!/bin/sh
 [ -e /dev/nvidiactl ] || { mknod -m 666 /dev/nvidiactl c 195 255; mknod -m 666 /dev/nvidia0 c 195 0; }
 """
-_SYSTEM = Layer(
+#: Debian's kernel, with the stand-in driver installed for it by DKMS.
+WITH_DKMS = Layer(
     "emulated-system",
     parents=(_KERNEL,),
     files=(
@@ -62,7 +63,7 @@ _SYSTEM = Layer(
 #: The disk, with the kernel beside it.
 _DISK = Layer(
     "emulated-disk",
-    parents=(_SYSTEM, _QEMU),
+    parents=(WITH_DKMS, _QEMU),
     script="""
         ldconfig; mkdir /run/root; mount --bind / /run/root; truncate -s 3G /run/disk
         mkfs.ext4 -q -O ^has_journal -d /run/root /run/disk; cp --sparse=always /run/disk /disk

@@ -1,6 +1,7 @@
 """Moves of the driver on a real kernel, with DKMS, a module that is really in use, and real reboots."""
 
 import pytest
+import tomli_w
 
 from tests.lab.drivers import BLIND, NEW, OLD, UNBUILDABLE
 from tests.lab.emulated import EmulatedHost
@@ -36,7 +37,7 @@ def test_a_module_in_use_takes_a_reboot_that_outlives_its_controller(new_rack):
     host.check(IN_USE)
     boot = host.check(BOOT)
 
-    with start(new_rack, "fix", "--driver-version", NEW, "--reboot", "--timeout", 2000, *PATIENT) as controller:
+    with start(new_rack, "fix", "--driver-version", NEW, "--reboot", *PATIENT) as controller:
         assert any("rebooting" in line for line in controller.stdout)
         controller.kill()
     host.wait_for_another_boot(boot)
@@ -47,3 +48,17 @@ def test_a_module_in_use_takes_a_reboot_that_outlives_its_controller(new_rack):
     boot = host.check(BOOT)
     assert endings(operate(new_rack, "rollback", "--reboot", *PATIENT)) == (0, {"vm": "rolled back"})
     assert driver(host) == OLD and host.check(BOOT) != boot
+
+
+def test_a_host_that_does_not_come_back_stops_the_rollout_and_stays_drained(new_rack, tmp_path):
+    host = EmulatedHost(new_rack, "vm")
+    host.check(f"{IN_USE}; systemctl disable ssh")
+    mark = tmp_path / "drained"
+    hooks = {"drained": f"test -e {mark}", "drain": f"touch {mark}", "undrain": f"rm {mark}"}
+    with new_rack.inventory.open("a") as inventory:
+        inventory.write("[hosts.hooks]\n" + tomli_w.dumps(hooks | {"on": "controller", "reboot_wait": 10}))
+
+    code, outcomes = operate(new_rack, "fix", "--driver-version", NEW, "--reboot", *PATIENT)
+
+    assert endings((code, outcomes)) == (1, {"vm": "lost"}) and "is not back" in outcomes["vm"]["reason"]
+    assert mark.exists()

@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.lab import drivers
-from tests.lab.drivers import BLIND, NEW, OLD, UNBUILDABLE
+from tests.lab import drivers, emulated
+from tests.lab.drivers import BLIND, NEW, OLD, OLDER, UNBUILDABLE
 from tests.support.cases import HELPERS
 from tests.support.cli import fleetcuda
 from tests.support.fixing import endings, operate
@@ -104,3 +104,29 @@ def test_a_container_gets_its_nodes_libraries_only_under_the_option(new_rack):
     assert endings(operate(new_rack, "fix", "--driver")) == (0, {"pve1/200": "fixed"})
 
     assert versions(node, container) == {OLD}
+
+
+@pytest.mark.slow
+def test_the_real_dkms_builds_the_module_for_the_next_kernel(new_rack):
+    setup = f"dkms uninstall nvidia/{OLD} -k $(ls /lib/modules); mkdir -p /lib/modules/5.0.0/updates\n"
+    setup += "touch /boot/vmlinuz-5.0.0 /lib/modules/5.0.0/updates/nvidia.ko; load-nvidia --running 5.0.0"
+    host = new_rack.add_host("host", [emulated.WITH_DKMS], setup)
+    built = "modinfo -k $(ls /lib/modules | tail -n 1) -F version nvidia"
+    assert host.run(built).returncode
+
+    assert endings(operate(new_rack, "fix", "--driver")) == (0, {"host": "fixed"})
+    assert host.check(built) == f"{OLD}\n"
+
+    assert endings(operate(new_rack, "rollback")) == (0, {"host": "rolled back"}) and host.run(built).returncode
+
+
+@pytest.mark.slow
+def test_a_containers_torch_keeps_its_node_from_an_older_driver(new_rack):
+    node, container = node_with_containers(new_rack, 200)
+    container.check(f"{HELPERS}\nold_env /srv/venv; SITE=$site; torch_is 2.14.1 \"'13.0'\"")
+
+    assert "in pve1/200, the torch in /srv/venv is built for CUDA 13.0" in plan(new_rack, "--driver-version", OLDER)
+
+    container.check("rm -r /srv/venv")
+    assert endings(operate(new_rack, "fix", "--driver-version", OLDER)) == (0, {"pve1": "fixed"})
+    assert versions(node, container) == {OLDER}
