@@ -13,10 +13,9 @@ gone_from_spec() {
 #
 # Prints the scope of each container that has a GPU which systemd does not know of. Only root can see their devices.
 containers_at_risk() {
-    systemctl list-units --plain --no-legend --type=scope 'docker-*' 'libpod-*' 'crio-*' 'cri-containerd-*' |
-        while read -r _scope _; do
-            _file=$(grep -lsF "/$_scope" /proc/[0-9]*/cgroup | head -n 1)
-            [ -n "$_file" ] && [ -e "${_file%/*}/root/dev/nvidiactl" ] || continue
+    grep -HsoE '(docker|libpod|crio|cri-containerd)-[0-9a-f]+\.scope' /proc/[0-9]*/cgroup | awk -F : '!seen[$2]++' |
+        while IFS=: read -r _file _scope; do
+            [ -e "${_file%/*}/root/dev/nvidiactl" ] || continue
             systemctl show -p DevicePolicy,DeviceAllow --value -- "$_scope" | allows_gpus || echo "$_scope"
         done
 }
