@@ -145,6 +145,9 @@ def _refusals(inspection: Section, place: str, changes: Sequence[PackageChange],
     ]
     if behind := [name for name in vital if afterwards[name] and driver_version(afterwards[name] or "") != version]:
         yield f"its sources do not offer {listing(behind)} {version}"
+    for part in ("dkms", "fabricmanager"):
+        if (own := [name for name in afterwards if part in name]) and not any(map(afterwards.get, own)):
+            yield f"installing {version} would remove {listing(own)}, with nothing in its place"
 
 
 class LoadDriver(_DriverAction):
@@ -165,7 +168,8 @@ class LoadDriver(_DriverAction):
     gpus: int = 0
     containers: tuple[int, ...] = ()
     holders: tuple[Holder, ...] | None = None
-    guests: tuple[Holder, ...] = ()
+    #: The id of each guest that has GPUs.
+    guests: dict[Holder, str] = {}
 
     @property
     def is_irreversible(self) -> bool:
@@ -173,8 +177,10 @@ class LoadDriver(_DriverAction):
 
     def stops(self, cgroup: str) -> bool:
         units = (re.fullmatch(r"(?:(\d+)/)?service:(.+)", each) for each in self.holders or ())
-        is_listed = any(f"/{each[2]}.service" in cgroup and (each[1] or "") in cgroup for each in units if each)
-        return is_listed or bool(self.guests and re.search("docker|libpod", cgroup) and "lxc" not in cgroup)
+        container = re.search(r"/lxc(?:/|\.payload[./])(\d+)", cgroup)
+        place = container[1] if container else None
+        is_listed = any(f"/{each[2]}.service" in cgroup and each[1] == place for each in units if each)
+        return is_listed or any(own and own in cgroup for own in self.guests.values())
 
     def endangers(self, after: Sequence[str]) -> Sequence[Check]:
         return [Check.IMPORT, Check.KERNEL, Check.COMPUTE]
@@ -184,15 +190,14 @@ class LoadDriver(_DriverAction):
         state, listed = facts.driver_state, facts.guests.containers if facts.guests else ()
         if not (state and state.loaded and state.loaded.version):
             raise CannotPlanError("no driver is loaded, so nothing could be proven against it or put back")
-        guests = tuple(
-            f"{each.runtime}:{each.name}" for each in listed if each.gpus_by and each.is_running and not each.user
-        )
+        running = (each for each in listed if each.gpus_by and each.is_running and not each.user)
+        guests = {f"{each.runtime}:{each.name}": each.id for each in running}
         known = {"was": state.loaded.version, "gpus": len(facts.gpus or ()), "containers": _gpu_containers(facts)}
         return self.model_copy(update=known | {"guests": guests})
 
     def inputs(self) -> dict[str, str]:
         lists = {"A_HOLDERS": " ".join(self.holders or ()), "A_CONTAINERS": " ".join(map(str, self.containers))}
-        return {"A_VERSION": self.version, "A_WAS": self.was or ""} | lists
+        return {"A_VERSION": self.version, "A_WAS": self.was or "", "A_GUESTS": " ".join(self.guests)} | lists
 
     def assess(self, inspection: Section, facts: Facts) -> Assessment:
         found = inspection.values("holder")
@@ -209,6 +214,7 @@ class LoadDriver(_DriverAction):
             before=(f"module {inspection.first('loaded') or 'not loaded'}",),
             after=tuple(after),
             holds=inspection.first("loaded") == self.version,
+            refusal=inspection.first("refuse"),
             disturbs=True,
             settled={"holders": holders},
         )

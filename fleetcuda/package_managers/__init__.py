@@ -7,7 +7,7 @@ from shlex import join
 
 from fleetcuda.facts import Facts, PythonEnv
 
-_APT_LINE = re.compile(r"(Inst|Remv|Purg) ([^\s:]+)\S*(?: \[(\S+)\])?(?: \((\S+) )?")
+_APT_LINE = re.compile(r"(Inst|Remv|Purg) ([^\s:]+(?::i386)?)\S*(?: \[(\S+)\])?(?: \((\S+) )?")
 _DNF_HEADING = re.compile(r"(Installing|Upgrading|Downgrading|Reinstalling|Removing)\b.*:")
 
 

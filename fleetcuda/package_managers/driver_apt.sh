@@ -32,6 +32,8 @@ driver_packages() {
         $3 ~ /^([0-9]+:)?[3-9][0-9][0-9]\.[0-9]+(\.[0-9]+)?([-+~]|$)/ || $2 ~ /^linux-modules-/ { sub(/:(amd|arm)64$/, "", $2); print $2, $3 }'
 }
 
+driver_names() { driver_packages | cut -d ' ' -f 1; }
+
 # counterparts WANTED: prints NAME=VERSION for each installed package that is to be had for that version or branch.
 # Some names hold the branch.
 counterparts() {
@@ -61,7 +63,9 @@ fetch() {
             apt-get download --quiet "$pin" 2>/dev/null ||
             { echo "the installed $pin can no longer be fetched, so there would be no way back" && return 1; }
     done
-    apt-mark showauto >"$KEPT/automatic" && apt-mark showhold >"$KEPT/held"
+    driver_names >"$KEPT/names" || return
+    for mark in auto hold; do apt-mark show$mark | grep -xFf "$KEPT/names" >"$KEPT/$mark"; done
+    return 0
 }
 
 # install_kept new|old NAME-...: the names are those of packages to remove.
@@ -70,9 +74,9 @@ install_kept() {
     shift
     said=$(apt_change install --yes --quiet "$folder"/*.deb "$@" 2>&1)
     status=$?
-    for mark in automatic:auto held:hold; do
-        for deb in "$folder"/*.deb; do dpkg-deb --field "$deb" Package; done | grep -xFf "$KEPT/${mark%:*}" | xargs -r apt-mark "${mark#*:}" >/dev/null
-    done
+    for mark in auto hold; do driver_names | grep -xFf "$KEPT/$mark" | xargs -r apt-mark $mark >/dev/null; done
+    # A driver that was held stays so under its new names.
+    [ ! -s "$KEPT/hold" ] || driver_names | grep -vxFf "$KEPT/names" | xargs -r apt-mark hold >/dev/null
     [ "$status" = 0 ] || printf '%s\n%s\n' "$said" "$(printf '%s\n' "$said" | grep -m 1 -E '^(Error!|dpkg: error|E: )')"
     return "$status"
 }

@@ -58,6 +58,8 @@ class StepRunner:
                 raise StepError("it was cut short, does not verify, and cannot safely be repeated")
             await self.back(index, mark)
             mark = None
+        if mark is Mark.ACTED and step.do.is_of_the_driver:
+            await self._run_job("carry_on", index)
         acted = mark in (Mark.BEGUN, Mark.ACTED) or await self._act(index, step)
         await self._verify(step)
         await self._journal.log(Mark.VERIFIED if acted else Mark.SATISFIED, index)
@@ -66,6 +68,8 @@ class StepRunner:
         step = self._steps[index]
         if mark is not Mark.REVERTED:
             await self._run_job("undo_job", index)
+        elif step.do.is_of_the_driver:
+            await self._run_job("carry_on", index)
         if step.do.is_script and not step.do.runs_always and await self.passes_verify(index):
             await self._journal.log(Mark.ACTED, index)
             raise StepError("its verify still passes, so its effect is still there")

@@ -18,10 +18,15 @@ def driver(host):
     return host.check("nvidia-smi --query-gpu=driver_version --format=csv,noheader").strip()
 
 
-def test_a_reload_and_two_moves_that_fail(new_rack):
-    host = EmulatedHost(new_rack, "vm")
+def serve(host):
+    """Start a service that holds the driver, and that no boot starts."""
     host.write("/etc/systemd/system/serve.service", "[Service]\nExecStart=sh -c 'exec sleep 9999 </dev/nvidia0'\n")
     host.check("systemctl start serve")
+
+
+def test_a_reload_and_two_moves_that_fail(new_rack):
+    host = EmulatedHost(new_rack, "vm")
+    serve(host)
     boot = host.check(BOOT)
 
     for version in (UNBUILDABLE, BLIND):
@@ -34,6 +39,7 @@ def test_a_reload_and_two_moves_that_fail(new_rack):
 
 def test_a_module_in_use_takes_a_reboot_that_outlives_its_controller(new_rack):
     host = EmulatedHost(new_rack, "vm")
+    serve(host)
     host.check(IN_USE)
     boot = host.check(BOOT)
 
@@ -42,12 +48,12 @@ def test_a_module_in_use_takes_a_reboot_that_outlives_its_controller(new_rack):
         controller.kill()
     host.wait_for_another_boot(boot)
     assert endings(operate(new_rack, "resume", *PATIENT, controller="other")) == (0, {"vm": "fixed"})
-    assert driver(host) == NEW
+    assert driver(host) == NEW and host.check("systemctl is-active serve")
 
     host.check(IN_USE)
     boot = host.check(BOOT)
     assert endings(operate(new_rack, "rollback", "--reboot", *PATIENT)) == (0, {"vm": "rolled back"})
-    assert driver(host) == OLD and host.check(BOOT) != boot
+    assert driver(host) == OLD and host.check(f"systemctl is-active -q serve && {BOOT}") != boot
 
 
 def test_a_host_that_does_not_come_back_stops_the_rollout_and_stays_drained(new_rack, tmp_path):

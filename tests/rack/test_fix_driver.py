@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lab import drivers, emulated
+from tests.lab import drivers, emulated, engines
 from tests.lab.drivers import BLIND, NEW, OLD, OLDER, UNBUILDABLE
 from tests.support.cases import HELPERS
 from tests.support.cli import fleetcuda
@@ -130,3 +130,39 @@ def test_a_containers_torch_keeps_its_node_from_an_older_driver(new_rack):
     container.check("rm -r /srv/venv")
     assert endings(operate(new_rack, "fix", "--driver-version", OLDER)) == (0, {"pve1": "fixed"})
     assert versions(node, container) == {OLDER}
+
+
+@pytest.mark.slow
+def test_what_cannot_be_started_again_is_not_stopped_and_a_rollback_looks_first(new_rack):
+    node, container = node_with_containers(new_rack, 200)
+    node.check("apt-mark hold libcuda1")
+    container.write("/srv/hold", f"exec {HOLD}")
+    container.check(f"{HELPERS}\nunit 'ExecStart=/bin/sh /srv/hold'; systemd-run --unit train sh /srv/hold; sleep 0.5")
+
+    assert endings(operate(new_rack, "fix", "--driver-version", NEW)) == (1, {"pve1": "failed"})
+    assert versions(node, container) == {OLD} and container.check("systemctl is-active serve train") == "active\n" * 2
+
+    container.check("systemctl stop train")
+    assert endings(operate(new_rack, "fix", "--driver-version", NEW)) == (0, {"pve1": "fixed"})
+    container.check("systemctl stop serve; systemd-run --unit train sh /srv/hold; sleep 0.5")
+    assert "was not in the plan" in operate(new_rack, "rollback")[1]["pve1"]["reason"]
+    container.stop()
+    assert "start it first" in operate(new_rack, "rollback")[1]["pve1"]["reason"] and versions(node) == {NEW}
+
+    container.start()
+    assert endings(operate(new_rack, "rollback")) == (0, {"pve1": "rolled back"})
+    assert container.run("systemctl is-active serve").returncode and node.check("apt-mark showhold") == "libcuda1\n"
+
+
+@pytest.mark.slow
+def test_guests_are_started_anew_on_the_new_libraries(new_rack):
+    setup = drivers.install("libcuda1", "nvidia-kernel-dkms") + engines.CDI + engines.PODMAN
+    start = f"podman run -d --stop-timeout 0 --device nvidia.com/gpu=all {{}} {engines.IMAGE} sleep 999\n"
+    setup += start.format("--name serve") + start.format("--name once --rm")
+    host = new_rack.add_host("gpu01", [drivers.PACKAGES, engines.ENGINES, engines.TOOLKIT], setup)
+    assert "podman:once was started with --rm" in plan(new_rack, "--driver-version", NEW)
+    host.check("podman stop once")
+
+    assert endings(operate(new_rack, "fix", "--driver-version", NEW)) == (0, {"gpu01": "fixed"})
+
+    assert NEW in host.check(f"podman exec serve {ASK}")

@@ -39,6 +39,13 @@ install_for() { : >"$STEP/began-$1" && on "$1" install_kept new; }
 paths() { each_change fetch_for; }
 act() { each_change install_for; }
 
+await_undo() {
+    [ -f "$STEP/places" ] || return 0
+    while read -r place _; do
+        [ "$place" = here ] || is_running "$place" || { echo "container $place moved with it, and is stopped: start it first" && return 1; }
+    done <"$STEP/places"
+}
+
 # The machine itself comes first, since a container that cannot be reached must not keep it on the new driver.
 unact() {
     [ -f "$STEP/places" ] || return 0

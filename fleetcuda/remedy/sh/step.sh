@@ -9,6 +9,7 @@
 #   await_undo   waits until an undo can start, or says why it cannot
 #   unact        undoes what restoring the paths cannot
 #   settle       runs after `act`, and after the restore
+#   carry_on     for the driver: finishes `act` or `unact` after the reboot that it has started
 #   state        prints what else must be the same for the step to count as untouched
 #   $ANCHOR      the path whose owner makes the change
 
@@ -19,6 +20,7 @@ act() { :; }
 await_undo() { :; }
 unact() { :; }
 settle() { :; }
+carry_on() { :; }
 state() { :; }
 
 # A script from a playbook. `export_params` is written by the controller.
