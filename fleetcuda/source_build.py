@@ -17,7 +17,6 @@ from fleetcuda.rules import Finding, Severity, diagnose_toolchain
 from fleetcuda.rules.remedies.repairs import complete_headers
 from fleetcuda.rules.remedies.selection import Choice, select_toolkit
 from fleetcuda.text import listing, printable
-from fleetcuda.workloads.login import LoginWorkload
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def plan_source_build(result: TargetResult, python: str | None = None) -> Source
 
 def _login_toolchain(result: TargetResult, facts: Facts, python: str | None) -> Toolchain:
     """Of the environments with torch: the one that is named, or that a login activates, or the only one."""
-    logins = [toolchain for toolchain in result.toolchains if isinstance(toolchain.workload, LoginWorkload)]
+    logins = [toolchain for toolchain in result.toolchains if toolchain.workload.can_host_a_build]
     envs = list(facts.python or ())
     named, with_torch = [env for env in envs if env.named], [env for env in envs if env.torch]
     if python and not named:

@@ -41,8 +41,10 @@ follow_wrappers() {
 }
 
 # Moves $pid to a child: a known kind of server, or else the last that is no mere helper, since those are started first.
+# Those of its own session come before all others, which may be orphans of an `exec`, this probe's included.
 likeliest_child() {
     _best='' _rank=0
+    session_of "$pid" && _parents=$_session
     # shellcheck disable=SC2013 # process ids hold no blanks
     for _child in $(cat "/proc/$pid/task/"*/children 2>/dev/null); do
         read -r _name 2>/dev/null <"/proc/$_child/comm" || continue
@@ -51,10 +53,13 @@ likeliest_child() {
         python* | vllm* | VLLM* | sglang* | *llama* | triton* | torchrun) _own=3 ;;
         *) _own=2 ;;
         esac
+        if session_of "$_child" && [ "$_session" = "$_parents" ]; then _own=$((_own + 3)); fi
         [ "$_own" -lt "$_rank" ] || _best=$_child _rank=$_own
     done
     [ -n "$_best" ] && pid=$_best
 }
+
+session_of() { read -r _session 2>/dev/null <"/proc/$1/stat" && _session=${_session##*) } _session=${_session#* * * } _session=${_session%% *}; }
 
 describe_main_process() {
     account "$FC_UID"

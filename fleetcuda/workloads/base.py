@@ -30,6 +30,8 @@ class Workload(ABC):
 
     #: Whether a person works in it, who may run any tool.
     is_interactive: ClassVar[bool] = False
+    #: Whether a build from source may start from its variables.
+    can_host_a_build: ClassVar[bool] = False
     #: Whether it will still be there tomorrow. Nothing is recorded of one that will not, and no proof waits for it.
     is_lasting: ClassVar[bool] = True
 

@@ -26,6 +26,7 @@ _PREFIX_VARIABLES = {"venv": "VIRTUAL_ENV", "conda": "CONDA_PREFIX"}
 @dataclass(frozen=True)
 class LoginWorkload(Workload):
     is_interactive = True
+    can_host_a_build = True
 
     login: Login = field(default_factory=lambda: Login(user=""))
 

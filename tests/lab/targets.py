@@ -31,6 +31,7 @@ lxc.mount.auto = proc:mixed sys:ro cgroup:mixed
 lxc.mount.entry = /proc/driver proc/driver none bind,ro
 lxc.mount.entry = /sys/module sys/module none bind,ro
 lxc.mount.entry = /sys/bus/pci/devices sys/bus/pci/devices none bind,ro
+lxc.include = {folder}/from-proxmox
 """
 
 GPU_PASSTHROUGH = "".join(f"lxc.cgroup2.devices.allow: c {major}:* rwm\n" for major in (195, 511)) + "".join(
@@ -138,8 +139,8 @@ class Container(Target):
         """)
         if unprivileged:
             node.check(f"find {folder}/rootfs -uid 0 -exec chown -h 100000:100000 {{}} +")
-        node.write(f"{folder}/base", LXC_CONFIG.format(hostname=self._hostname, folder=folder))
-        node.check(f"cp {folder}/base {folder}/config")
+        node.write(f"{folder}/config", LXC_CONFIG.format(hostname=self._hostname, folder=folder))
+        node.write(f"{folder}/from-proxmox", "")
         pve_config = f"arch: amd64\nhostname: {self._hostname}\nostype: debian\n" + "unprivileged: 1\n" * unprivileged
         node.write(f"/etc/pve/lxc/{vmid}.conf", pve_config + passthrough)
 

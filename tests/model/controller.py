@@ -33,11 +33,11 @@ def pause_around_scripts(pause):
     """Has `pause(moment, container)` called around every script but the one that holds the lock."""
     real_run = Node.run
 
-    async def run(node, script, limits, container=None, *, queued=True, **options):
+    async def run(node, script, limits, container=None, guest=None, *, queued=True, **options):
         units = ["script", "job"] if JOB in script else ["script"] if queued else []
         for unit in units:
             pause(f"before {unit}", container)
-        reply = await real_run(node, script, limits, container, queued=queued, **options)
+        reply = await real_run(node, script, limits, container, guest, queued=queued, **options)
         for unit in units:
             pause(f"after {unit}", container)
         return reply

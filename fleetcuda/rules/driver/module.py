@@ -167,7 +167,7 @@ def driver_missing_for_next_kernel(target: ProbedTarget) -> Iterator[Finding]:
                 ),
                 "build-driver-module",
                 kernel=kernel,
-                headers=steps.headers_for(owner, kernel),
+                headers=[steps.headers_for(owner, kernel)],
             ),
         )
 
