@@ -103,7 +103,7 @@ class _Visit:
         if any(target.container and running.get(target.container, True) for target in self._selected):
             with self._watcher.waiting_for(self._host.name):
                 self._node_facts = await self._prober.driver_of(node)
-        wanted = sorted(filter(self._is_wanted, self.targets), key=self._order)
+        wanted = filter(self._is_wanted, self.targets)
         results = await asyncio.gather(*(self._probe_with_guests(node, target, running) for target in wanted))
         self.results = [result for own in results for result in own]
         if failure:
@@ -113,16 +113,13 @@ class _Visit:
         listed = {target.container for target in self.targets}
         found = [self._host.inside(container) for container in running if container not in listed]
         self.targets[:1] = [replace(self._host, has_unlisted_containers=False), *found]
+        self.targets.sort(key=lambda target: target.container or 0)
         selected = list(filter(self._selection.selects, found))
         self._watcher.expect(len(selected))
         self._selected = sorted(self._selected + selected, key=lambda target: target.container or 0)
 
     def _is_wanted(self, target: Target) -> bool:
         return self._selection.selects(target) or self._selection.looks_for_guests(target)
-
-    def _order(self, target: Target) -> int:
-        """The inventory's order stands, unless the node has listed its containers."""
-        return target.container or 0 if self.targets[0] != self._host else 0
 
     async def _probe_with_guests(self, node: Node, target: Target, running: dict[int, bool]) -> list[TargetResult]:
         is_selected = self._selection.selects(target)
