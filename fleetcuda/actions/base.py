@@ -120,7 +120,7 @@ class Action(Table):
         """The service that it stops or restarts, whose own work on the GPUs is then no reason to wait."""
         return None
 
-    def stops(self, cgroup: str) -> bool:
+    def stops(self, cgroup: str, container: int | None) -> bool:
         """Tell whether it stops and starts the processes of this cgroup, whose work is then no reason to wait."""
         return False
 

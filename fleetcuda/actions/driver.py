@@ -9,7 +9,7 @@ from pydantic import Field
 from fleetcuda.actions.base import Action, Assessment
 from fleetcuda.actions.system_packages import DRIVER_PACKAGE
 from fleetcuda.checks.examiner import Examiner
-from fleetcuda.cuda.driver_moves import Installation, why_unsuited
+from fleetcuda.cuda.driver_moves import DRIVER_VERSION, Installation, why_unsuited
 from fleetcuda.cuda.drivers import driver_version
 from fleetcuda.errors import CannotPlanError, StepError
 from fleetcuda.facts import Facts
@@ -21,7 +21,7 @@ from fleetcuda.resources import source
 from fleetcuda.rules import RULES, Check, Severity
 from fleetcuda.text import listing, without_secrets
 
-Version = Annotated[str, Field(pattern=r"^[3-9][0-9]{2}(\.[0-9]{1,4}){0,2}$")]
+Version = Annotated[str, Field(pattern=f"^{DRIVER_VERSION}$")]
 Holder = Annotated[str, Field(pattern=r"^((\d+/)?service|docker|podman):\w[\w.@\\-]*$")]
 
 _HERE = "here"
@@ -175,10 +175,9 @@ class LoadDriver(_DriverAction):
     def is_irreversible(self) -> bool:
         return not self.has_way_back
 
-    def stops(self, cgroup: str) -> bool:
+    def stops(self, cgroup: str, container: int | None) -> bool:
         units = (re.fullmatch(r"(?:(\d+)/)?service:(.+)", each) for each in self.holders or ())
-        container = re.search(r"/lxc(?:/|\.payload[./])(\d+)", cgroup)
-        place = container[1] if container else None
+        place = None if container is None else str(container)
         is_listed = any(f"/{each[2]}.service" in cgroup and each[1] == place for each in units if each)
         return is_listed or any(own and own in cgroup for own in self.guests.values())
 

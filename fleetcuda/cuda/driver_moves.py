@@ -9,6 +9,8 @@ from fleetcuda.cuda.releases import Release, release
 from fleetcuda.facts import Facts
 from fleetcuda.text import listing
 
+#: A whole version, or a branch.
+DRIVER_VERSION = r"[3-9][0-9]{2}(\.[0-9]{1,4}){0,2}"
 #: From this branch on there is no proprietary module.
 OPEN_ONLY_SINCE = 615
 # The first branch that knows each kind of GPU, the newest kind first.
@@ -66,4 +68,4 @@ def why_unsuited(facts: Facts, version: str) -> Iterator[str]:
 
 def is_driver_version(text: str) -> bool:
     """Tell whether the text is a whole version, or a branch."""
-    return bool(re.fullmatch(r"[3-9][0-9]{2}(\.[0-9]{1,4}){0,2}", text))
+    return bool(re.fullmatch(DRIVER_VERSION, text))

@@ -56,6 +56,10 @@ class Engine(Fact):
     #: The OCI runtimes that Docker's daemon knows.
     runtimes: tuple[str, ...] = ()
 
+    @property
+    def name(self) -> str:
+        return f"{self.user}'s {self.runtime.title()}" if self.user else self.runtime.title()
+
 
 class Guests(Fact):
     engines: tuple[Engine, ...] = ()

@@ -99,10 +99,6 @@ def _engines(target: ProbedTarget) -> Iterator[tuple[Guests, Engine, list[Contai
         raise CannotTellError("an engine for containers did not answer")
 
 
-def _name(engine: Engine) -> str:
-    return f"{engine.user}'s {engine.runtime.title()}" if engine.user else engine.runtime.title()
-
-
 def _affected(containers: list[Container]) -> list[str]:
     return [f"asked for by {listing((each.name for each in containers), 3)}"] if containers else []
 
@@ -122,7 +118,7 @@ def toolkit_missing(target: ProbedTarget) -> Iterator[Finding]:
             error_if(needy),
             None,
             engine.runtime,
-            f"NVIDIA's container toolkit is not installed, so {_name(engine)} can give no container a GPU.",
+            f"NVIDIA's container toolkit is not installed, so {engine.name} can give no container a GPU.",
             evidence=_affected(needy),
             symptom='could not select device driver "" with capabilities: [[gpu]]' if is_docker else None,
             advice=["with NVIDIA's repository for it:", install, *(_REGISTER if is_docker else generate)],
@@ -148,8 +144,8 @@ def runtime_unregistered(target: ProbedTarget) -> Iterator[Finding]:
         yield CONTAINER_RUNTIME_UNREGISTERED.finding(
             Severity.ERROR if stuck else Severity.INFO if asking else Severity.WARNING,
             None,
-            _name(engine),
-            f"NVIDIA's container toolkit is installed, but {_name(engine)} does not know its runtime.",
+            engine.name,
+            f"NVIDIA's container toolkit is installed, but {engine.name} does not know its runtime.",
             evidence=[f"its runtimes: {listing(engine.runtimes)}", *_affected(stuck)],
             symptom="unknown or invalid runtime name: nvidia",
             remedies=[Remedy(rootless if engine.user else _REGISTER, calls, option="--restart-services" * is_ours)],
@@ -203,8 +199,8 @@ def no_cgroups_wrong(target: ProbedTarget) -> Iterator[Finding]:
         yield NO_CGROUPS_WRONG.finding(
             error_if(harmed),
             None,
-            _name(engine),
-            f"no-cgroups is {str(guests.no_cgroups).lower()}, so {_name(engine)} {consequence}.",
+            engine.name,
+            f"no-cgroups is {str(guests.no_cgroups).lower()}, so {engine.name} {consequence}.",
             evidence=["/etc/nvidia-container-runtime/config.toml", *_affected(harmed)],
             symptom="failed to add device rules" if is_needed else "Failed to initialize NVML: Unknown Error",
             advice=advice,

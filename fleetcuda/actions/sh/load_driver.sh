@@ -41,7 +41,6 @@ holders() {
 inspect() {
     [ "$FC_UID" = 0 ] || emit needs_root "the driver"
     emit loaded "$(loaded_module)"
-    emit on-disk "$(module_on_disk)"
     for holder in $(holders); do emit holder "$holder"; done
     for guest in $A_GUESTS; do
         ! is_gone_once_stopped "$guest" || emit refuse "$guest was started with --rm, so it would not outlive a reload"

@@ -43,7 +43,7 @@ def parse_guests(section: Section, gaps: list[Gap]) -> Guests:
 
 
 def _engine(section: Section, runtime: str, user: str) -> Engine:
-    who, failure = f"{user}'s {runtime.title()}" if user else runtime.title(), None
+    who, failure = Engine(runtime=runtime, user=user).name, None
     for status, words in section.records("failure", runtime, user, fields=2):
         if status == _KILLED:
             failure = f"{who} hangs"
