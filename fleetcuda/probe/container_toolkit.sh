@@ -1,6 +1,11 @@
 # shellcheck shell=sh
 # What can go wrong with the GPUs that NVIDIA's container toolkit hands out.
 
+# is_nvidia_spec FILE: the engines read only files with these endings, so a backup beside them is no spec.
+is_nvidia_spec() {
+    case $1 in *.yaml | *.json) grep -qsE 'kind"?: *"?nvidia\.com/gpu' "$1" ;; *) return 1 ;; esac
+}
+
 # gone_from_spec FILE: prints the files that a CDI spec names, in YAML or JSON, and that do not exist.
 gone_from_spec() {
     tr ',{}' '[\n*]' <"$1" | sed -n -E 's/^[- ]*"?(hostPath|path)"?: *"?(\/[^"]*)"? *$/\2/p' | sort -u | while IFS= read -r _path; do

@@ -73,8 +73,7 @@ if grep -qsE '^[[:space:]]*no-cgroups[[:space:]]*=[[:space:]]*true' /etc/nvidia-
 if read -r _ outer _ </proc/self/uid_map && [ "$outer" != 0 ]; then emit user-namespace true; fi
 
 for file in /etc/cdi/* /var/run/cdi/*; do
-    case $file in *.yaml | *.json) ;; *) continue ;; esac
-    if ! grep -qsE 'kind"?: *"?nvidia\.com/gpu' "$file"; then continue; fi
+    is_nvidia_spec "$file" || continue
     emit spec "$file"
     gone_from_spec "$file" | while IFS= read -r path; do emit gone "$file" "$path"; done
 done

@@ -162,7 +162,9 @@ def test_guests_are_started_anew_on_the_new_libraries(new_rack):
     host = new_rack.add_host("gpu01", [drivers.PACKAGES, engines.ENGINES, engines.TOOLKIT], setup)
     assert "podman:once was started with --rm" in plan(new_rack, "--driver-version", NEW)
     host.check("podman stop once")
+    backup = host.check("cat /etc/cdi/nvidia.yaml | tee /etc/cdi/nvidia.yaml.bak")
 
     assert endings(operate(new_rack, "fix", "--driver-version", NEW)) == (0, {"gpu01": "fixed"})
 
     assert NEW in host.check(f"podman exec serve {ASK}")
+    assert host.check("cat /etc/cdi/nvidia.yaml.bak") == backup

@@ -97,7 +97,7 @@ reload() {
 
 start_holders() {
     for file in /etc/cdi/* /var/run/cdi/*; do
-        grep -qsE 'kind"?: *"?nvidia\.com/gpu' "$file" && [ -n "$(gone_from_spec "$file")" ] || continue
+        is_nvidia_spec "$file" && [ -n "$(gone_from_spec "$file")" ] || continue
         spec=$(nvidia-ctk cdi generate --format "${file##*.}") && lines "$spec" | replace_file "$file" keep || exit
     done
     [ -s "$STOPPED" ] || return 0
