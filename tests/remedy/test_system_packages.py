@@ -51,7 +51,10 @@ def test_dnf_is_refused(package, refusal):
     [
         ("Inst cuda-driver-dev-13-0 (13.0.96-1 NVIDIA CUDA:developer [amd64])", None),
         ("Inst nvidia-cuda-toolkit (12.0.140~12.0.1-4build4 Ubuntu:24.04/noble [amd64]) []", None),
-        ("Inst libnvidia-compute-580:i386 [580.65.06-1] (580.95.05-1 NVIDIA [i386])", "driver (libnvidia-compute-580)"),
+        (
+            "Inst libnvidia-compute-580:i386 [580.65.06-1] (580.95.05-1 NVIDIA [i386])",
+            "driver (libnvidia-compute-580:i386)",
+        ),
         ("Inst linux-modules-nvidia-580-open-generic (6.8.0-85.85 Ubuntu [amd64])", "driver"),
         ("Remv nvidia-open [580.65.06-1]", "driver (nvidia-open)"),
         ("Remv g++-12 [12.2.0-14] [g++:amd64 ]", "would remove g++-12"),
