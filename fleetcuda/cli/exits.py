@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from enum import IntEnum, StrEnum
+from typing import TYPE_CHECKING
 
-from fleetcuda.results import TargetResult
-from fleetcuda.rules import Severity
+if TYPE_CHECKING:  # slow to load, and `--help` loads this module
+    from fleetcuda.results import TargetResult
 
 
 class Exit(IntEnum):
@@ -17,15 +18,17 @@ class Exit(IntEnum):
 
 
 class FailOn(StrEnum):
+    """The severities from the mildest up, and then one that no finding has."""
+
     INFO = "info"
     WARNING = "warning"
     ERROR = "error"
     NEVER = "never"
 
 
-def survey_exit(results: Sequence[TargetResult], fail_on: FailOn) -> Exit:
-    if fail_on is not FailOn.NEVER:
-        line = Severity(fail_on).rank
-        if any(finding.severity.rank >= line for result in results for finding in result.findings):
-            return Exit.FOUND
+def survey_exit(results: Sequence["TargetResult"], fail_on: FailOn) -> Exit:
+    levels = list(FailOn)
+    failing = levels[levels.index(fail_on) :]
+    if any(FailOn(finding.severity) in failing for result in results for finding in result.findings):
+        return Exit.FOUND
     return Exit.NOT_ALL_SEEN if any(result.reason for result in results) else Exit.OK

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from fleetcuda.cli.terminal import Terminal, be_verbose, can_ask
+from fleetcuda.cli.terminal import Terminal, Verbose, be_verbose, can_ask
 from fleetcuda.errors import InputError
 from fleetcuda.remote import Settings
 
@@ -20,10 +20,6 @@ InventoryPath = Annotated[
     typer.Argument(
         metavar="INVENTORY", help="TOML, an Ansible inventory or a list of hosts; - is standard input.", readable=False
     ),
-]
-Verbose = Annotated[
-    int,
-    typer.Option("--verbose", "-v", count=True, show_default=False, help="Show what is run where; -vv: whole scripts."),
 ]
 RestartServices = Annotated[bool, typer.Option("--restart-services", help="Allow services to be restarted.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Needed where there is no terminal.")]

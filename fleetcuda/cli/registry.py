@@ -11,6 +11,7 @@ import typer
 from typer.core import TyperCommand
 from typer.models import ParameterInfo
 
+from fleetcuda.cli.catalog import COMMANDS
 from fleetcuda.cli.completion import COMPLETERS
 from fleetcuda.cli.examples import EXAMPLES, epilog
 from fleetcuda.cli.options import Command, with_parameters
@@ -87,7 +88,7 @@ def register(app: typer.Typer, command: Command) -> None:
 
     described = with_parameters(run, command, parameters)
     parser = _TakesCommand if name == "exec" else _TakesHosts if takes_hosts else None
-    app.command(name, cls=parser, epilog=epilog(*EXAMPLES[name]))(described)
+    app.command(name, cls=parser, short_help=COMMANDS[name], epilog=epilog(*EXAMPLES[name]))(described)
 
 
 def _completed(parameter: inspect.Parameter) -> inspect.Parameter:

@@ -7,9 +7,16 @@ import sys
 import termios
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Protocol
+from typing import Annotated, Protocol
+
+import typer
 
 from fleetcuda.text import printable
+
+Verbose = Annotated[
+    int,
+    typer.Option("--verbose", "-v", count=True, show_default=False, help="Show what is run where; -vv: whole scripts."),
+]
 
 
 class Display(Protocol):

@@ -1,8 +1,8 @@
 import logging
 
 from fleetcuda import hostsets
-from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, Transport, Verbose
-from fleetcuda.cli.terminal import be_verbose
+from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, Transport
+from fleetcuda.cli.terminal import Verbose, be_verbose
 from fleetcuda.history.baseline import load_baseline
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.operations.validating import obstacles
