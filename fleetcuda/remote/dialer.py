@@ -12,9 +12,10 @@ from asyncssh import SSHClientConnection, SSHKey
 
 from fleetcuda.inventory import Host
 from fleetcuda.remote import refusals
+from fleetcuda.remote.credentials import Credentials
 from fleetcuda.remote.dialing import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS, Dialing, hang_up
 from fleetcuda.remote.host_keys import HostKeys
-from fleetcuda.remote.keyring import Credentials, Keyring
+from fleetcuda.remote.keyring import Keyring
 from fleetcuda.remote.routes import Route, find_route
 from fleetcuda.remote.settings import Settings
 from fleetcuda.remote.ssh import SshTransport
@@ -46,7 +47,7 @@ class _Client(asyncssh.SSHClient):
         return self.refusal is None
 
     def validate_host_ca_key(self, host: str, addr: str, port: int, key: SSHKey) -> bool:
-        return key in self._host_keys.known(self._route).authorities
+        return self._host_keys.is_authority(self._route, key)
 
     def begin_auth(self, username: str) -> None:
         self.began_login = True
@@ -101,7 +102,7 @@ class Dialer(Dialing[Route, SSHClientConnection]):
 
     async def _log_in(self, way: Route, tunnel: SSHClientConnection | None) -> SSHClientConnection:
         credentials = await self._keyring.credentials(way)
-        known = self._host_keys.known(way)
+        known = self._host_keys.known_so_far(way)
         client = _Client(way, self._host_keys)
         seconds = self._settings.connect_seconds or way.setting("ConnectTimeout") or DEFAULT_CONNECT_SECONDS
         try:
@@ -123,6 +124,9 @@ class Dialer(Dialing[Route, SSHClientConnection]):
         except TimeoutError:
             raise refusals.timed_out(seconds, began_login=client.began_login) from None
         except (asyncssh.Error, OSError, ValueError) as error:
+            if self._host_keys.known_so_far(way).algorithms() != known.algorithms() and not client.began_login:
+                # The search of the hashed lines has shown that the host is known by another kind of key.
+                return await self._log_in(way, tunnel)
             raise client.refusal or _in_plain_words(error, way, credentials, client) from None
 
 

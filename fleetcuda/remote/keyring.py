@@ -4,12 +4,12 @@ import asyncio
 import copy
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import asyncssh
 from asyncssh import SSHAgentClient, SSHKeyPair
 
+from fleetcuda.remote.credentials import Credentials
 from fleetcuda.remote.routes import Route
 from fleetcuda.remote.settings import AskSecret
 
@@ -17,14 +17,6 @@ _DEFAULT_FILES = ("id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa
 _AGENT_SECONDS = 5
 _PASSPHRASE_TRIES = 3
 _UNREADABLE = (OSError, ValueError)
-
-
-@dataclass
-class Credentials:
-    """Keys in the order to offer them, and why others could not be used."""
-
-    keys: list[SSHKeyPair] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
 
 
 class Keyring:

@@ -12,31 +12,12 @@ from asyncssh.config import ConfigParseError, SSHClientConfig
 from fleetcuda.inventory import Host
 from fleetcuda.remote.dialing import check_hop, last_jump
 from fleetcuda.remote.refusals import WAY_OUT
+from fleetcuda.remote.ssh_config import UNHONOURED, read_config
 from fleetcuda.remote.transport import UnreachableError
 
 SYSTEM_CONFIG = Path("/etc/ssh/ssh_config")
 _USER_KNOWN_HOSTS = ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"]
 _SYSTEM_KNOWN_HOSTS = ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"]
-# Keywords that can be what makes `ssh HOST` work, and that asyncssh, as we use it, passes over.
-_UNHONOURED = (
-    *("ControlPath", "ProxyUseFdpass", "BindInterface", "KnownHostsCommand", "VerifyHostKeyDNS", "RevokedHostKeys"),
-    *("PKCS11Provider", "SecurityKeyProvider", "UseKeychain"),
-)
-
-
-def _note(self: SSHClientConfig, option: str, args: list[str]) -> None:
-    self._options.setdefault(f"unhonoured {option}", args[0].lower() not in ("no", "none", "internal"))
-    args.clear()
-
-
-class _Config(SSHClientConfig):
-    """Adds the Match conditions of newer OpenSSH, on which asyncssh would refuse the whole file."""
-
-    _handlers = {**SSHClientConfig._handlers, **{keyword.lower(): (keyword, _note) for keyword in _UNHONOURED}}
-
-    def _match_val(self, match: str) -> object:
-        newer = {"sessiontype": "exec", "command": "sh -s", "version": "fleetcuda"}
-        return newer.get(match) or super()._match_val(match)
 
 
 @dataclass(frozen=True)
@@ -60,7 +41,7 @@ class Route:
 
     @property
     def unhonoured(self) -> list[str]:
-        return [keyword for keyword in _UNHONOURED if self.setting(f"unhonoured {keyword}")]
+        return [keyword for keyword in UNHONOURED if self.setting(f"unhonoured {keyword}")]
 
     def setting(self, keyword: str, default: Any = None) -> Any:
         return self.config.get(keyword, default)
@@ -105,17 +86,11 @@ def find_route(host: Host, depth: int = 0) -> Route:
 
 
 def _read_config(host: Host) -> SSHClientConfig:
-    """Like ssh: the named file alone, or else the user's and then the system's."""
+    """Read the files that ssh would: the named one alone, or else the user's and then the system's."""
     usual = [Path.home() / ".ssh/config", SYSTEM_CONFIG]
     files = [host.ssh_config] if host.ssh_config else [path for path in usual if os.access(path, os.R_OK)]
-
-    def load(final: bool) -> SSHClientConfig:
-        asked = (getpass.getuser(), host.user or (), host.address, host.port or ())
-        return cast(SSHClientConfig, _Config.load(None, files, False, False, final, *asked))
-
     try:
-        config = load(final=False)
-        return load(final=True) if config.has_match_final() else config
+        return read_config(host, files)
     except OSError as error:
         raise UnreachableError(f"cannot read SSH config {error.filename}: {error.strerror}") from None
     except (ConfigParseError, UnicodeDecodeError) as error:

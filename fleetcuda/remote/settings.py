@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host
-
-if TYPE_CHECKING:
-    from fleetcuda.remote.keyring import Credentials
+from fleetcuda.remote.credentials import Credentials
 
 AskSecret = Callable[[str], str]
 
@@ -33,7 +31,7 @@ class Settings:
     transport: Literal["ssh", "openssh", "clustershell"] | None = None
     sudo: bool | None = None
     #: Kept here so that a command which connects twice asks for a passphrase once.
-    key_files: "dict[Path, Credentials]" = field(default_factory=dict, repr=False)
+    key_files: dict[Path, Credentials] = field(default_factory=dict, repr=False)
     passphrases: dict[str, str] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:

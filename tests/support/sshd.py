@@ -1,7 +1,9 @@
 """SSH servers on loopback that run commands as the current user, and need no root."""
 
 import asyncio
+import base64
 import getpass
+import hmac
 import os
 import shutil
 import socket
@@ -40,6 +42,13 @@ def new_key(path, algorithm="ssh-ed25519", passphrase=None):
 
 def public(key):
     return key.export_public_key().decode().strip()
+
+
+def hashed(name):
+    """As `ssh-keygen -H` writes a name in the known hosts."""
+    salt = os.urandom(20)
+    parts = (base64.b64encode(each).decode() for each in (salt, hmac.new(salt, name.encode(), "sha1").digest()))
+    return "|".join(["|1", *parts])
 
 
 def free_port():
