@@ -3,17 +3,14 @@
 Name `healthy` or `crowded` to measure only that host.
 """
 
-import json
-import re
 import sys
 import tempfile
 from pathlib import Path
 
-from fleetcuda.probe import ProbeScript, load_probes, parse_facts
-from fleetcuda.remote.shell import for_standard_input
-from tests.benchmarks import jobs
+from fleetcuda.probe import load_probes, parse_facts
 from tests.benchmarks.fixing import RELEASE, export
-from tests.benchmarks.trials import HEALTHY_LAYERS, HEALTHY_SETUP
+from tests.benchmarks.jobs import keys_in, script
+from tests.benchmarks.trials import HEALTHY_LAYERS, HEALTHY_SETUP, on_the_host
 from tests.lab import layers
 from tests.lab.rack import Rack
 from tests.support.cli import fleetcuda
@@ -30,32 +27,17 @@ done
 """
 
 
-def script(remembered=()):
-    return for_standard_input(ProbeScript(load_probes()).body(None, remembered))
-
-
 def surveys_until_all_is_seen(host):
     """Returns how many that took, and the keys that the controller then remembers."""
     keys = set()
     for number in range(1, 20):
         output = host.check("sh -s", stdin=script(keys))
-        keys |= set(re.findall(r"^done\t(\w+)$", output, re.MULTILINE))
+        keys |= keys_in(output)
         facts = parse_facts(output, load_probes())
         assert facts.gaps == (), facts.gaps
         if "\nunjudged\t" not in output:
             return number, keys
     raise AssertionError("some binaries are never judged")
-
-
-def measure(host, scripts, rounds):
-    for index, text in enumerate(scripts.values()):
-        host.write(f"/tmp/probe{index}.sh", text)
-    host.write("/tmp/time.py", (jobs.PEERS / "on_the_host.py").read_text())
-    commands = {name: f"sh -s </tmp/probe{index}.sh" for index, name in enumerate(scripts)}
-    for name, (seconds, cpu, forks) in json.loads(
-        host.check("python3 /tmp/time.py", stdin=json.dumps([commands, rounds]))
-    ).items():
-        print(f"  {name:34}{seconds:9.3f}{cpu:9.3f}{forks:7.0f}")
 
 
 def main(folder, names):
@@ -68,8 +50,8 @@ def main(folder, names):
                 continue
             host = rack.add_host(name, HEALTHY_LAYERS, setup)
             surveys, keys = surveys_until_all_is_seen(host)
-            print(f"{f'{name}, seen whole by survey {surveys}':36}{'seconds':>9}{'CPU':>9}{'forks':>7}")
-            measure(host, {RELEASE: released, "first survey": script(), "binaries remembered": script(keys)}, rounds)
+            scripts = {RELEASE: released, "first survey": script(), "binaries remembered": script(keys)}
+            on_the_host(host, f"{name}, seen whole by survey {surveys}", scripts, rounds)
 
 
 if __name__ == "__main__":

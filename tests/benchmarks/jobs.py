@@ -9,19 +9,29 @@ from pathlib import Path
 
 import tomli_w
 
-from fleetcuda.probe import load_probes
+from fleetcuda.probe import ProbeScript, load_probes
 from fleetcuda.remote import Settings
+from fleetcuda.remote.shell import for_standard_input
 from tests.benchmarks.measuring import Job
 from tests.lab.targets import ADDRESS
-from tests.support.cli import fleetcuda
 
 AT_ONCE = Settings.concurrency
 # That many hosts on our cores starve a probe past a short deadline. With the longest, a hung host gets no more time.
 PROBE_SECONDS = max(probe.timeout for probe in load_probes())
 PEERS = Path(__file__).with_name("peers")
+PROBE_END = rb"fleetcuda-[0-9a-f]+ end$"
 PROGRAMS = Path(sys.executable).parent
 # pyinfra pins its own Paramiko, so `make bench` gives it an environment of its own.
 PYINFRA_PYTHON = PROGRAMS.parent / "pyinfra/bin/python"
+
+
+def script(remembered=()):
+    """The probe, as a survey sends it to a host whose binaries have these keys."""
+    return for_standard_input(ProbeScript(load_probes()).body(None, remembered))
+
+
+def keys_in(output):
+    return set(re.findall(r"^done\t(\w+)$", output, re.MULTILINE))
 
 
 def inventory(rack, name, hosts, **defaults):
@@ -60,22 +70,26 @@ def survey_as_json(name, path, statuses, open_files, wrong_rows):
                 wrong_rows.append(f"{target} of {name}: {status}: {reason}")
 
     limited = ["prlimit", f"--nofile={open_files}", PROGRAMS / "fleetcuda"]
-    # Among so many, some are starved for longer still. A probe that hangs shows all the same.
-    return Job(name, [*limited, "survey", path, "--format", "json", "--probe-timeout", 60], check)
+    return Job(name, [*limited, "survey", path, "--format", "json"], check)
 
 
-def peers(rack, hosts):
-    """Each runs `fleetcuda script`, and nothing more."""
-    script = rack.inventory.with_name("script.sh")
-    script.write_text(fleetcuda("script").stdout)
-    arguments = [script, rack.identity_file, rack.known_hosts, AT_ONCE, *(host.port for host in hosts)]
-    clush = [PROGRAMS / "clush", "-f", AT_ONCE, "-S", "-o", f"-F {_ssh_config(rack, hosts)}"]
-    check = _counts(rb"fleetcuda-[0-9a-f]+ end$", len(hosts))
+def bare_loops(rack, hosts, probe):
+    """asyncssh runs the probe, and nothing more; and then only a command that does next to nothing."""
+    command = [sys.executable, PEERS / "with_asyncssh.py"]
     return [
-        Job("asyncssh", [sys.executable, PEERS / "with_asyncssh.py", *arguments], check),
+        Job("asyncssh", [*command, *_arguments(rack, hosts, "probe.sh", probe)], _counts(PROBE_END, len(hosts))),
+        Job("asyncssh, true", [*command, *_arguments(rack, hosts, "true.sh", "true")], _counts(rb".", 0)),
+    ]
+
+
+def peers(rack, hosts, probe):
+    """Each runs the probe, and nothing more."""
+    arguments, check = _arguments(rack, hosts, "probe.sh", probe), _counts(PROBE_END, len(hosts))
+    clush = [PROGRAMS / "clush", "-f", AT_ONCE, "-S", "-o", f"-F {_ssh_config(rack, hosts)}"]
+    return [
         Job("Fabric", [sys.executable, PEERS / "with_fabric.py", *arguments], check),
         Job("pyinfra", [PYINFRA_PYTHON, PEERS / "with_pyinfra.py", *arguments], check),
-        Job("clush", [*clush, "-w", ",".join(host.name for host in hosts), "sh -s"], check, stdin=script),
+        Job("clush", [*clush, "-w", ",".join(host.name for host in hosts), "sh -s"], check, stdin=arguments[0]),
     ]
 
 
@@ -108,6 +122,13 @@ def versions():
     pyinfra = subprocess.check_output([PYINFRA_PYTHON, "-c", ask], text=True).strip()
     others = (f"{name} {version(name)}" for name in ("asyncssh", "fabric", "ClusterShell", "ansible-core"))
     return ", ".join([*others, f"pyinfra {pyinfra}"])
+
+
+def _arguments(rack, hosts, name, text):
+    """Writes a script, and returns the arguments under which a program in `peers` runs it."""
+    path = rack.inventory.with_name(name)
+    path.write_text(text)
+    return [path, rack.identity_file, rack.known_hosts, AT_ONCE, *(host.port for host in hosts)]
 
 
 def _exit_status(statuses):

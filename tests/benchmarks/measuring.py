@@ -93,9 +93,20 @@ def print_costs(title, costs):
         )
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """A figure beside its goal. It is true if the goal is met."""
+
+    line: str
+    is_met: bool
+
+    def __bool__(self):
+        return self.is_met
+
+
 def verdict(what, value, *, at_most=None, at_least=None):
-    """Prints a figure beside its goal, and returns whether it is met."""
+    """Prints a figure beside its goal, and returns both."""
     met = value <= at_most if at_least is None else value >= at_least
     goal = f"at most {at_most:g}" if at_least is None else f"at least {at_least:g}"
-    print(f"  {'met   ' if met else 'MISSED'}  {what}: {value:.4g} ({goal})", flush=True)
-    return met
+    print(line := f"  {'met   ' if met else 'MISSED'}  {what}: {value:.4g} ({goal})", flush=True)
+    return Verdict(line, met)

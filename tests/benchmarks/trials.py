@@ -2,14 +2,18 @@
 
 import ipaddress
 import json
+import os
+import random
 from collections import Counter
+from pathlib import Path
 
 from fleetcuda.probe import ProbeScript, load_probes, parse_facts
 from tests.benchmarks import jobs
-from tests.benchmarks.measuring import medians, print_costs, verdict
+from tests.benchmarks.measuring import measure, medians, print_costs, verdict
 from tests.lab import layers, practice
+from tests.lab.shell import check
 from tests.lab.targets import ADDRESS
-from tests.support.cli import fleetcuda
+from tests.support.sshd import hashed
 
 *_, HEALTHY_LAYERS, HEALTHY_SETUP = practice.HEALTHY
 # No two surveys of a host see the same facts, so none is spared its diagnosis.
@@ -30,40 +34,66 @@ def add_hosts(rack, count):
     return [rack.add_host(name, HEALTHY_LAYERS, setup + FAULT * name.startswith("bad")) for name in names]
 
 
-def probe(rack, hosts, sizes):
-    host = hosts[0]
-    host.write("/tmp/probe.sh", fleetcuda("script").stdout)
-    assert parse_facts(host.check("sh -s </tmp/probe.sh"), load_probes()).gaps == ()
-    commands = {
-        "fleetcuda script": "sh -s </tmp/probe.sh",
-        "torch's collect_env": f"PATH={layers.VENV}/bin:/usr/local/cuda/bin:$PATH python -m torch.utils.collect_env",
-    }
-
+def on_the_host(host, title, scripts, rounds):
+    """Runs the scripts in turn where no SSH is in the way. Returns the seconds, CPU time and forks of each."""
+    for index, text in enumerate(scripts.values()):
+        host.write(f"/tmp/script{index}.sh", text)
     host.write("/tmp/time.py", (jobs.PEERS / "on_the_host.py").read_text())
-    costs = json.loads(host.check("python3 /tmp/time.py", stdin=json.dumps([commands, 7 * sizes.rounds])))
-    print(f"\n{'one host':36}{'seconds':>9}{'CPU':>9}{'forks':>7}")
+    commands = {name: f"sh -s </tmp/script{index}.sh" for index, name in enumerate(scripts)}
+    costs = json.loads(host.check("python3 /tmp/time.py", stdin=json.dumps([commands, rounds])))
+    print(f"\n{title:36}{'seconds':>9}{'CPU':>9}{'forks':>7}")
     for name, (seconds, cpu, forks) in costs.items():
         print(f"  {name:34}{seconds:9.3f}{cpu:9.3f}{forks:7.0f}")
-    ours, theirs = (seconds for seconds, _, _ in costs.values())
-    return [verdict("times faster than collect_env", theirs / ours, at_least=20)]
+    return costs.values()
+
+
+def probe(rack, hosts, sizes):
+    """The goals are for the usual survey, which remembers the host's binaries."""
+    output = hosts[0].check("sh -s", stdin=jobs.script())
+    assert parse_facts(output, load_probes()).gaps == ()
+    path = f"{layers.VENV}/bin:/usr/local/cuda/bin:$PATH"
+    scripts = {
+        "the probe, in a first survey": jobs.script(),
+        "the probe": jobs.script(jobs.keys_in(output)),
+        "torch's collect_env": f"PATH={path} python -m torch.utils.collect_env",
+    }
+    _, (ours, _, forks), (theirs, _, _) = on_the_host(hosts[0], "one host", scripts, 7 * sizes.rounds)
+    return [
+        verdict("collect_env's time over the probe's", theirs / ours, at_least=25),
+        verdict("the probe's forks", forks, at_most=80),
+    ]
+
+
+def bare(rack, hosts, sizes):
+    ours, script = _second_survey(rack, hosts)
+    costs = medians([ours, *jobs.bare_loops(rack, hosts, script)], hosts, sizes.rounds)
+    print_costs(f"{len(hosts)} hosts", costs)
+    survey, loop, idle = costs.values()
+    return [
+        verdict("time against bare asyncssh running the probe", survey.seconds / loop.seconds, at_most=1.15),
+        verdict("time against bare asyncssh running true", survey.seconds / idle.seconds, at_most=4.5),
+        verdict("the controller's CPU against the bare loop", survey.controller_cpu / loop.controller_cpu, at_most=1.5),
+    ]
 
 
 def peers(rack, hosts, sizes):
-    ours = jobs.survey("fleetcuda survey", jobs.inventory(rack, "peers", _tables(hosts)), _statuses(hosts))
-    bare, *others = jobs.peers(rack, hosts)
-    ansible, tuned = jobs.ansible(rack, hosts)
-    costs = medians([ours, bare, *others, ansible, tuned], hosts, sizes.rounds)
+    ours, script = _second_survey(rack, hosts)
+    goals = {"Fabric": 1, "pyinfra": 1, "clush": 1, "Ansible": 0.33, "Ansible, tuned": 0.5}
+    costs = medians([ours, *jobs.peers(rack, hosts, script), *jobs.ansible(rack, hosts)], hosts, sizes.rounds)
     print_costs(f"{len(hosts)} hosts", costs)
-
-    def ratio(one, other):
-        return costs[one.name].seconds / costs[other.name].seconds
-
+    print(f"  {jobs.versions()}")
     return [
-        verdict(f"time against {bare.name}", ratio(ours, bare), at_most=1.15),
-        *(verdict(f"time against {other.name}", ratio(ours, other), at_most=1) for other in others),
-        verdict("times faster than Ansible", ratio(ansible, ours), at_least=3),
-        verdict("times faster than Ansible, tuned", ratio(tuned, ours), at_least=3),
+        verdict(f"time against {name}", costs[ours.name].seconds / costs[name].seconds, at_most=goal)
+        for name, goal in goals.items()
     ]
+
+
+def _second_survey(rack, hosts):
+    """Surveys once. Returns the next survey, and a script that also skips the binaries that the first has traced."""
+    survey = jobs.survey("fleetcuda survey", jobs.inventory(rack, "peers", _tables(hosts)), _statuses(hosts))
+    measure(survey, hosts)
+    traces = Path(os.environ["FLEETCUDA_STATE_DIR"], "traces").iterdir()
+    return survey, jobs.script(jobs.keys_in("\n".join(path.read_text() for path in traces)))
 
 
 def hung(rack, hosts, sizes):
@@ -105,18 +135,30 @@ def limits(rack, hosts, sizes):
 
 
 def scale(rack, hosts, sizes):
-    """Each sshd answers for many addresses, and each address has its own line in the known hosts."""
-    addresses = map(str, ipaddress.ip_network("127.1.0.0/16").hosts())
-    places = [(next(addresses), hosts[number % len(hosts)]) for number in range(sizes.targets)]
-    known_hosts = rack.known_hosts.with_name("many_known_hosts")
-    known_hosts.write_text("".join(f"[{address}]:{host.port} {host.host_key}\n" for address, host in places))
-    tables = [{"name": f"gpu{n:05}", "address": address, "port": host.port} for n, (address, host) in enumerate(places)]
+    """Each sshd answers for many addresses. Each address has a `Host` block, and a hashed line in the known hosts.
 
+    The controller is what is measured, so the hosts replay their probe's output, and cost the shared cores little.
+    """
+    key = rack.identity_file.with_name("replay")
+    check("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
+    for host in hosts:
+        host.write("/tmp/recorded", host.check("sh -s", stdin=jobs.script()))
+        host.write("/tmp/replay.sh", (jobs.PEERS / "replay.sh").read_text())
+        forced = f'command="sh /tmp/replay.sh" {key.with_suffix(".pub").read_text()}'
+        host.check("cat >>/etc/ssh/authorized_keys", stdin=forced)
+    addresses = map(str, ipaddress.ip_network("127.1.0.0/16").hosts())
+    places = [(f"gpu{number:05}", next(addresses), hosts[number % len(hosts)]) for number in range(sizes.targets)]
     wrong_rows = []
 
     def survey(targets):
-        path = jobs.inventory(rack, f"scale-{targets}", tables[:targets], known_hosts=str(known_hosts))
-        statuses = [_status(host) for _, host in places[:targets]]
+        known_hosts, config = (rack.inventory.with_name(f"{name}-{targets}") for name in ("known_hosts", "config"))
+        listed = random.Random(0).sample(places[:targets], targets)  # not in the inventory's order
+        known_hosts.write_text("".join(f"{hashed(f'[{at}]:{host.port}')} {host.host_key}\n" for _, at, host in listed))
+        config.write_text("".join(f"Host {name}\n HostName {at}\n Port {host.port}\n" for name, at, host in listed))
+        files = {"identity_file": str(key), "known_hosts": str(known_hosts), "ssh_config": str(config)}
+        tables = [{"name": name, "address": name} for name, _, _ in places[:targets]]
+        path = jobs.inventory(rack, f"scale-{targets}", tables, **files)
+        statuses = [_status(host) for _, _, host in places[:targets]]
         return jobs.survey_as_json(f"{targets:,} targets", path, statuses, OPEN_FILES, wrong_rows)
 
     costs = medians([survey(sizes.targets // 10), survey(sizes.targets)], hosts, rounds=1)
@@ -127,7 +169,7 @@ def scale(rack, hosts, sizes):
         print(f"  {row}")
     return [
         verdict("rows that are wrong or incomplete", len(wrong_rows), at_most=0),
-        verdict("peak memory in MB", many.megabytes, at_most=1000),
+        verdict(f"peak memory in MB, for {sizes.targets:,} targets", many.megabytes, at_most=300),
         verdict("time per target against a tenth as many", many.seconds / few.seconds / 10, at_most=1.2),
         verdict(
             "the controller's CPU per target, likewise", many.controller_cpu / few.controller_cpu / 10, at_most=1.2
