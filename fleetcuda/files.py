@@ -13,7 +13,7 @@ MAX_BYTES = 16 * 1024 * 1024
 
 
 def read_text(path: Path) -> str:
-    """The text of a file, whichever encoding and line endings the editor chose."""
+    """Read a file, whichever encoding and line endings the editor chose. Raises InputError."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -23,13 +23,13 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
     try:
         text = raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError:
+    except UnicodeDecodeError:  # libraries that guess this either misread some valid UTF-8, or slow every start
         text = raw.decode("cp1252", errors="replace")
     return re.sub(r"\r\n?", "\n", text)
 
 
 def sha256_of(path: Path) -> str:
-    """Raises OSError."""
+    """Hash a file without holding it in memory. Raises OSError."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -49,7 +49,7 @@ def check_writable(path: Path) -> None:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    """A reader sees the old file or the new one, never a part. Raises InputError."""
+    """Write a file so that a reader sees the old file or the new one, never a part. Raises InputError."""
     data = text.encode(errors="backslashreplace")
     try:
         if _is_device(path):
@@ -61,7 +61,7 @@ def write_atomically(path: Path, text: str) -> None:
 
 
 def write_new(path: Path, text: str) -> None:
-    """Never overwrites, and leaves no part of a file. Raises InputError."""
+    """Write a file that must not exist yet, and leave no part of it on failure. Raises InputError."""
     try:
         path.touch(exist_ok=False)
     except FileExistsError:
@@ -76,7 +76,7 @@ def write_new(path: Path, text: str) -> None:
 
 
 def end_last_line(path: Path) -> None:
-    """So that what is appended gets a line of its own. Raises OSError."""
+    """End a file with a line break, so that what is appended gets a line of its own. Raises OSError."""
     if path.exists() and path.read_bytes()[-1:] not in (b"", b"\n"):
         with path.open("a") as file:
             file.write("\n")

@@ -19,7 +19,7 @@ _GZIP = b"\x1f\x8b"
 
 
 def read_log(path: Path) -> Iterator[str]:
-    """Raises InputError."""
+    """Yield the lines of a log, which may be compressed. The path `-` is standard input. Raises InputError."""
     try:
         with nullcontext(_standard_input()) if path == STANDARD_INPUT else path.open("rb") as file:
             yield from _decoded(file)
@@ -44,8 +44,8 @@ def _standard_input() -> io.BufferedReader:
 
 def _decoded(file: io.BufferedReader) -> Iterator[str]:
     stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
-    head = stream.peek(4)[:4]
-    encoding = json.detect_encoding(head) if head.strip(b"\0") and len(head) == 4 else "utf-8"
+    # A log that was truncated under its writer begins with zeros, which say nothing of its encoding.
+    encoding = json.detect_encoding(stream.peek(4)[:4].removeprefix(bytes(4)))
     text = io.TextIOWrapper(cast(IO[bytes], stream), encoding, errors="replace", newline="")
     yield from lines_of(text)
     text.detach()  # or it would close standard input
