@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from fleetcuda.cuda.releases import package_version, release, table
 from fleetcuda.cuda.toolchains import Toolchain
@@ -124,6 +125,7 @@ def stack_cuda(stack: Stack, env: PythonEnv) -> tuple[Wheel, int] | None:
     return None
 
 
+@lru_cache(1024)
 def stem_of(library: str) -> str:
     """`libcudnn_ops.so.9` and `libcudnn.1a2b3c4d.so.9` both have the stem `cudnn`."""
     return re.split("[-._]", library.removeprefix("lib"))[0]
@@ -134,6 +136,7 @@ def library_name(stem: str, major: int) -> str | None:
     return f"lib{stem}.so.{ending}" if ending else None
 
 
+@lru_cache(1024)
 def major_of(library: str) -> int | None:
     """Return the CUDA major of one of its libraries, where only one major has a library of that name."""
     endings = _ENDINGS.get(stem_of(library), {}) if stem_of(library) != "cudnn" else {}

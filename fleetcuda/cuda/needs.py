@@ -1,6 +1,8 @@
 """The headers and libraries that a build needs, and where it finds them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from fleetcuda.cuda.headers import CCCL, FAMILIES, RUNTIME, HeaderFamily
 from fleetcuda.cuda.picks import Tool
@@ -27,7 +29,8 @@ class Shortfall:
     wanted: bool
 
 
-def header_shortfalls(build: Build) -> list[Shortfall]:
+@lru_cache(16)  # several rules ask about each build
+def header_shortfalls(build: Build) -> Sequence[Shortfall]:
     """Raises CannotTellError."""
     facts = build.facts
     folders = [(place, facts.folder(place.folder)) for place in include_order(build)]

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from packaging.version import Version
@@ -22,11 +23,13 @@ class Release(NamedTuple):
         return f"{self.major}.{self.minor}"
 
 
+@lru_cache(1024)
 def release(version: str | None) -> Release | None:
     match = _MAJOR_MINOR.match(version or "")
     return Release(int(match[1]), int(match[2])) if match else None
 
 
+@lru_cache(1024)
 def package_version(version: str | None) -> tuple[int, ...] | None:
     try:
         return Version(version or "").release

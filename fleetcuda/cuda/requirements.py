@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -33,8 +34,7 @@ def requirements_in(toolchain: Toolchain, env: PythonEnv) -> Iterator[tuple[Whee
         if extra and came_with_another(toolchain, each.name):
             continue
         with suppress(ValueError):
-            wanted = Requirement(each.text)
-            wanted.name = canonicalize_name(wanted.name)
+            wanted = _parsed(each.text)
             if not is_hidden and (
                 not wanted.marker or wanted.marker.evaluate(platform | {"extra": extra[1] if extra else ""})
             ):
@@ -45,6 +45,14 @@ def requirements_in(toolchain: Toolchain, env: PythonEnv) -> Iterator[tuple[Whee
             if package_version(version) and allows(SpecifierSet(versions), version):
                 wanted_by_stack = (each for each in map(Requirement, limits) if each.name in contents.versions)
                 yield from ((Wheel(name=name, version=version), each) for each in wanted_by_stack)
+
+
+@lru_cache(4096)
+def _parsed(text: str) -> Requirement:
+    """Parse a requirement, and give it its package's canonical name. Raises ValueError."""
+    wanted = Requirement(text)
+    wanted.name = canonicalize_name(wanted.name)
+    return wanted
 
 
 def came_with_another(toolchain: Toolchain, package: str) -> bool:

@@ -3,8 +3,9 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from fleetcuda.cuda.picks import OWN_FLAGS, Picker, Tool
 from fleetcuda.cuda.releases import Release, bundles_cccl
@@ -38,7 +39,8 @@ class Cccl:
     checks: bool
 
 
-def include_order(build: Build) -> list[SearchFolder]:
+@lru_cache(16)  # several rules ask about each build
+def include_order(build: Build) -> Sequence[SearchFolder]:
     """`-I` folders, nvcc's own, CPATH, and then the system ones. Raises CannotTellError.
 
     A folder given both ways counts as a system one. torch's JIT and FlashInfer pass the toolkit's with
@@ -108,11 +110,11 @@ def system_libraries(facts: Facts) -> list[str]:
     """The linker's own folders, without those that hold the driver's 32-bit libraries."""
     system = facts.system or System()
     machine = re.escape(system.machine) if system.machine else r"\w+"
-    multiarch = [path for path in facts.folder_paths or () if re.fullmatch(rf"/usr/lib/{machine}-linux-gnu", path)]
+    multiarch = filter(re.compile(rf"/usr/lib/{machine}-linux-gnu").fullmatch, facts.folder_paths or ())
     return [*multiarch, *_SYSTEM_LIBRARIES, *([] if _LIB_IS_32_BIT & set(system.family) else ["/usr/lib"])]
 
 
-def first_with(facts: Facts, order: list[SearchFolder], *names: str) -> SearchFolder | None:
+def first_with(facts: Facts, order: Sequence[SearchFolder], *names: str) -> SearchFolder | None:
     """The first place that holds one of the files. Raises CannotTellError."""
     wanted = set(names)
     return next((place for place in order if not wanted.isdisjoint(facts.folder(place.folder).files)), None)

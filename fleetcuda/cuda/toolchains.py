@@ -13,7 +13,7 @@ from fleetcuda.workloads import Workload, find_workloads
 _RUN_TIME_BUILDERS = {Tool.FLASHINFER, Tool.TORCH}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Build:
     """One tool in one workload, with an nvcc that works."""
 
@@ -23,7 +23,7 @@ class Build:
     toolkit: Toolkit
     release: Release
     #: The toolchains of all the target's workloads.
-    peers: list["Toolchain"] = field(default_factory=list, compare=False, repr=False)
+    peers: list["Toolchain"] = field(default_factory=list, repr=False)
 
 
 @dataclass(frozen=True, eq=False)

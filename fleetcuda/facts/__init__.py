@@ -166,7 +166,7 @@ class Facts(Fact):
 
     def knows(self, name: str) -> bool:
         """Tell whether a fact was collected. `name` is a field, or a probe that has no parser."""
-        return (getattr(self, name) if name in Facts.model_fields else self.custom.get(name)) is not None
+        return (getattr(self, name) if name in _FIELDS else self.custom.get(name)) is not None
 
     def output_of(self, probe: str) -> str:
         """Return what a probe with no parser printed. Raises CannotTellError."""
@@ -190,7 +190,11 @@ class Facts(Fact):
 
     def folder(self, path: str) -> Folder:
         """Empty if it does not exist. Raises CannotTellError."""
-        return (self.folders or {}).get(self.real_folder(path) or "") or Folder()
+        return (self.folders or {}).get(self.real_folder(path) or "") or _NO_FOLDER
+
+
+_NO_FOLDER = Folder()
+_FIELDS = frozenset(Facts.model_fields)
 
 
 @lru_cache(4096)  # a diagnosis asks for the same few paths hundreds of times

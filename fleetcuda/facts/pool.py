@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+from functools import cache
 from typing import Any, TypeVar, cast
 
 from pydantic_core import to_json
@@ -9,6 +10,12 @@ from pydantic_core import to_json
 from fleetcuda.facts.base import Fact
 
 F = TypeVar("F", bound=Fact)
+
+
+@cache
+def _field_names(kind: type[Fact]) -> set[str]:
+    """pydantic would give each fact a set of its own, which is larger than most facts."""
+    return set(kind.model_fields)
 
 
 class FactPool:
@@ -32,7 +39,8 @@ class FactPool:
 
     def _of_shared_parts(self, value: Fact | tuple[Any, ...] | dict[str, Any], place: str) -> object:
         if isinstance(value, Fact):
-            return value.model_copy(update={name: self._shared(part, f"{place}.{name}") for name, part in value})
+            parts = {name: self._shared(part, f"{place}.{name}") for name, part in value}
+            return value.model_construct(_field_names(type(value)), **parts)  # type: ignore[arg-type]
         if isinstance(value, dict):
             return {sys.intern(key): self._shared(part, f"{place}[]") for key, part in value.items()}
         return tuple(self._shared(part, f"{place}[]") for part in value)

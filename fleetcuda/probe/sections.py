@@ -19,12 +19,10 @@ class Section:
 
     def records(self, kind: str, *key: str, fields: int) -> list[list[str]]:
         """What follows the key in the records of one kind. Output is untrusted: another shape is skipped."""
+        if not (candidates := self._by_kind.get(kind)):
+            return []
         wanted, start = list(key), len(key)
-        return [
-            record[start:]
-            for record in self._by_kind.get(kind, ())
-            if len(record) == start + fields and record[:start] == wanted
-        ]
+        return [record[start:] for record in candidates if len(record) == start + fields and record[:start] == wanted]
 
     def values(self, kind: str, *key: str) -> list[str]:
         return [record[0] for record in self.records(kind, *key, fields=1)]

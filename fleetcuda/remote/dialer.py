@@ -1,11 +1,13 @@
 """The built-in SSH client: opens connections with asyncssh, and puts its failures in plain words."""
 
 import asyncio
+import copy
 import errno
 import os
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import cache
 
 import asyncssh
 from asyncssh import SSHClientConnection, SSHKey
@@ -77,12 +79,13 @@ class Dialer(Dialing[Route, SSHClientConnection]):
     async def connect(self, host: Host) -> AsyncIterator[Transport]:
         """Raises UnreachableError."""
         route = self._route(host)
+        del self._routes[host]  # or a large fleet's routes would stay in memory beside its results
         try:
             connection = await self.dial(route)
         except UnreachableError as error:
             raise _with_way_out(error, route) from None
         try:
-            yield SshTransport(connection, lambda command: self._terminal(host, command))
+            yield SshTransport(connection, lambda command: self._terminal(route, command))
         finally:
             await hang_up(connection)
 
@@ -95,10 +98,10 @@ class Dialer(Dialing[Route, SSHClientConnection]):
             self._routes[host] = find_route(host)
         return self._routes[host]
 
-    async def _terminal(self, host: Host, command: str) -> int:
+    async def _terminal(self, route: Route, command: str) -> int:
         from fleetcuda.remote.fabric import terminal  # Fabric is slow to load, and only `shell` needs it
 
-        return await terminal(self._route(host), self._host_keys, self._keyring.passphrases, command)
+        return await terminal(route, self._host_keys, self._keyring.passphrases, command)
 
     async def _log_in(self, way: Route, tunnel: SSHClientConnection | None) -> SSHClientConnection:
         credentials = await self._keyring.credentials(way)
@@ -141,8 +144,15 @@ def _with_way_out(error: UnreachableError, route: Route) -> UnreachableError:
 
 
 def _options_from_config(route: Route) -> asyncssh.SSHClientConnectionOptions:
-    """The user's config, less what we load ourselves and what must never apply to an unattended script."""
-    options = asyncssh.SSHClientConnectionOptions(
+    options = copy.copy(_options_for_scripts(with_gssapi=bool(route.setting("GSSAPIAuthentication"))))
+    options.config = route.config
+    return options
+
+
+@cache
+def _options_for_scripts(*, with_gssapi: bool) -> asyncssh.SSHClientConnectionOptions:
+    """Turn off what we load ourselves, and what must never apply to an unattended script."""
+    return asyncssh.SSHClientConnectionOptions(
         config=None,
         client_keys=None,
         client_certs=[],
@@ -153,10 +163,8 @@ def _options_from_config(route: Route) -> asyncssh.SSHClientConnectionOptions:
         connect_timeout=None,
         command=None,
         send_env=None,
-        **({} if route.setting("GSSAPIAuthentication") else {"gss_host": None}),
+        **({} if with_gssapi else {"gss_host": None}),
     )
-    options.config = route.config
-    return options
 
 
 def _in_plain_words(error: Exception, route: Route, keys: Credentials, client: _Client) -> UnreachableError:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 from typing import Generic, Protocol, Self, TypeVar
+from weakref import WeakValueDictionary
 
 from fleetcuda.inventory import Host
 from fleetcuda.remote.refusals import DroppedError
@@ -54,7 +55,7 @@ L = TypeVar("L", bound=Link)
 
 class Dialing(ABC, Generic[W, L]):
     def __init__(self) -> None:
-        self._handshakes: dict[object, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(HANDSHAKES_PER_SSHD))
+        self._handshakes: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
         self._jump_turns: dict[W, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._jumps: dict[W, L | UnreachableError] = {}
 
@@ -73,7 +74,9 @@ class Dialing(ABC, Generic[W, L]):
 
     async def _attempt(self, way: W) -> L:
         tunnel = await self._jump(way.via) if way.via else None
-        async with self._handshakes[way.via, way.hostname, way.port]:
+        sshd = (way.via, way.hostname, way.port)
+        turns = self._handshakes.setdefault(sshd, asyncio.Semaphore(HANDSHAKES_PER_SSHD))
+        async with turns:
             through = f" through {way.via.alias}" if way.via else ""
             log.info("logging in to %s@%s port %s%s", way.user, way.hostname, way.port, through)
             return await self._log_in(way, tunnel)

@@ -107,7 +107,12 @@ def is_surveyed_package(name: str) -> bool:
 
 def matching(env: PythonEnv, patterns: Iterable[str]) -> dict[str, str]:
     """Return the environment's packages that match one of the patterns, with their versions."""
-    return {name: env.packages[name] for pattern in patterns for name in env.packages if fnmatchcase(name, pattern)}
+    return {name: env.packages[name] for name in _matching(tuple(env.packages), tuple(patterns))}
+
+
+@lru_cache(1024)
+def _matching(names: tuple[str, ...], patterns: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for pattern in patterns for name in names if fnmatchcase(name, pattern))
 
 
 @lru_cache(1024)

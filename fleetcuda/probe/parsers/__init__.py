@@ -96,7 +96,7 @@ def parse_facts(
     if {"compilers", "programs", "toolkits", "folders"} <= usable.keys():
         found["compilers"] = compilers.parse_compilers(usable["compilers"])
     if "wheels" in usable and "python" in usable:
-        found["wheels"] = wheels.parse_wheels(usable["wheels"], [env.prefix for env in found["python"]])
+        found["wheels"] = wheels.parse_wheels(usable["wheels"], tuple(env.prefix for env in found["python"]))
     if "loader" in usable:
         found["loader"] = loader.parse_loader(usable["loader"])
     if "caches" in usable:

@@ -1,12 +1,14 @@
 """The loader's answers. Records belong to a key, which several settings may share."""
 
 import posixpath
+from functools import lru_cache
 
 from fleetcuda.facts.binaries import Trace, TracedBinary
 from fleetcuda.probe.parsers.wheels import wheel_of
 from fleetcuda.probe.sections import Section
 
 
+@lru_cache(8)  # like hosts send the same text
 def parse_binaries(section: Section) -> tuple[Trace, ...]:
     traces = {(s, path): _trace(section, s, path, key) for s, path, key in section.records("setting", fields=3)}
     for subject, path, reason in section.records("unjudged", fields=3):

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any, get_args
 
 from packaging.utils import canonicalize_name
@@ -78,6 +79,7 @@ class Locator:
         return filter(None, (self.of_program(f"{folder.rstrip('/')}/python") for folder in folders))
 
 
+@lru_cache(4096)
 def name_and_version(metadata_folder: str) -> tuple[str, str] | None:
     match = _METADATA_FOLDER.fullmatch(metadata_folder)
     return (canonicalize_name(match[1]), match[2]) if match else None

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal
 
 from packaging.utils import canonicalize_name
@@ -14,7 +15,8 @@ from fleetcuda.probe.sections import Section
 from fleetcuda.stacks import LIMITED_PACKAGES
 
 
-def parse_wheels(section: Section, prefixes: list[str]) -> Wheels:
+@lru_cache(8)  # like hosts send the same text
+def parse_wheels(section: Section, prefixes: tuple[str, ...]) -> Wheels:
     return Wheels(
         environments={prefix: _contents(section, prefix) for prefix in prefixes},
         ptxas={path: version_in(banner) for path, banner in section.pairs("ptxas").items()},
