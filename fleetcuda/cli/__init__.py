@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from fleetcuda import __version__
+import fleetcuda
 from fleetcuda.cli.catalog import COMMANDS, JOBS
 from fleetcuda.cli.examples import epilog
 from fleetcuda.cli.exits import Exit
@@ -73,7 +73,7 @@ def _command_asked_for() -> list[str]:
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(f"fleetcuda {__version__}")
+        print(f"fleetcuda {fleetcuda.__version__}")
         raise typer.Exit
 
 

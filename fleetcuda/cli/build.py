@@ -82,7 +82,7 @@ def _get_wheels(
     options: RolloutOptions,
     connect: ConnectOptions,
 ) -> FleetBuild:
-    """Raises InputError before anything is built."""
+    """Survey the targets, ask, and build the wheels that they need. Raises InputError before anything is built."""
     wheels = FleetBuild(source, WheelStore(state_root(options.state_dir) / "wheels", source), prefix)
     wheels.form_groups(run_survey(fleet, selection, load_probes((), connect.probe_timeout), connect, wheels.examine))
     if not (wheels.groups or wheels.left_out):

@@ -18,7 +18,7 @@ def finding_codes() -> list[str]:
 
 
 def playbook_names(incomplete: str) -> list[str]:
-    """With none to offer, the shell falls back on file names."""
+    """Offer the built-in playbooks. With none to offer, the shell falls back on file names."""
     from fleetcuda.remedy.playbook import built_in_playbooks  # slow to load, and every command loads this module
 
     return [name for name in built_in_playbooks() if name.startswith(incomplete)]

@@ -46,5 +46,5 @@ EXAMPLES = {
 
 
 def epilog(*examples: str) -> str:
-    """A paragraph that starts with a backspace is not wrapped."""
+    """Format examples for the end of a help page. Typer does not wrap a paragraph that starts with a backspace."""
     return "\n".join(["\b", "Examples:" if examples[1:] else "Example:", *(f"  fleetcuda {each}" for each in examples)])

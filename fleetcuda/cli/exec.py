@@ -9,9 +9,9 @@ from fleetcuda.cli.options import ConnectOptions, InventoryPath, Limit, TextForm
 from fleetcuda.cli.surveying import visit
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Selection, load_inventory
-from fleetcuda.operations.choosing import service_named
-from fleetcuda.operations.executing import Executing
-from fleetcuda.operations.inside import Inside
+from fleetcuda.operations.executing import CommandRunner
+from fleetcuda.operations.named_workloads import service_named
+from fleetcuda.operations.workload_command import WorkloadCommand
 from fleetcuda.probe import ProbeScript, load_probes
 from fleetcuda.prober import Prober
 from fleetcuda.remote import shell
@@ -39,30 +39,34 @@ def exec_(
     """
     if not command[0]:
         raise InputError("the command is empty")
-    inside = _inside(connect, python, service, user)
+    in_workload = _in_workload(connect, python, service, user)
     # A program that reads the output of a plain command expects it folded.
-    is_live = output_format is TextFormat.TEXT and (inside or sys.stdout.isatty())
-    executing = Executing(seconds=connect.timeout, command=command, inside=inside, show=print_line if is_live else None)
-    executions = executing.conclude(visit(load_inventory(inventory), Selection(limit or ()), executing, connect))
+    is_live = output_format is TextFormat.TEXT and (in_workload or sys.stdout.isatty())
+    runner = CommandRunner(
+        seconds=connect.timeout, command=command, in_workload=in_workload, show=print_line if is_live else None
+    )
+    executions = runner.conclude(visit(load_inventory(inventory), Selection(limit or ()), runner, connect))
     if output_format is TextFormat.JSON:
         sys.stdout.write(ExecDocument(version=1, targets=executions).text())
     else:
         print_executions(make_console(), executions)
-    if hint := executing.hint:
+    if hint := runner.hint:
         print(printable(f"hint: {hint}"), file=sys.stderr)
     codes = [each.exit_code for each in executions if each.exit_code is not None]
     missed = not codes or any(each.reason for each in executions)
     raise typer.Exit(max(codes, default=0) or (Exit.NOT_ALL_SEEN if missed else Exit.OK))
 
 
-def _inside(connect: ConnectOptions, python: str | None, service: str | None, user: str | None) -> Inside | None:
+def _in_workload(
+    connect: ConnectOptions, python: str | None, service: str | None, user: str | None
+) -> WorkloadCommand | None:
     if not (given := [each for each in (python, service, user) if each is not None]):
         return None
     if len(given) > 1:
         raise InputError("give only one of --python, --service and --user")
     if user is not None and not re.fullmatch(r"\w[\w.@$-]*", user):
         raise InputError(f'--user "{printable(user)}" is not the name of a user')
-    return Inside(
+    return WorkloadCommand(
         Prober(ProbeScript(load_probes((), connect.probe_timeout))),
         shell.new_marker(),
         python=None if python is None else environment_at(python),

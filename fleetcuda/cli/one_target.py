@@ -15,6 +15,6 @@ TargetName = Annotated[str, typer.Argument(help="A host such as gpu01, or a cont
 
 
 def survey_one(inventory: Path, name: str, connect: ConnectOptions, python: str | None = None) -> TargetResult:
-    """`python` takes the place of the environments that the inventory names. Raises InputError."""
+    """Survey one target. `python` takes the place of the environments that the inventory names. Raises InputError."""
     fleet = load_inventory(inventory).naming_environment(python)
     return run_survey(fleet, Selection.exactly(name), load_probes((), connect.probe_timeout), connect)[0]

@@ -77,7 +77,7 @@ def _seconds(help_text: str) -> Any:
 
 
 def spelled_out(transport: Client | None, sudo: bool | None) -> list[str]:
-    """The options that another command needs to connect alike."""
+    """Return the options that another command needs to connect alike."""
     return [f"--transport={transport}"] * bool(transport) + ["--sudo" if sudo else "--no-sudo"] * (sudo is not None)
 
 
@@ -122,7 +122,7 @@ class ConnectOptions:
 
     @functools.cached_property
     def settings(self) -> Settings:
-        """Asks for the sudo password, once."""
+        """The settings for connecting. Their first use asks for the sudo password."""
         return Settings(
             concurrency=self.concurrency,
             per_node=self.per_node,
@@ -139,7 +139,7 @@ Command = Callable[..., None]
 
 
 def with_parameters(wrapper: Command, command: Command, parameters: Sequence[inspect.Parameter]) -> Command:
-    """The wrapper, looking to Typer like the command with these parameters."""
+    """Make the wrapper look to Typer like the command, but with these parameters."""
     functools.update_wrapper(wrapper, command)
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -166,7 +166,7 @@ with_connect_options = with_options("connect", ConnectOptions)
 
 
 def _read_sudo_password(terminal: Terminal) -> str:
-    """From the terminal, or from a pipe such as a password manager's."""
+    """Read the password from the terminal, or from a pipe such as a password manager's."""
     password = terminal.ask("sudo password: ") if can_ask() else sys.stdin and sys.stdin.readline().rstrip("\r\n")
     if not password:
         raise InputError("--ask-sudo-password: no password was given")

@@ -19,7 +19,7 @@ PrometheusFile = Annotated[
 
 @dataclass(frozen=True)
 class ReportFiles:
-    """Make it before the survey: it refuses a path that cannot be written. Raises InputError."""
+    """The files to write. Make it before the survey: it raises InputError for a path that cannot be written."""
 
     html: Path | None
     prometheus: Path | None

@@ -51,7 +51,7 @@ class _TakesHosts(TyperCommand):
 
 
 class _TakesCommand(_TakesHosts):
-    """Only `--` can tell our options from the command's, and a stray word must not become the command."""
+    """Insists on `--` before the command of `exec`, so that no stray word or option becomes part of it."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         words = [word for word in args if word not in ctx.help_option_names]

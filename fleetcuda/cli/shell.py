@@ -10,7 +10,7 @@ from fleetcuda.cli.surveying import run_connected
 from fleetcuda.cli.terminal import can_ask
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import load_inventory
-from fleetcuda.operations.choosing import service_named
+from fleetcuda.operations.named_workloads import service_named
 from fleetcuda.operations.shell import enter
 from fleetcuda.probe import ProbeScript, load_probes
 from fleetcuda.prober import Prober

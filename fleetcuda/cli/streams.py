@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class _Outlet(io.FileIO):
-    """After a failed write, it drops the rest."""
+    """A file that notes its first failed write, and drops all output from then on."""
 
     failure: OSError | None = None
 
@@ -30,7 +30,7 @@ class _Outlet(io.FileIO):
 
 @contextmanager
 def steady_streams() -> Iterator[None]:
-    """A reader that leaves, like `head`, is no failure. Output that was lost otherwise has its own exit code."""
+    """Keep a failed write from ending the command. Lost output has its own exit code, unless its reader left."""
     if (sys.stdout, sys.stderr) != (sys.__stdout__, sys.__stderr__):
         yield  # whoever replaced them is in charge of them
         return
@@ -46,13 +46,13 @@ def steady_streams() -> Iterator[None]:
 
 
 def _nowhere(descriptor: int) -> TextIO:
-    """For a stream that was closed. Its number must be taken, or a file or connection would get it."""
+    """Stand in for a closed stream. Its number must be taken, or a file or connection would get it."""
     os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
     return open(descriptor, "w", encoding="utf-8", closefd=False)
 
 
 def _steady(stream: TextIO) -> tuple[TextIO, _Outlet]:
-    """What a host sends need not fit the terminal's encoding."""
+    """Wrap a stream so that neither a failed write nor a character outside its encoding raises."""
     outlet = _Outlet(stream.fileno(), "w", closefd=False)
     by_line = bool(stream.line_buffering or getattr(stream, "write_through", False))
     text = io.TextIOWrapper(io.BufferedWriter(outlet), stream.encoding, "backslashreplace", line_buffering=by_line)

@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 def run_connected(connect: ConnectOptions, work: Callable[[Fleet], Awaitable[T]], name: str = "") -> T:
-    """Where a command is about the one target `name`, not reaching it ends the command."""
+    """Run work on a fleet's connections. Where it is about the one target `name`, not reaching that ends it."""
     settings = connect.settings
 
     async def run() -> T:
@@ -50,7 +50,7 @@ def run_connected(connect: ConnectOptions, work: Callable[[Fleet], Awaitable[T]]
 
 @contextmanager
 def _unwinding_on_signals() -> Iterator[None]:
-    """SIGTERM and SIGHUP still end the program, but only after the task has cleaned up. A second one does not wait."""
+    """Let the task clean up before SIGTERM or SIGHUP ends the program. A second signal does not wait."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     fatal = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL]
     received: list[int] = []
@@ -83,6 +83,7 @@ def run_survey(
 
 
 def visit(inventory: Inventory, selection: Selection, prober: Prober, connect: ConnectOptions) -> list[TargetResult]:
+    """Run a prober on the selected targets, under a progress bar."""
     selection.check(inventory.targets)
     progress = SurveyProgress(make_console(stderr=True))
 

@@ -26,7 +26,7 @@ class Display(Protocol):
 
 
 class Terminal:
-    """ssh can ask for a code at any time, so a live display steps aside for a question."""
+    """Asks the user for secrets. ssh can ask at any time, so a live display steps aside for the question."""
 
     def __init__(self) -> None:
         self._display: Display | None = None
@@ -56,7 +56,7 @@ class Terminal:
 
 @contextmanager
 def _echo_restored_at_exit() -> Iterator[None]:
-    """Ctrl-C ends the program without a word to the thread that is asking."""
+    """Turn echo back on if the program ends meanwhile: Ctrl-C does not reach the thread that is asking."""
     before = termios.tcgetattr(sys.stdin)
 
     def restore() -> None:

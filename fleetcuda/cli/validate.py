@@ -5,7 +5,7 @@ from fleetcuda.cli.options import InventoryPath, Limit, ProbePlaybooks, Transpor
 from fleetcuda.cli.terminal import Verbose, be_verbose
 from fleetcuda.history.baseline import load_baseline
 from fleetcuda.inventory import Selection, load_inventory
-from fleetcuda.operations.validating import obstacles
+from fleetcuda.operations.obstacles import obstacles
 from fleetcuda.probe import load_probes
 from fleetcuda.remedy.plan import Destination
 from fleetcuda.remote import Settings

@@ -45,7 +45,7 @@ class Group:
 
 
 class FleetBuild:
-    """Give a survey `examine` to follow each probe with, then call `form_groups`, and then `build`."""
+    """One `build` across a fleet. Have a survey call `examine` after each probe, then `form_groups` and `build`."""
 
     def __init__(self, source: Source, store: WheelStore, python: str | None) -> None:
         self._source = source
@@ -78,7 +78,7 @@ class FleetBuild:
         return result
 
     def form_groups(self, results: Sequence[TargetResult]) -> None:
-        """Root's wheel serves everyone. An ordinary user could alter their own, so it serves only them."""
+        """Group the targets by kind. Root's wheel serves all; a user could alter theirs, so it serves only them."""
         by_kind: dict[Kind, list[Recipient]] = defaultdict(list)
         for result in results:
             if recipient := self._recipients.get(result.target.name):
@@ -93,7 +93,7 @@ class FleetBuild:
                 self.groups.append(self._group(kind, owner, [each for each in members if each.env.owner == owner]))
 
     async def build(self, fleet: Fleet, tell: Callable[[str, str], None]) -> None:
-        """Builds run side by side, but one at a time on a host, whose memory its containers share."""
+        """Build the missing wheels side by side, but one at a time on a host, whose memory its containers share."""
         turns: dict[Host, asyncio.Lock] = defaultdict(asyncio.Lock)
         wanting = [group for group in self.groups if not (group.wheel or group.failure)]
         await fleet.prepare([job.builder.target.host for group in wanting for job in group.jobs])

@@ -14,7 +14,7 @@ from fleetcuda.text import count, last_line
 
 @dataclass(frozen=True)
 class Discovery:
-    """`title` heads the inventory, and `summary` says what was found."""
+    """The hosts of a cluster. `title` heads their inventory, and `summary` says what was found."""
 
     entries: list[Entry]
     title: str
@@ -22,7 +22,10 @@ class Discovery:
 
 
 async def discover(fleet: Fleet, host: Host, scheduler: str | None, *, by_ip: bool) -> Discovery:
-    """Without a `scheduler`, Proxmox comes first. Each host logs in as this one did. Raises UnreachableError."""
+    """List the cluster that a host belongs to. Raises UnreachableError.
+
+    Without a `scheduler`, Proxmox is tried first. Each host that is found gets this one's login.
+    """
     async with fleet.connect(host) as node:
         if scheduler := scheduler or await _scheduler_on(node):
             return await _from_scheduler(node, host, scheduler, by_ip=by_ip)

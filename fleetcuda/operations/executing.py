@@ -11,7 +11,7 @@ from functools import partial
 from fleetcuda.errors import InputError
 from fleetcuda.facts import Facts
 from fleetcuda.inventory import Target
-from fleetcuda.operations.inside import Inside
+from fleetcuda.operations.workload_command import WorkloadCommand
 from fleetcuda.probe import ProbeScript, load_probes
 from fleetcuda.prober import Prober, unreachable
 from fleetcuda.remote import ContainerStoppedError, Limits, Node, UnreachableError, shell
@@ -34,7 +34,7 @@ class Reached(StrEnum):
 
 @dataclass(frozen=True)
 class Execution:
-    """`output` is standard output and error together. Only a command that has finished has an `exit_code`."""
+    """How a command went on one target. `output` has both streams, and only a finished command has an `exit_code`."""
 
     name: str
     status: Reached
@@ -68,13 +68,13 @@ class _LiveOutput:
 
 
 @dataclass(frozen=True)
-class Executing(Prober):
+class CommandRunner(Prober):
     """Runs a command where a survey would probe, so that selections and containers work alike."""
 
     script: ProbeScript = field(default_factory=lambda: ProbeScript(load_probes()[:1]))
     is_read_only: bool = False
     command: Sequence[str] = ()
-    inside: Inside | None = None
+    in_workload: WorkloadCommand | None = None
     #: Takes a target's name and a line, for the output of a long command. That output is then not kept.
     show: Callable[[str, str], None] | None = None
     _done: dict[str, Execution] = field(default_factory=dict)
@@ -94,9 +94,9 @@ class Executing(Prober):
         return TargetResult(target, Facts())
 
     async def _execute(self, node: Node, target: Target) -> Execution:
-        seconds = self.seconds or (_WORKLOAD_SECONDS if self.inside else DEFAULT_SECONDS)
-        command = await self.inside.wrapped(node, target, self.command) if self.inside else self.command
-        marker = self.inside.marker if self.inside else None
+        seconds = self.seconds or (_WORKLOAD_SECONDS if self.in_workload else DEFAULT_SECONDS)
+        command = await self.in_workload.wrapped(node, target, self.command) if self.in_workload else self.command
+        marker = self.in_workload.marker if self.in_workload else None
         live = _LiveOutput(partial(self.show, target.name), marker) if self.show else None
         try:
             reply = await node.run(
@@ -121,13 +121,14 @@ class Executing(Prober):
 
     @property
     def hint(self) -> str | None:
-        """For a line of shell that was taken for the name of a program."""
+        """Advice for the user, where a line of shell was taken for the name of a program."""
         not_found = any(each.exit_code == _NOT_FOUND for each in self._done.values())
         if not_found and re.search(r"[\s|&;<>$=]", self.command[0]):
             return f"no shell reads the command; for one, write -- {shell.join(['sh', '-c', ' '.join(self.command)])}"
         return None
 
     def conclude(self, results: Sequence[TargetResult]) -> list[Execution]:
+        """Return how the command went on each target of the survey, including those that it never reached."""
         executions = []
         for result in results:
             name, status = result.target.name, Reached.UNREACHABLE if result.reason else Reached.STOPPED

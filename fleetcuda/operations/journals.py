@@ -17,10 +17,9 @@ from fleetcuda.remedy.runs import Run, gather_runs, on_each, pick_run
 from fleetcuda.remote import Fleet, Node
 from fleetcuda.remote.node import NO_SUCH_GUEST
 from fleetcuda.remote.target_shell import LostError
+from fleetcuda.remote.transport import CONTAINER_STOPPED
 from fleetcuda.results import TargetResult
 from fleetcuda.text import printable
-
-_STOPPED = "the container is stopped"
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,8 @@ class HiddenJournal:
 
 @dataclass
 class Journals:
+    """The runs in a fleet's journals, and the targets whose journals could not be read."""
+
     runs: list[Run] = field(default_factory=list)
     answered: dict[str, Target] = field(default_factory=dict)
     unread: dict[str, str] = field(default_factory=dict)
@@ -61,7 +62,7 @@ class Journals:
         """Return the targets whose journals matter to the run and were not read, each with the reason."""
         members = run.members
         hosts = {name.partition("/")[0] for name in members}
-        stopped = dict.fromkeys(self.stopped & members, _STOPPED)
+        stopped = dict.fromkeys(self.stopped & members, CONTAINER_STOPPED)
         return stopped | {name: why for name, why in self.unread.items() if name in members | hosts}
 
     def holds_drain(self, run: Run, target: Target) -> bool:
@@ -79,7 +80,7 @@ class Journals:
                 ]
         if chosen is None:
             only_stopped = self.stopped and not self.answered
-            return [f"{hostsets.fold(self.stopped)} cannot be read: {_STOPPED}."] if only_stopped else []
+            return [f"{hostsets.fold(self.stopped)} cannot be read: {CONTAINER_STOPPED}."] if only_stopped else []
         strangers = self.unread.keys() - self.missed(chosen).keys()
         # A host that was down already when the run was planned, and still is, would otherwise block every rollback.
         if strangers and (ours := kept_plans / f"{chosen.id}.toml").is_file():
@@ -111,7 +112,7 @@ class Journals:
 
 
 class JournalReader:
-    """Give a survey `read` to follow each probe with, and then hand its results to `conclude`."""
+    """Collects journals. Have a survey call `read` after each probe, and then hand its results to `conclude`."""
 
     def __init__(self, inventory: Inventory, selection: Selection) -> None:
         self._selection = selection
@@ -139,12 +140,12 @@ class JournalReader:
         return result
 
     async def _read_guest(self, node: Node, name: str) -> None:
-        """A run may have gone to a guest that nobody names now. The journal of one that is gone went with it."""
+        """Read the journal of a guest that a run went to, even if nobody names it now. One that is gone has none."""
         with suppress(InputError):
             if (target := self._inventory.find(name)).guest and self._selection.selects(target):
                 result = await self.read(node, TargetResult(target, Facts()))
                 if result.reason != NO_SUCH_GUEST:
-                    self._guests[name] = TargetResult(target) if result.reason == _STOPPED else result
+                    self._guests[name] = TargetResult(target) if result.reason == CONTAINER_STOPPED else result
 
     async def conclude(self, results: Sequence[TargetResult], fleet: Fleet) -> Journals:
         journals, results = self._journals, [*results, *self._guests.values()]

@@ -16,7 +16,7 @@ from fleetcuda.remedy.runs import Run, pick_run
 
 @dataclass(frozen=True)
 class Remainder:
-    """`missed` says why a target of the run cannot be finished from here."""
+    """What is left to do of a run. `missed` says why a target cannot be finished from here."""
 
     task: RolloutTask
     plans: list[TargetPlan]
@@ -24,7 +24,7 @@ class Remainder:
 
 
 def to_finish(inventory: Inventory, journals: Journals, run: Run, kept_plans: Path) -> Remainder:
-    """Raises InputError."""
+    """Work out what `resume` has to do for a run. Raises InputError."""
     unfinished = [each.plan for each in run.records.values() if each.state not in (State.DONE, State.ROLLED_BACK)]
     rolled_back = any(record.state is State.ROLLED_BACK for record in run.records.values())
     shares, missed = ({}, {}) if rolled_back else _undelivered(journals, run, kept_plans)
@@ -36,6 +36,7 @@ def to_finish(inventory: Inventory, journals: Journals, run: Run, kept_plans: Pa
 
 
 def to_undo(inventory: Inventory, journals: Journals, run: Run, *, overwrite: bool) -> RolloutTask:
+    """Work out what `rollback` has to do for a run."""
     to_do = [record.plan for record in run.records.values() if record.state is not State.ROLLED_BACK]
     targets = [each for each in _to_visit(journals, run, to_do) if each in run.records]
     return RolloutTask(inventory, run.id, targets, Executor.roll_back, _plans_of(run), overwrite=overwrite)

@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 
 from fleetcuda.inventory import Target
-from fleetcuda.operations.choosing import login_with, service_of
+from fleetcuda.operations.named_workloads import login_with, service_of
 from fleetcuda.prober import Prober
 from fleetcuda.remote import ContainerStoppedError, Fleet, Limits, UnreachableError, shell
+from fleetcuda.remote.transport import CONTAINER_STOPPED
 from fleetcuda.resources import source
 from fleetcuda.workloads import Workload
 
@@ -20,7 +21,7 @@ async def enter(
     python: str | None = None,
     service: str | None = None,
 ) -> int:
-    """The shell's exit status. Raises UnreachableError, or InputError where there is no such workload."""
+    """Open the shell, and return its exit status. Raises UnreachableError, or InputError for a missing workload."""
     await fleet.prepare([target.host])
     try:
         async with fleet.connect(target.host) as node:
@@ -35,7 +36,7 @@ async def enter(
             announce(workload)
             return await node.terminal(_script(target, workload), target.container, target.guest, as_root=True)
     except ContainerStoppedError:
-        raise UnreachableError("the container is stopped") from None
+        raise UnreachableError(CONTAINER_STOPPED) from None
 
 
 def _script(target: Target, workload: Workload | None = None) -> str:

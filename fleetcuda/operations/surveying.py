@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Inventory, Selection, Target
-from fleetcuda.operations.scheduled import ask_schedulers
+from fleetcuda.operations.scheduler_terms import ask_schedulers
 from fleetcuda.prober import Prober
 from fleetcuda.remedy.outcomes import Outcome
 from fleetcuda.remote import Fleet, Limits, UnreachableError
@@ -14,7 +14,7 @@ from fleetcuda.survey import Watcher, hosts_to_visit, survey
 
 
 class Unwatched:
-    """For a survey or a rollout that nobody watches."""
+    """Takes the progress of a survey or a rollout, and shows nothing."""
 
     def expect(self, targets: int) -> None: ...
 
@@ -33,14 +33,14 @@ class Unwatched:
 async def survey_fleet(
     inventory: Inventory, selection: Selection, fleet: Fleet, prober: Prober, watcher: Watcher
 ) -> list[TargetResult]:
-    """Raises InputError."""
+    """Prepare the connections, and survey the selected targets. Raises InputError."""
     await ask_schedulers(inventory, selection, fleet)
     await fleet.prepare(hosts_to_visit(inventory, selection))
     return await survey(inventory, selection, fleet, prober, watcher)
 
 
 async def find_targets(inventory: Inventory, selection: Selection, fleet: Fleet) -> list[Target]:
-    """With the containers that only their nodes know of, less those known to be stopped. Raises InputError."""
+    """List the selected targets, asking nodes for containers and leaving out stopped ones. Raises InputError."""
 
     async def on_host(targets: list[Target]) -> list[Target]:
         if not selection.looks_inside(host := targets[0]):

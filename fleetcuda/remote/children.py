@@ -14,7 +14,7 @@ _REAP_SECONDS = 2
 
 
 class Child(asyncio.subprocess.SubprocessStreamProtocol):
-    """In a session of its own, so that neither it nor Ctrl-C can reach the other through the user's terminal."""
+    """A local process in its own session, so that neither it nor Ctrl-C reaches the other through the terminal."""
 
     stdin: asyncio.StreamWriter
     stdout: asyncio.StreamReader
@@ -28,7 +28,7 @@ class Child(asyncio.subprocess.SubprocessStreamProtocol):
 
     @classmethod
     async def start(cls, *command: str, variables: Mapping[str, str] | None = None) -> Self:
-        """Raises UnreachableError."""
+        """Start a program with pipes for all three streams. Raises UnreachableError."""
         environment = {**os.environ, **(variables or {})}
         try:
             process, child = await asyncio.get_running_loop().subprocess_exec(
@@ -48,6 +48,7 @@ class Child(asyncio.subprocess.SubprocessStreamProtocol):
         self.ended.set()
 
     async def end(self) -> None:
+        """Kill the process and its children, and close the pipes."""
         if self.status is None:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.get_pid(), signal.SIGKILL)

@@ -14,8 +14,8 @@ from asyncssh import SSHClientConnection, SSHKey
 
 from fleetcuda.inventory import Host
 from fleetcuda.remote import refusals
+from fleetcuda.remote.base_dialer import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS, BaseDialer, hang_up
 from fleetcuda.remote.credentials import Credentials
-from fleetcuda.remote.dialing import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS, Dialing, hang_up
 from fleetcuda.remote.host_keys import HostKeys
 from fleetcuda.remote.keyring import Keyring
 from fleetcuda.remote.routes import Route, find_route
@@ -61,7 +61,9 @@ class _Client(asyncssh.SSHClient):
         self.wants_an_answer = True
 
 
-class Dialer(Dialing[Route, SSHClientConnection]):
+class Dialer(BaseDialer[Route, SSHClientConnection]):
+    """Connects to hosts with asyncssh."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._settings = settings
@@ -71,13 +73,14 @@ class Dialer(Dialing[Route, SSHClientConnection]):
         self.accepted_host_keys = self._host_keys.accepted
 
     async def unlock_keys(self, host: Host) -> None:
+        """Load the keys for a host and its jump hosts, asking for passphrases before any deadline runs."""
         with suppress(UnreachableError):
             for hop in self._route(host).hops:
                 await self._keyring.credentials(hop)
 
     @asynccontextmanager
     async def connect(self, host: Host) -> AsyncIterator[Transport]:
-        """Raises UnreachableError."""
+        """Hold a connection to a host. Raises UnreachableError."""
         route = self._route(host)
         del self._routes[host]  # or a large fleet's routes would stay in memory beside its results
         try:
@@ -103,38 +106,38 @@ class Dialer(Dialing[Route, SSHClientConnection]):
 
         return await terminal(route, self._host_keys, self._keyring.passphrases, command)
 
-    async def _log_in(self, way: Route, tunnel: SSHClientConnection | None) -> SSHClientConnection:
-        credentials = await self._keyring.credentials(way)
-        known = self._host_keys.known_so_far(way)
-        client = _Client(way, self._host_keys)
-        seconds = self._settings.connect_seconds or way.setting("ConnectTimeout") or DEFAULT_CONNECT_SECONDS
+    async def _log_in(self, route: Route, tunnel: SSHClientConnection | None) -> SSHClientConnection:
+        credentials = await self._keyring.credentials(route)
+        known = self._host_keys.known_so_far(route)
+        client = _Client(route, self._host_keys)
+        seconds = self._settings.connect_seconds or route.setting("ConnectTimeout") or DEFAULT_CONNECT_SECONDS
         try:
             async with asyncio.timeout(seconds):
                 return await asyncssh.connect(
-                    way.alias,
-                    way.port,
-                    options=_options_from_config(way),
+                    route.alias,
+                    route.port,
+                    options=_options_from_config(route),
                     config=None,
-                    username=way.user,
+                    username=route.user,
                     tunnel=tunnel,
                     client_factory=lambda: client,
                     client_keys=credentials.keys or None,
                     known_hosts=([], [], known.revoked),
-                    server_host_key_algs=() if way.setting("HostKeyAlgorithms") else known.algorithms(),
-                    encryption_algs=() if way.setting("Ciphers") else _CIPHERS,
-                    keepalive_interval=way.setting("ServerAliveInterval") or KEEPALIVE_SECONDS,
+                    server_host_key_algs=() if route.setting("HostKeyAlgorithms") else known.algorithms(),
+                    encryption_algs=() if route.setting("Ciphers") else _CIPHERS,
+                    keepalive_interval=route.setting("ServerAliveInterval") or KEEPALIVE_SECONDS,
                 )
         except TimeoutError:
             raise refusals.timed_out(seconds, began_login=client.began_login) from None
         except (asyncssh.Error, OSError, ValueError) as error:
-            if self._host_keys.known_so_far(way).algorithms() != known.algorithms() and not client.began_login:
+            if self._host_keys.known_so_far(route).algorithms() != known.algorithms() and not client.began_login:
                 # The search of the hashed lines has shown that the host is known by another kind of key.
-                return await self._log_in(way, tunnel)
-            raise client.refusal or _in_plain_words(error, way, credentials, client) from None
+                return await self._log_in(route, tunnel)
+            raise client.refusal or _in_plain_words(error, route, credentials, client) from None
 
 
 def _with_way_out(error: UnreachableError, route: Route) -> UnreachableError:
-    """`ssh HOST` may well work where we fail, through a keyword that asyncssh passes over."""
+    """Suggest the system's ssh where the config has a keyword that asyncssh passes over."""
     keywords = [keyword for hop in route.hops for keyword in hop.unhonoured]
     if not keywords or "CHANGED" in error.reason:
         return error

@@ -1,4 +1,8 @@
-"""Fabric connections that take our routes, and verify the host key of every hop."""
+"""Fabric connections that take our routes, and verify the host key of every hop.
+
+Fabric has no public hook for wrapping a command, and Paramiko none for choosing an agent. So this module overrides
+private parts of both, and pyproject.toml admits only the versions that it works with.
+"""
 
 import asyncio
 import logging
@@ -18,12 +22,12 @@ from asyncssh.public_key import CERT_TYPE_HOST, decode_ssh_certificate, decode_s
 
 from fleetcuda.inventory import Target
 from fleetcuda.remote import shell
-from fleetcuda.remote.dialing import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS
+from fleetcuda.remote.base_dialer import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS
 from fleetcuda.remote.host_keys import HostKeys
 from fleetcuda.remote.keyboard import relay
 from fleetcuda.remote.keyring import agent_socket, key_files
 from fleetcuda.remote.refusals import UNKNOWN_KEY, WAY_OUT
-from fleetcuda.remote.routes import Route, find_route
+from fleetcuda.remote.routes import Route, expand_tokens, find_route
 from fleetcuda.remote.transport import UnreachableError
 
 # Without a handler, Python would print Paramiko's log of a failure beside the exception.
@@ -34,7 +38,7 @@ _AGENT_SECONDS = 60  # an agent may ask its owner before it signs
 
 
 class _Agent(paramiko.Agent):
-    """Paramiko's own knows only SSH_AUTH_SOCK. One that does not answer has no keys."""
+    """An SSH agent at any path: Paramiko's own knows only SSH_AUTH_SOCK. One that does not answer has no keys."""
 
     def __init__(self, path: str) -> None:
         paramiko.agent.AgentSSH.__init__(self)
@@ -51,7 +55,7 @@ class _Agent(paramiko.Agent):
 
 
 class _Verify(paramiko.MissingHostKeyPolicy):
-    """Paramiko is given no known keys, so it asks this about every one."""
+    """Verifies host keys as the built-in client does. Paramiko is given no known keys, so it asks about every one."""
 
     def __init__(self, route: Route, host_keys: HostKeys) -> None:
         self._route = route
@@ -129,7 +133,7 @@ class TargetConnection(fabric.Connection):  # type: ignore[misc]
 
     @classmethod
     def to(cls, target: Target, host_keys: HostKeys) -> "TargetConnection":
-        """Raises UnreachableError."""
+        """Make a connection to a target, without opening it. Raises UnreachableError."""
         host, proxy = target.host, ""
         for option in reversed(host.ssh_options):  # the first wins
             keyword, value = re.split(r"[ =]+", option, maxsplit=1)
@@ -175,7 +179,7 @@ class TargetConnection(fabric.Connection):  # type: ignore[misc]
         return f"<Connection {self.target.name}>" if self.target else str(super().__repr__())
 
     def _identity(self) -> tuple[Any, ...]:
-        """A node and its containers are different keys in a GroupResult."""
+        """Add the target's name, so that a node and its containers are different keys in a GroupResult."""
         return (*super()._identity(), self.target.name if self.target else "")
 
     def _on_a_host(self, what: str, do: Callable[[], Any]) -> Any:
@@ -185,8 +189,7 @@ class TargetConnection(fabric.Connection):  # type: ignore[misc]
 
 
 def _as_ssh_runs(proxy_command: str, route: Route) -> str:
-    tokens = {"%h": route.hostname, "%n": route.alias, "%p": str(route.port), "%r": route.user, "%%": "%"}
-    command = re.sub("%.", lambda token: tokens.get(token[0], token[0]), proxy_command)
+    command = expand_tokens(proxy_command, route.alias, route.hostname, route.port, route.user)
     return shell.join(["/bin/sh", "-c", f"exec {command}"])
 
 

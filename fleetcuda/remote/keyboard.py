@@ -20,7 +20,7 @@ _KEYBOARD = 0
 
 
 async def relay(channel: "Channel", command: str) -> int:
-    """Returns the command's exit status. Raises UnreachableError."""
+    """Run a command on a channel with the user's terminal, and return its exit status. Raises UnreachableError."""
     loop = asyncio.get_running_loop()
 
     def send_keys() -> None:

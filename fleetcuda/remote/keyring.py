@@ -20,6 +20,8 @@ _UNREADABLE = (OSError, ValueError)
 
 
 class Keyring:
+    """Finds the keys to offer to each host. `files` keeps those that have been loaded, by their path."""
+
     def __init__(self, ask_passphrase: AskSecret | None, files: dict[Path, Credentials]) -> None:
         self._ask_passphrase = ask_passphrase
         self._agents: list[SSHAgentClient] = []
@@ -29,7 +31,7 @@ class Keyring:
         self.passphrases: dict[Path, str] = {}
 
     async def credentials(self, route: Route) -> Credentials:
-        """Named keys come first: sshd allows six tries, which a full agent would use up."""
+        """Return the keys to offer, named ones first: sshd allows six tries, which a full agent would use up."""
         in_agent = await self._keys_in_agent(route)
         others = [] if route.setting("IdentitiesOnly") else in_agent
         found = Credentials()
@@ -86,7 +88,7 @@ class Keyring:
 
 
 def agent_socket(route: Route) -> str:
-    """Empty where there is no agent."""
+    """Return the path of the SSH agent's socket, or an empty string where there is no agent."""
     socket = route.setting("IdentityAgent", "SSH_AUTH_SOCK") or ""
     if socket == "SSH_AUTH_SOCK" or socket.startswith("$"):
         socket = os.environ.get(socket.lstrip("$"), "")
@@ -94,7 +96,7 @@ def agent_socket(route: Route) -> str:
 
 
 def key_files(route: Route) -> list[Path]:
-    """The named ones, or else the default ones. A jump host may take only the latter, whatever its target's is."""
+    """Return the named key files, or else the default ones. A jump host gets both, as it may take only the latter."""
     if route.setting("IdentityFile") or (route.identity_files and not route.is_jump):
         return list(route.identity_files)
     return [*route.identity_files, *filter(os.path.exists, (Path.home() / ".ssh" / name for name in _DEFAULT_FILES))]

@@ -33,7 +33,7 @@ class _HashedLine(NamedTuple):
 
 class KnownHostsFile:
     def __init__(self, text: str) -> None:
-        """As in OpenSSH, a malformed line is skipped."""
+        """Index the lines of a file. As in OpenSSH, a malformed one is skipped."""
         #: Lines with plain names or patterns, and all that name an authority or revoke a key.
         self._plain = SSHKnownHosts()
         #: Hashed lines whose name has not come up yet, by their key in base64.
@@ -49,7 +49,7 @@ class KnownHostsFile:
         self.hashed_kinds = [kind for kind, _ in kinds.most_common()]
 
     def add(self, line: str) -> None:
-        """Raises ValueError."""
+        """Index one more line. Raises ValueError."""
         if hashed := _HASHED.match(line):
             salt, digest, kind, key = hashed.groups()
             self._hashed[key].append(_HashedLine(base64.b64decode(salt), base64.b64decode(digest), kind))

@@ -61,6 +61,8 @@ class Reply:
 
 
 class Node:
+    """Runs scripts on a connected host, or in a container on it."""
+
     def __init__(self, transport: Transport, *, sudo: Sudo | None, slots: int, name: str = "controller") -> None:
         self._name = name
         self._transport = transport
@@ -69,7 +71,10 @@ class Node:
         self._slots = asyncio.Semaphore(slots)
 
     async def settle_sudo(self) -> None:
-        """A host that needs no password is never sent one: sudo would log it as input. Raises UnreachableError."""
+        """Find out whether sudo needs the password, and check it. Raises UnreachableError.
+
+        A host that needs no password is never sent one, because sudo would log it as input.
+        """
         if not self._sudo or self._sudo.password is None or not await self._try_sudo(None):
             return
         password = self._sudo.password
@@ -110,7 +115,7 @@ class Node:
         return await self._transport.terminal(shell.as_command(script, container, guest, sudo=as_root))
 
     async def containers(self, limits: Limits) -> dict[int, bool]:
-        """The node's container ids, and whether each is running."""
+        """Return the node's container ids, and whether each is running. Raises UnreachableError."""
         reply = await self.run(_LIST_CONTAINERS, limits, what="pct list")
         if reply.exit_status != 0:
             raise UnreachableError(reply.cut_short or _refusal(reply.text) or last_line(reply.text))

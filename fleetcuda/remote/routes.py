@@ -10,7 +10,7 @@ from typing import Any, cast
 from asyncssh.config import ConfigParseError, SSHClientConfig
 
 from fleetcuda.inventory import Host
-from fleetcuda.remote.dialing import check_hop, last_jump
+from fleetcuda.remote.base_dialer import check_hop, last_jump
 from fleetcuda.remote.refusals import WAY_OUT
 from fleetcuda.remote.ssh_config import UNHONOURED, read_config
 from fleetcuda.remote.transport import UnreachableError
@@ -22,7 +22,7 @@ _SYSTEM_KNOWN_HOSTS = ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"]
 
 @dataclass(frozen=True)
 class Route:
-    """Equal routes lead to the same account on the same sshd, so a jump host's connection is shared."""
+    """How to reach a host. Equal routes lead to the same account on the same sshd, and share a jump host."""
 
     alias: str
     hostname: str
@@ -48,7 +48,7 @@ class Route:
 
 
 def find_route(host: Host, depth: int = 0) -> Route:
-    """Raises UnreachableError where the configuration cannot work."""
+    """Combine a host's inventory keys with its SSH config. Raises UnreachableError where they cannot work."""
     check_hop(host, depth)
     if host.ssh_options:
         raise UnreachableError(f"ssh_options are for the system's ssh: {WAY_OUT}")
@@ -64,9 +64,8 @@ def find_route(host: Host, depth: int = 0) -> Route:
         raise UnreachableError(f"{port} is not a port")
 
     def paths(keyword: str, default: list[str]) -> list[Path]:
-        tokens = {"%h": hostname, "%n": host.address, "%p": str(port), "%r": user, "%d": "~", "%%": "%"}
         names = cast(list[str], config.get(keyword, default))
-        expanded = (re.sub("%.", lambda token: tokens.get(token[0], token[0]), name) for name in names)
+        expanded = (expand_tokens(name, host.address, hostname, port, user) for name in names)
         return [Path(os.path.expanduser(name)) for name in expanded]  # noqa: PTH111 - never raises
 
     jump = last_jump(host, cast(str | None, config.get("ProxyJump")), port)
@@ -83,6 +82,12 @@ def find_route(host: Host, depth: int = 0) -> Route:
         is_jump=depth > 0,
         config=config,
     )
+
+
+def expand_tokens(text: str, alias: str, hostname: str, port: int, user: str) -> str:
+    """Replace the % tokens of ssh's config. Unknown ones stay."""
+    tokens = {"%h": hostname, "%n": alias, "%p": str(port), "%r": user, "%d": "~", "%%": "%"}
+    return re.sub("%.", lambda token: tokens.get(token[0], token[0]), text)
 
 
 def _read_config(host: Host) -> SSHClientConfig:

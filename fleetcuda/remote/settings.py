@@ -13,7 +13,7 @@ AskSecret = Callable[[str], str]
 
 
 def check_number(name: str, value: object, *, at_least: float, whole: bool = True) -> None:
-    """For what a program gives us, which no parser has seen. Raises InputError."""
+    """Check a number that came through the Python API, and so past no parser. Raises InputError."""
     if not (isinstance(value, int | float) and value >= at_least and (isinstance(value, int) or not whole)):
         raise InputError(f"{name} should be a {'whole ' * whole}number of at least {at_least:g}, not {value!r}")
 
@@ -47,5 +47,6 @@ class Settings:
             raise InputError(f"accept_new_host_keys should be True or False, not {self.accept_new_host_keys!r}")
 
     def applied_to(self, host: Host) -> Host:
+        """Return the host with the transport and sudo that replace the inventory's."""
         transport = self.transport if self.transport and host.transport != "local" else host.transport
         return replace(host, transport=transport, sudo=host.sudo if self.sudo is None else self.sudo)

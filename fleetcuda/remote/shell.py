@@ -34,7 +34,7 @@ def exports(variables: Mapping[str, str]) -> str:
 
 
 def assignments(variables: Mapping[str, str]) -> str:
-    """Not exported, so that no child inherits them."""
+    """Set shell variables without exporting them, so that no child inherits them."""
     return "".join(f"{name}={quote(value)}\n" for name, value in variables.items())
 
 
@@ -54,7 +54,7 @@ def with_arguments(name: str, arguments: Sequence[str]) -> str:
 
 
 def for_standard_input(body: str, *, has_input: bool = False) -> str:
-    """A script for `sh -s`. It runs only once it has arrived whole, and no child can swallow it.
+    """Make a script for `sh -s` that runs only once it has arrived whole, and that no child can swallow.
 
     With `has_input`, the body reads whatever is sent after the script.
     """
@@ -84,7 +84,7 @@ def tethered(command: Sequence[str], seconds: int) -> str:
 
 
 def in_container(body: str, container: int, *, has_input: bool = False) -> str:
-    """Every node has the whole cluster's configs, so the node that lacks a container can tell where it went."""
+    """Run the body in a Proxmox container. A node that lacks the container says which other node has it."""
     config = f"lxc/{container}.conf"
     elsewhere = f'for file in /etc/pve/nodes/*/{config}; do echo "fleetcuda-elsewhere $file"; done'
     feed = _feed(quote(for_standard_input(body, has_input=has_input)), has_input)
@@ -113,7 +113,7 @@ def with_engine_of(guest: Guest) -> str:
 def as_command(
     script: str, container: int | None = None, guest: Guest | None = None, *, sudo: bool = False, terminal: bool = True
 ) -> str:
-    """An SSH command that runs the script and leaves standard input to it, under any login shell."""
+    """Make an SSH command that runs the script and leaves standard input to it, under any login shell."""
     if guest:
         script = f'{with_engine_of(guest)}engine exec {"-it" if terminal else "-i"} "$guest" sh -c {quote(script)}'
     if container is not None:
@@ -127,6 +127,7 @@ def as_command(
 
 
 def as_root(body: str, password: str | None, *, has_input: bool = False) -> str:
+    """Run the body as root, through sudo unless the login is root's already."""
     head = f"fleetcuda_script={quote(for_standard_input(body, has_input=has_input))}\n"
     feed = _feed('"$fleetcuda_script"', has_input)
     head += f'if [ "$(id -u)" = 0 ]; then {feed} | sh -s; return; fi\n'
@@ -140,14 +141,14 @@ def as_root(body: str, password: str | None, *, has_input: bool = False) -> str:
 
 
 def try_sudo(password: str | None) -> str:
-    """Succeeds if sudo would run a script. The password alone is sent, so a wrong one costs one try."""
+    """Make a script that succeeds if sudo works. The password alone is sent, so a wrong one costs one try."""
     if password is None:
         return '[ "$(id -u)" = 0 ] || LC_ALL=C sudo -k -n true 2>&1'
     return f"printf '%s\\n' {quote(password)} | LC_ALL=C sudo -k -S -p '' true 2>&1"
 
 
 def _pct_exec(container: int) -> str:
-    """pct passes the node's variables in, and older versions cannot be told not to: hence `env -i`."""
+    """Enter a container under `env -i`: pct passes the node's variables in, and older versions cannot help it."""
     return f"pct exec {container} -- /usr/bin/env -i PATH={CONTAINER_PATH} HOME=/root USER=root LOGNAME=root"
 
 

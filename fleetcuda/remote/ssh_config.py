@@ -27,7 +27,7 @@ _PLAIN_NAMES = re.compile(rb"[ \t]*host[ \t=]+([\w.:@ \t-]+?)(?:[ \t]#.*)?\n", r
 
 
 def read_config(host: Host, files: list[Path]) -> SSHClientConfig:
-    """Raises OSError, ConfigParseError or UnicodeDecodeError."""
+    """Return the settings that the files give a host. Raises OSError, ConfigParseError or UnicodeDecodeError."""
     try:
         return _Abridged.for_host(host, files)
     except (OSError, ConfigParseError):  # to name the right file and line, or for lack of a temporary folder
@@ -92,5 +92,5 @@ class _Blocks:
 
 @lru_cache(maxsize=1024)
 def _blocks_of(path: Path, changed: int, size: int) -> _Blocks:
-    """The time and the size are part of the cache's key, so that an edited file is read again."""
+    """Index a file once. Its time and size are part of the cache's key, so that an edited file is read again."""
     return _Blocks(path.read_bytes())

@@ -17,7 +17,10 @@ class Sudo:
         self._refusals = 0
 
     async def vet(self, try_password: Callable[[], Awaitable[str | None]]) -> None:
-        """One host at a time until one accepts it. `try_password` returns why not. Raises UnreachableError."""
+        """Try the password on one host at a time, until one accepts it. Raises UnreachableError.
+
+        `try_password` returns the reason for a refusal, or None.
+        """
         async with self._turn:
             if not self._accepted:
                 if self._refusals >= _REFUSALS_ALLOWED:

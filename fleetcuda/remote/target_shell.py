@@ -5,7 +5,7 @@ from pathlib import Path
 from fleetcuda.inventory import Target
 from fleetcuda.remote.node import Node, Reply
 from fleetcuda.remote.sinks import Sink
-from fleetcuda.remote.transport import ContainerStoppedError, Limits, UnreachableError
+from fleetcuda.remote.transport import CONTAINER_STOPPED, ContainerStoppedError, Limits, UnreachableError
 from fleetcuda.resources import source
 
 QUICK_SECONDS = 120
@@ -44,7 +44,7 @@ class TargetShell:
         except UnreachableError as error:
             raise LostError(error.reason) from None
         except ContainerStoppedError:
-            raise LostError("the container is stopped") from None
+            raise LostError(CONTAINER_STOPPED) from None
         if reply.cut_short:
             raise LostError(reply.cut_short)
         return reply

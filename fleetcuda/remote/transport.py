@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+CONTAINER_STOPPED = "the container is stopped"
+
 _BEAT = b"\0"  # from tether.sh, and no sign that the script is getting on
 _CHUNK = 1 << 16
 _UPLOAD_PIECE = 1 << 18
 _MARKER_REACH = 128
 _LAST_WORDS_SECONDS = 1
 _SESSION_RETRY_SECONDS = 0.2
-_SESSION_RETRIES = 5
+_SESSION_TRIES = 5
 
 
 class UnreachableError(Exception):
@@ -39,6 +41,8 @@ class ContainerStoppedError(Exception):
 
 @dataclass(frozen=True)
 class Limits:
+    """How long a script may run, how long it may be silent, and how much it may print."""
+
     seconds: float = 30
     silent_seconds: float = 30
     output_bytes: int = 16 << 20
@@ -83,7 +87,7 @@ class Transport(Protocol):
 
 
 class SessionTurns:
-    """Where sshd's MaxSessions is lower than our own limit, a session waits for another of ours to end."""
+    """Lets a session wait for another of ours to end, where sshd's MaxSessions is lower than our own limit."""
 
     def __init__(self) -> None:
         self._open = 0
@@ -97,12 +101,14 @@ class SessionTurns:
             self._open -= 1
 
     async def tries(self) -> AsyncIterator[None]:
-        """Yields for each try, and ends when waiting cannot help."""
-        left = _SESSION_RETRIES
-        yield
-        while left := _SESSION_RETRIES if self._open else left - 1:
-            await asyncio.sleep(_SESSION_RETRY_SECONDS)
+        """Yield once for each try. There are five, and the count starts again while a session of ours is open."""
+        failures = 0
+        while True:
             yield
+            failures = 0 if self._open else failures + 1
+            if failures == _SESSION_TRIES:
+                return
+            await asyncio.sleep(_SESSION_RETRY_SECONDS)
 
 
 @dataclass(frozen=True)
@@ -167,14 +173,14 @@ async def collect(
 
 
 def _drained(buffer: bytearray) -> bytes:
-    """An exception's frames hold the buffer until Python's collector next runs, which may be many targets later."""
+    """Empty a buffer and return its content. An exception's frames could otherwise hold it for many more targets."""
     content = bytes(buffer)
     buffer.clear()
     return content
 
 
 async def _read_both(stdout: Coroutine[None, None, None], stderr: Coroutine[None, None, None]) -> None:
-    """Ends with standard output, allowing the last words on standard error a moment to arrive."""
+    """Read both streams until standard output ends, and allow the last words on standard error a moment more."""
     main, side = asyncio.create_task(stdout), asyncio.create_task(stderr)
     try:
         done, _ = await asyncio.wait([main, side], return_when=asyncio.FIRST_COMPLETED)

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from fleetcuda.inventory import Host
-from fleetcuda.remote import Limits, Reply, dialing
+from fleetcuda.remote import Limits, Reply, base_dialer
 from tests.remote.conftest import refusal, run
 from tests.support.sshd import free_port
 
@@ -29,7 +29,7 @@ async def test_a_silent_port(transport):
 
 
 async def test_a_port_that_is_not_ssh(transport, monkeypatch):
-    monkeypatch.setattr(dialing, "_BACKOFF_SECONDS", (0, 0))
+    monkeypatch.setattr(base_dialer, "_BACKOFF_SECONDS", (0, 0))
 
     def answer(reader, writer):
         writer.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")

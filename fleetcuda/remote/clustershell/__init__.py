@@ -8,11 +8,11 @@ from functools import cache
 
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host
+from fleetcuda.remote.base_dialer import HANDSHAKES_PER_SSHD
 from fleetcuda.remote.clustershell.config import Clush, Ssh
 from fleetcuda.remote.clustershell.gateway import Gateway
-from fleetcuda.remote.clustershell.passage import Passage, TreeNode
 from fleetcuda.remote.clustershell.topology import Chain, Route, Topology, chains
-from fleetcuda.remote.dialing import HANDSHAKES_PER_SSHD
+from fleetcuda.remote.clustershell.transport import TreeNode, TreeTransport
 from fleetcuda.remote.node import Node
 from fleetcuda.remote.settings import Settings
 from fleetcuda.remote.sudo import Sudo
@@ -22,8 +22,10 @@ _MOST_AT_A_TIME = 1024
 
 
 class Tree:
+    """Connects to hosts through gateways."""
+
     def __init__(self, settings: Settings) -> None:
-        """Raises InputError."""
+        """Read clush.conf. Raises InputError."""
         self.accepted_host_keys: dict[str, str] = {}
         self._settings = settings
         self._clush = Clush.load(settings.connect_seconds)
@@ -35,7 +37,7 @@ class Tree:
         self._choices = cache(self._list_choices)
 
     def check(self, host: Host) -> None:
-        """Raises InputError for what would keep it from the tree, short of a missing route."""
+        """Raise InputError where a host's settings rule out the tree. A missing route is reported on connecting."""
         if self._settings.accept_new_host_keys:
             raise InputError(
                 f"--accept-new-host-keys cannot record keys on gateways, and {host.name} is reached through "
@@ -47,7 +49,7 @@ class Tree:
 
     @asynccontextmanager
     async def slot(self, host: Host) -> AsyncIterator[None]:
-        """Each gateway adds as many hosts at a time as the controller would take alone. Raises UnreachableError."""
+        """Wait for a host's turn. Each gateway takes as many as the controller would. Raises UnreachableError."""
         if (route := self._route(host)) not in self._slots:
             self._slots[route] = asyncio.Semaphore(self._settings.concurrency * (len(route[-1]) if route else 1))
         async with self._slots[route], self._all_slots:
@@ -55,17 +57,17 @@ class Tree:
 
     @asynccontextmanager
     async def connect(self, host: Host, sudo: Sudo | None, *, read_only: bool) -> AsyncIterator[Node]:
-        """Raises UnreachableError, or InputError as `check` does."""
-        passage = Passage(host, self._clush, self._choices(self._route(host), self._clush.to_gateways(host)))
+        """Hold a way to a host through a gateway. Raises UnreachableError, or InputError as `check` does."""
+        transport = TreeTransport(host, self._clush, self._choices(self._route(host), self._clush.to_gateways(host)))
         try:
-            await passage.find_gateway()
-            node = TreeNode(passage, sudo=sudo, slots=self._settings.per_node, name=host.name)
+            await transport.find_gateway()
+            node = TreeNode(transport, sudo=sudo, slots=self._settings.per_node, name=host.name)
             await node.settle_sudo()
             if not read_only:
                 await node.pin()
             yield node
         finally:
-            passage.leave()
+            transport.leave()
 
     async def close(self) -> None:
         await asyncio.gather(*(gateway.close() for gateway in self._gateways.values()))

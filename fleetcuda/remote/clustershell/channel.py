@@ -40,7 +40,7 @@ class Command:
         self.pid: int | None = None
 
     def hear(self, line: bytes) -> None:
-        """A line from the relay. Raises ValueError."""
+        """Take one line from the relay. Raises ValueError."""
         kind, _, encoded = line.partition(b" ")
         data = binascii.a2b_base64(encoded)
         if kind == b"0":
@@ -62,6 +62,8 @@ class Command:
 
 
 class Channel:
+    """Sends orders to a gateway process, and hands its answers to the commands that they belong to."""
+
     def __init__(self, child: Child, python: str, settings: Mapping[str, object], on_loss: Callable[[], None]) -> None:
         self.orders_sent = 0
         self._child = child
@@ -85,9 +87,9 @@ class Channel:
         self._keep(f"{line}\n".encode())
 
     async def open(self, greeting: bytes) -> int | None:
-        """How many files the last gateway may open, or None if it did not start.
+        """Greet the gateway. Return how many files the last one may open, or None if it did not start.
 
-        The watch also keeps the gateways in between from hanging up whenever they have nothing to do.
+        This starts the relay's watch, which also keeps idle gateways in between from hanging up.
         """
         self._child.stdin.write(greeting)
         self._order(_WATCH, f"{self._relay} watch")
@@ -95,7 +97,7 @@ class Channel:
 
     @contextmanager
     def running(self, argv: Sequence[str], stdin: bytes) -> Iterator[Command]:
-        """Leaving the context ends the program. Raises UnreachableError."""
+        """Run a program on the last gateway, until the context is left. Raises UnreachableError."""
         if self._reading.done():
             raise UnreachableError("the connection was lost")
         number, command = next(self._numbers), Command()
@@ -114,12 +116,12 @@ class Channel:
             self._hang_up_if_done()
 
     def retire(self) -> None:
-        """It ends with the last of its commands."""
+        """Hang up once the last of the running commands has ended."""
         self._is_retired = True
         self._hang_up_if_done()
 
     async def close(self) -> None:
-        """A gateway ends all that it started when its input ends."""
+        """Hang up now. A gateway ends all that it started when its input ends."""
         self._reading.cancel()
         self._hearing.cancel()
         await asyncio.gather(self._reading, self._hearing, return_exceptions=True)
@@ -135,7 +137,7 @@ class Channel:
             self._child.stdin.write(wire.order(number, text, stdin, self._settings))
 
     def _end_if_unwanted(self, number: int) -> None:
-        """ClusterShell cannot end one command, so another must. The tag shows that the process is still ours."""
+        """Kill an abandoned command with another, as ClusterShell cannot. The tag shows that the process is ours."""
         command = self._commands[number]
         if command.pid and not command.is_wanted:
             del self._commands[number]
@@ -161,7 +163,7 @@ class Channel:
         await self._child.end()
 
     async def _next_data(self) -> bytes:
-        """Counts beats and not seconds, so that a pause of our own is not held against the gateway."""
+        """Wait for output, counting missed heartbeats and not seconds, so that a pause of ours is no failure."""
         missed = 0
         while missed < _BEATS_MISSED:
             try:
@@ -172,7 +174,7 @@ class Channel:
         raise wire.ProtocolError("it fell silent")
 
     def _take(self, message: Any) -> None:
-        """Raises ProtocolError and ValueError."""
+        """Pass a message to the command that it is about. Raises ProtocolError or ValueError."""
         if message.type == "ERR":
             raise wire.ProtocolError(message.reason)
         number = getattr(message, "srcid", 0)

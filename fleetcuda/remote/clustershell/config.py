@@ -13,8 +13,8 @@ from ClusterShell.CLI.Config import ClushConfig, ClushConfigError
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host
 from fleetcuda.remote import refusals, shell
+from fleetcuda.remote.base_dialer import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS
 from fleetcuda.remote.clustershell.topology import Chain
-from fleetcuda.remote.dialing import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS
 from fleetcuda.remote.openssh.config import quoted
 from fleetcuda.remote.openssh.transcript import Transcript
 from fleetcuda.remote.transport import UnreachableError
@@ -53,7 +53,7 @@ class _NoFlags:
 
 @dataclass(frozen=True)
 class Clush:
-    """What clush would use here."""
+    """The SSH settings that clush would use on this machine."""
 
     program: str
     options: tuple[str, ...]
@@ -63,7 +63,7 @@ class Clush:
 
     @classmethod
     def load(cls, connect_seconds: float | None) -> Self:
-        """Raises InputError."""
+        """Read clush.conf and ClusterShell's variables. Raises InputError."""
         try:
             config = ClushConfig(_NoFlags())
             program, *options = shlex.split(config.ssh_path or "ssh") + shlex.split(config.ssh_options or "")
@@ -79,13 +79,13 @@ class Clush:
         return dict(self.variables)[_PYTHON]
 
     def start_gateway(self, python: str) -> str:
-        """Shell text. The more files a gateway may open, the longer it lasts."""
+        """Return the shell text that starts a gateway. The more files it may open, the longer it lasts."""
         start = shell.call("exec", python, "-m", "ClusterShell.Gateway", "-Bu")
         raise_limit = '{ ulimit -Sn 65536 || ulimit -Sn "$(ulimit -Hn)"; } 2>/dev/null\n'
         return raise_limit + shell.exports(dict(self.variables)) + start
 
     def to_gateways(self, host: Host) -> Ssh:
-        """As jump hosts do, gateways get the host's files and nothing else of it."""
+        """Return the ssh command for gateways. Like jump hosts, they get the host's files and nothing else of it."""
         return self._ssh(_files(host))
 
     def to_host(self, host: Host) -> Ssh:
@@ -106,7 +106,7 @@ class Clush:
 
 
 def why_ssh_failed(words: str, user: str | None, name: str, client: str) -> UnreachableError:
-    """`client` is the machine on which ssh ran."""
+    """Turn what ssh said into an error. `client` is the machine on which it ran."""
     transcript = Transcript()
     for line in words.splitlines():
         if not line.startswith("Warning: Identity file"):
@@ -132,7 +132,7 @@ def why_no_gateway(words: str, python: str, user: str | None, chain: Chain) -> U
 
 
 def _files(host: Host) -> list[str]:
-    """-i, unlike IdentityFile, leaves a gateway its own keys where it lacks this one."""
+    """Return the options that name a host's files. -i leaves a gateway its own keys where it lacks this one."""
     return [
         *([f"-F{host.ssh_config}"] if host.ssh_config else []),
         *([f"-i{host.identity_file}"] if host.identity_file else []),

@@ -21,11 +21,11 @@ log = logging.getLogger(__name__)
 
 
 class Gateway:
-    """With an empty chain it runs on the controller, for the hosts that the topology puts right below that."""
+    """The last gateway of a chain. With an empty chain it runs on the controller, for the hosts right below that."""
 
     def __init__(self, chain: Chain, ssh: Ssh, clush: Clush, handshakes: asyncio.Semaphore) -> None:
         self.name = " > ".join(chain) or "localhost"
-        self.visitors = 0
+        self.hosts_served = 0
         #: Follows the gateway's name in a sentence.
         self.failure: str | None = None
         self._chain = chain
@@ -38,7 +38,7 @@ class Gateway:
         self._orders_allowed = 0
 
     async def channel(self) -> Channel | None:
-        """None once it has failed. A process that is running out of files makes way for a new one."""
+        """Return the open channel, or None once the gateway has failed. One that is short of files is replaced."""
         async with self._turn:
             if not self.failure and (not self._channels or self._channels[-1].orders_sent >= self._orders_allowed):
                 try:
@@ -51,7 +51,7 @@ class Gateway:
         await asyncio.gather(*(channel.close() for channel in self._channels))
 
     async def _start(self) -> None:
-        """Raises UnreachableError."""
+        """Start a gateway process, and retire the one before it. Raises UnreachableError."""
         async with self._handshakes:
             log.info("starting ClusterShell on gateway %s", self.name)
             channel = Channel(await Child.start(*self._command()), self._python, self._settings(), self._lose)
@@ -81,7 +81,7 @@ class Gateway:
         return [*ssh, "--", self._chain[0], shell.as_command(start)]
 
     def _settings(self) -> dict[str, object]:
-        """The controller does the pacing. Grooming would keep all output in a gateway's memory."""
+        """Turn off ClusterShell's pacing, which the controller does, and its grooming, which holds all output."""
         return {
             "fanout": sys.maxsize,
             "grooming_delay": 0,

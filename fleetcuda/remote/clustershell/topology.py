@@ -35,7 +35,7 @@ _COMMENTS_AND_QUOTES = re.compile(r"""[ \t][#;].*|["']""")
 
 class _Parser(TopologyParser):  # type: ignore[misc]
     def read(self, path: Path) -> None:
-        """ClusterShell's own would skip a missing file, and keep the cause of a syntax error to itself."""
+        """Read the file with clear errors. ClusterShell would skip a missing one, and hide a syntax error's cause."""
         text = _COMMENTS_AND_QUOTES.sub("", read_text(path))
         try:
             self.read_string(text, path.name)
@@ -47,13 +47,13 @@ class _Parser(TopologyParser):  # type: ignore[misc]
 
 class Topology:
     def __init__(self, path: Path | None) -> None:
-        """Without a path, the file that clush would take. Raises InputError."""
+        """Read a topology: without a path, the one that clush would take. Raises InputError."""
         self.path = path or _default_path()
         self._routes: dict[str, Route] = {}
         self._add_children(_read_tree(self.path).root, ())
 
     def route(self, host: Host) -> Route:
-        """Raises UnreachableError."""
+        """Return the gateways that lead to a host. Raises UnreachableError."""
         for name in (host.name, host.address):
             if name in self._routes:
                 return self._routes[name]
@@ -68,7 +68,7 @@ class Topology:
 
 
 def obstacles(hosts: Iterable[Host]) -> list[str]:
-    """What would keep these hosts from being reached from this machine, as far as the routes tell."""
+    """Say which hosts no route leads to from this machine, and why."""
     topology = cache(Topology)
     names: dict[str, list[str]] = defaultdict(list)
     for host in hosts:
@@ -80,7 +80,7 @@ def obstacles(hosts: Iterable[Host]) -> list[str]:
 
 
 def chains(route: Route) -> list[list[Chain]]:
-    """For each gateway of the last level, its chains. Each prefers another, which spreads the load further up."""
+    """List the chains to each gateway of the last level. Each prefers another, which spreads the load further up."""
     if not route:
         return [[()]]
     leads = list(itertools.product(*route[:-1]))
@@ -91,7 +91,7 @@ def chains(route: Route) -> list[list[Chain]]:
 
 
 def as_tree(names: Chain) -> Any:
-    """A topology without a choice, so that no gateway sends a command elsewhere on its own."""
+    """Make a topology of a single chain, so that no gateway sends a command elsewhere on its own."""
     graph = TopologyGraph()
     for parent, child in itertools.pairwise(names):
         graph.add_route(NodeSet(parent), NodeSet(child))

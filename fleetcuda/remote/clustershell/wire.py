@@ -1,7 +1,11 @@
 """ClusterShell's messages, to and from a gateway.
 
-Its Task, which would send them for us, is not used. It runs whatever pickle a gateway returns, and a gateway hands
-standard input to the command that started last, so that one host could get another's script.
+Its public API, Task, would send them for us, but could not keep this transport's promises:
+
+- It unpickles whatever a gateway returns, so a gateway could run code on the controller.
+- A gateway hands standard input to the command that started last, so one host could get another's script.
+
+The protocol is private, so pyproject.toml admits only the versions that it is tested with.
 """
 
 import base64
@@ -33,7 +37,7 @@ def greeting(chain: Chain) -> bytes:
 
 
 def order(number: int, command: str, stdin: bytes, settings: Mapping[str, object]) -> bytes:
-    """Has the last gateway run shell text. Send it in one piece, so that no other order takes its input."""
+    """Encode the messages that run shell text on the last gateway. Send them whole, or another order gets the input."""
     start = {"cmd": command.replace("%", "%%"), "remote": False, "stderr": True, "timeout": None}
     actions = {"shell": start | {"taskinfo": settings, "invoke_gateway": ""}}
     if stdin:
@@ -57,7 +61,7 @@ class Inbox:
         self._unfinished = 0
 
     def messages(self, data: bytes) -> Iterator[Any]:
-        """Those that `data` completes. Raises ProtocolError."""
+        """Yield the messages that `data` completes. Raises ProtocolError."""
         self._unfinished += len(data)
         if self._unfinished > _MAX_MESSAGE_BYTES:
             raise ProtocolError("it sent a message without an end")
@@ -83,7 +87,7 @@ class _DataOnly(pickle.Unpickler):
 
 
 def line_of(message: Any) -> bytes:
-    """Raises ProtocolError."""
+    """Return the line of output in a message, without running any code that its pickle names. Raises ProtocolError."""
     try:
         line = _DataOnly(io.BytesIO(base64.b64decode(message.data))).load()
     except Exception:  # pickle names no complete list

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 
 from fleetcuda.inventory import Host
-from fleetcuda.remote.dialing import Dialing, hang_up
+from fleetcuda.remote.base_dialer import BaseDialer, hang_up
 from fleetcuda.remote.openssh.config import SshRoute, SshRoutes
 from fleetcuda.remote.openssh.login import Login
 from fleetcuda.remote.openssh.master import Master
@@ -20,7 +20,9 @@ from fleetcuda.remote.settings import Settings
 from fleetcuda.remote.transport import Transport
 
 
-class OpenSshDialer(Dialing[SshRoute, Master]):
+class OpenSshDialer(BaseDialer[SshRoute, Master]):
+    """Connects to hosts with the system's ssh."""
+
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.accepted_host_keys: dict[str, str] = {}
@@ -34,7 +36,7 @@ class OpenSshDialer(Dialing[SshRoute, Master]):
 
     @asynccontextmanager
     async def connect(self, host: Host) -> AsyncIterator[Transport]:
-        """A login that a person had to answer for is kept, so as not to ask again. Raises UnreachableError."""
+        """Hold a connection to a host. One that a person had to answer for is kept. Raises UnreachableError."""
         master = self._kept.get(host)
         if master is None or master.is_closed():
             master = await self.dial(await self._routes.find(host))
@@ -52,20 +54,20 @@ class OpenSshDialer(Dialing[SshRoute, Master]):
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
 
-    async def _attempt(self, way: SshRoute) -> Master:
-        """A master of the user's own is used as it is: it has passed every jump host and second factor."""
-        socket = way.users_socket
-        async with self._socket_turns[socket] if socket and way.persists else nullcontext():
+    async def _attempt(self, route: SshRoute) -> Master:
+        """Use the user's own master where one runs: it has passed every jump host and second factor."""
+        socket = route.users_socket
+        async with self._socket_turns[socket] if socket and route.persists else nullcontext():
             if socket and await Master(socket).answers():
                 return Master(socket)
-            return await super()._attempt(way)
+            return await super()._attempt(route)
 
-    async def _log_in(self, way: SshRoute, tunnel: Master | None) -> Master:
+    async def _log_in(self, route: SshRoute, tunnel: Master | None) -> Master:
         try:
             self._folder = self._folder or Path(tempfile.mkdtemp(prefix="fleetcuda-"))
         except OSError as error:
             raise no_room_for_sockets(error) from None
-        login = Login(way, self._settings, self._questions, self._folder / str(next(self._numbers)))
+        login = Login(route, self._settings, self._questions, self._folder / str(next(self._numbers)))
         try:
             return await login.run(tunnel)
         finally:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fleetcuda.inventory import Host
+from fleetcuda.remote.base_dialer import DEFAULT_CONNECT_SECONDS, check_hop, last_jump
 from fleetcuda.remote.children import Child
-from fleetcuda.remote.dialing import DEFAULT_CONNECT_SECONDS, check_hop, last_jump
 from fleetcuda.remote.transport import UnreachableError
 from fleetcuda.text import decode
 
@@ -16,6 +16,8 @@ _Config = dict[str, list[str]]
 
 @dataclass(frozen=True)
 class SshRoute:
+    """How the system's ssh reaches a host: its arguments, and the settings that `ssh -G` prints for them."""
+
     alias: str
     arguments: tuple[str, ...]
     via: "SshRoute | None"
@@ -40,7 +42,7 @@ class SshRoute:
 
     @property
     def persists(self) -> bool:
-        """Would `ssh HOST` leave a master behind? Then so do we, unless it would die with our tunnel."""
+        """Tell whether `ssh HOST` would leave a master behind. Then so do we, unless it would die with our tunnel."""
         if self.via and not self.via.persists:
             return False
         is_master = self.setting("controlmaster") in ("auto", "true")
@@ -52,7 +54,7 @@ class SshRoute:
         return Path(first) if first and str(first) != os.devnull else None
 
     def setting(self, keyword: str) -> str:
-        """Empty where it is not set."""
+        """Return a keyword's value, or an empty string where it is not set."""
         value = self.config.get(keyword, [""])[0]
         return "" if value == "none" else value
 
@@ -62,7 +64,7 @@ class SshRoutes:
         self._configs: dict[tuple[str, ...], _Config] = {}
 
     async def find(self, host: Host, depth: int = 0) -> SshRoute:
-        """Raises UnreachableError."""
+        """Work out the route to a host, through its jump hosts. Raises UnreachableError."""
         check_hop(host, depth)
         arguments = _arguments(host)
         if (key := (*arguments, "--", host.address)) not in self._configs:
@@ -78,7 +80,7 @@ class SshRoutes:
 
 
 def quoted(path: object) -> str:
-    """A path as the value of an option."""
+    """Quote a path as the value of an ssh option."""
     return '"' + str(path).replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
 
 

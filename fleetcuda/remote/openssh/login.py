@@ -9,8 +9,8 @@ from pathlib import Path
 
 from fleetcuda.files import end_last_line
 from fleetcuda.remote import refusals, shell
+from fleetcuda.remote.base_dialer import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS
 from fleetcuda.remote.children import Child
-from fleetcuda.remote.dialing import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS
 from fleetcuda.remote.openssh.config import SshRoute, quoted
 from fleetcuda.remote.openssh.master import Master
 from fleetcuda.remote.openssh.questions import Questions, is_passphrase
@@ -49,7 +49,7 @@ class Login:
         self._seconds = settings.connect_seconds or int(route.setting("connecttimeout") or 0) or DEFAULT_CONNECT_SECONDS
 
     async def run(self, tunnel: Master | None) -> Master:
-        """Raises UnreachableError."""
+        """Start ssh, and return its master connection once it has logged in. Raises UnreachableError."""
         command = ["ssh", "-N", "-T", *(f"-o{each}" for each in self._options(tunnel)), *self._route.arguments]
         command += ["--", self._route.alias]
         log.debug("%s", shell.join(command))
@@ -69,7 +69,7 @@ class Login:
         return Master(self._socket, child, needed_a_person=not all(map(is_passphrase, self._given)))
 
     def _options(self, tunnel: Master | None) -> list[str]:
-        """They come first, and so win over the inventory's and the user's."""
+        """Return our own options. They come first, and so win over the inventory's and the user's."""
         route = self._route
         options = [*_ALWAYS, f"StrictHostKeyChecking={'accept-new' if self._can_record_key() else 'yes'}"]
         options += [f"ControlPath={quoted(self._socket)}", "ControlMaster=auto"]
@@ -87,7 +87,7 @@ class Login:
         return options
 
     def _can_record_key(self) -> bool:
-        """ssh would accept a key that it fails to record, and so accept it anew every time."""
+        """Tell whether a new host key may and can be recorded. ssh would accept one that it fails to record."""
         path = self._route.record_new_keys_in
         if not (self._settings.accept_new_host_keys and path):
             return False
@@ -99,7 +99,10 @@ class Login:
         return os.access(path if path.exists() else path.parent, os.W_OK)
 
     async def _follow(self, child: Child, answers: int) -> None:
-        """Our marker alone says that ssh is in, and with more it is a question. The deadline waits for a person."""
+        """Read what ssh says until it has logged in, and pause the deadline while a person is asked.
+
+        Our marker alone on a line says that ssh is in. With more words after it, the line is a question.
+        """
         try:
             async with asyncio.timeout(self._seconds) as deadline:
                 while data := await _next_line(child.stderr):
@@ -118,7 +121,7 @@ class Login:
         raise self.transcript.failure(self._route.user, self._route.hostname, accept_new=accept_new, can_ask=can_ask)
 
     async def _settle(self, child: Child) -> None:
-        """A master that persists goes to the background."""
+        """Wait for a master that persists to go to the background."""
         if self._route.persists:
             await child.ended.wait()
 

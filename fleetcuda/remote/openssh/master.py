@@ -29,7 +29,7 @@ class _Resumed:
 
 
 class Master:
-    """Without a `process` it is the user's, and outlives us."""
+    """An ssh master connection. One without a `process` is the user's, and outlives us."""
 
     def __init__(self, socket: str, process: Child | None = None, *, needed_a_person: bool = False) -> None:
         self.needed_a_person = needed_a_person
@@ -42,7 +42,7 @@ class Master:
 
     @property
     def proxy_command(self) -> str:
-        """Reaches another host through this one."""
+        """The ProxyCommand that reaches another host through this one."""
         return f"{shell.join(self._ssh).replace('%', '%%')} -W '[%h]:%p' master"
 
     async def answers(self) -> bool:
@@ -83,7 +83,7 @@ class Master:
         return await run_on_terminal(*self._ssh, "-tt", "-q", "master", command)
 
     async def _open_session(self, script: bytes, upload: Path | None) -> tuple[Child, Streams]:
-        """A session has opened once it prints, which every script does first."""
+        """Start a script, and wait for its first output: only that shows that sshd has granted the session."""
         async for _ in self._turns.tries():
             session = await Child.start(*self._ssh, "-T", "master", "sh -s")
             try:
@@ -105,7 +105,7 @@ class Master:
 
 
 async def _first_words(session: Child) -> tuple[bytes, bytes]:
-    """Of standard output and error. A login that writes much to the latter would block before it wrote the former."""
+    """Wait for the first output on either stream. A login that fills standard error would block before the other."""
     printed = asyncio.create_task(session.stdout.read(1))
     said = asyncio.create_task(session.stderr.readexactly(_MORE_THAN_SSH_SAYS))
     try:

@@ -14,7 +14,10 @@ class Questions:
         self._turn = asyncio.Lock()
 
     async def answer(self, question: str, whose: str, given: dict[str, str]) -> str:
-        """`given` holds this login's earlier answers. Only passphrases are used again: a code is good once."""
+        """Answer one of ssh's questions. A passphrase is asked for once; a code, which is good once, every time.
+
+        `given` holds this login's earlier answers.
+        """
         async with self._turn:
             if not is_passphrase(question):
                 given[question] = await self._put(question if whose in question else f"({whose}) {question}")
@@ -26,7 +29,7 @@ class Questions:
             return given[question]
 
     async def _put(self, question: str) -> str:
-        """In a thread, so that work on other hosts goes on; and one that does not hold up Ctrl-C."""
+        """Ask the person in a daemon thread, so that work on other hosts goes on and Ctrl-C is not held up."""
         answer: Future[str] = Future()
         answer.set_running_or_notify_cancel()
 
@@ -41,5 +44,5 @@ class Questions:
 
 
 def is_passphrase(question: str) -> bool:
-    """A host cannot pose this question: ssh puts "(USER@HOST)" before those that it passes on."""
+    """Tell whether ssh asks for a passphrase. A host cannot imitate that: its questions begin with "(USER@HOST)"."""
     return question.startswith("Enter passphrase for key ")

@@ -13,7 +13,7 @@ _HOSTS_TO_TRY = 3
 
 
 async def ask_schedulers(inventory: Inventory, selection: Selection, fleet: Fleet) -> None:
-    """Settle the selection's open terms. Raises InputError."""
+    """Look up the selection's terms that only a scheduler can answer. Raises InputError."""
     if selection.open_terms:
         selection.check(inventory.targets)
     for term in selection.open_terms:

@@ -27,8 +27,8 @@ _HOP = re.compile(r"(?:ssh://)?(?:(?P<user>.+)@)?(?P<host>\[.+\]|[^:]+)(?::(?P<p
 log = logging.getLogger(__name__)
 
 
-class Way(Protocol):
-    """Equal ways lead to the same account on the same sshd."""
+class AnyRoute(Protocol):
+    """How either client reaches a host. Equal routes lead to the same account on the same sshd."""
 
     @property
     def alias(self) -> str: ...
@@ -42,26 +42,28 @@ class Way(Protocol):
     def via(self) -> Self | None: ...
 
 
-class Link(Protocol):
+class Connection(Protocol):
     def is_closed(self) -> bool: ...
     def close(self) -> None: ...
     async def wait_closed(self) -> None: ...
 
 
 T = TypeVar("T")
-W = TypeVar("W", bound=Way)
-L = TypeVar("L", bound=Link)
+R = TypeVar("R", bound=AnyRoute)
+C = TypeVar("C", bound=Connection)
 
 
-class Dialing(ABC, Generic[W, L]):
+class BaseDialer(ABC, Generic[R, C]):
+    """Opens connections through jump hosts. A subclass does the login itself."""
+
     def __init__(self) -> None:
         self._handshakes: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
-        self._jump_turns: dict[W, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._jumps: dict[W, L | UnreachableError] = {}
+        self._jump_turns: dict[R, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._jumps: dict[R, C | UnreachableError] = {}
 
-    async def dial(self, way: W) -> L:
-        """Raises UnreachableError."""
-        return await again_if_dropped(lambda: self._attempt(way), _BACKOFF_SECONDS)
+    async def dial(self, route: R) -> C:
+        """Connect and log in, trying again where a busy sshd drops the handshake. Raises UnreachableError."""
+        return await again_if_dropped(lambda: self._attempt(route), _BACKOFF_SECONDS)
 
     async def close(self) -> None:
         for jump in reversed(self._jumps.values()):
@@ -69,34 +71,34 @@ class Dialing(ABC, Generic[W, L]):
                 await hang_up(jump)
 
     @abstractmethod
-    async def _log_in(self, way: W, tunnel: L | None) -> L:
-        """Raises UnreachableError."""
+    async def _log_in(self, route: R, tunnel: C | None) -> C:
+        """Log in once, through `tunnel` if there is a jump host. Raises UnreachableError."""
 
-    async def _attempt(self, way: W) -> L:
-        tunnel = await self._jump(way.via) if way.via else None
-        sshd = (way.via, way.hostname, way.port)
+    async def _attempt(self, route: R) -> C:
+        tunnel = await self._jump(route.via) if route.via else None
+        sshd = (route.via, route.hostname, route.port)
         turns = self._handshakes.setdefault(sshd, asyncio.Semaphore(HANDSHAKES_PER_SSHD))
         async with turns:
-            through = f" through {way.via.alias}" if way.via else ""
-            log.info("logging in to %s@%s port %s%s", way.user, way.hostname, way.port, through)
-            return await self._log_in(way, tunnel)
+            through = f" through {route.via.alias}" if route.via else ""
+            log.info("logging in to %s@%s port %s%s", route.user, route.hostname, route.port, through)
+            return await self._log_in(route, tunnel)
 
-    async def _jump(self, way: W) -> L:
-        async with self._jump_turns[way]:
-            jump = self._jumps.get(way)
+    async def _jump(self, route: R) -> C:
+        async with self._jump_turns[route]:
+            jump = self._jumps.get(route)
             if jump is None or (not isinstance(jump, UnreachableError) and jump.is_closed()):
                 try:
-                    jump = await self.dial(way)
+                    jump = await self.dial(route)
                 except UnreachableError as error:
-                    jump = UnreachableError(f"jump host {way.alias}: {error.reason}", error.detail)
-                self._jumps[way] = jump
+                    jump = UnreachableError(f"jump host {route.alias}: {error.reason}", error.detail)
+                self._jumps[route] = jump
         if isinstance(jump, UnreachableError):
             raise jump
         return jump
 
 
 async def again_if_dropped(attempt: Callable[[], Awaitable[T]], pauses: Iterable[float]) -> T:
-    """A busy sshd drops handshakes at random. The pauses vary, so that those it dropped do not come back together."""
+    """Try again after each pause. The pauses vary, so that those a busy sshd dropped do not come back together."""
     for pause in pauses:
         try:
             return await attempt()
@@ -105,13 +107,13 @@ async def again_if_dropped(attempt: Callable[[], Awaitable[T]], pauses: Iterable
     return await attempt()
 
 
-async def hang_up(link: Link) -> None:
-    link.close()
-    await link.wait_closed()
+async def hang_up(connection: Connection) -> None:
+    connection.close()
+    await connection.wait_closed()
 
 
 def check_hop(host: Host, depth: int) -> None:
-    """Raises UnreachableError where no client could get there."""
+    """Raise UnreachableError for a loop of jump hosts, or a key file that cannot be read."""
     if depth > _MAX_HOPS:
         raise UnreachableError("the jump hosts in the SSH config form a loop")
     if host.identity_file and not os.access(host.identity_file, os.R_OK):
@@ -119,7 +121,7 @@ def check_hop(host: Host, depth: int) -> None:
 
 
 def last_jump(host: Host, configured: str | None, port: int) -> Host | None:
-    """The hop just before the host, with the host's key and files. Raises UnreachableError."""
+    """Return the jump host just before a host, with that host's key and files. Raises UnreachableError."""
     jump = host.jump or configured
     if not jump or jump.lower() == "none":
         return None

@@ -1,4 +1,4 @@
-"""The way to one host through the tree, and what becomes of a script whose gateway is lost."""
+"""Runs scripts on one host through the tree, and decides what becomes of a script whose gateway is lost."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
@@ -10,10 +10,10 @@ from typing import Any
 from fleetcuda import hostsets
 from fleetcuda.errors import InputError
 from fleetcuda.inventory import Host
+from fleetcuda.remote.base_dialer import again_if_dropped
 from fleetcuda.remote.clustershell.config import Clush, why_ssh_failed
 from fleetcuda.remote.clustershell.gateway import Gateway
 from fleetcuda.remote.clustershell.relay import SSH_FAILED
-from fleetcuda.remote.dialing import again_if_dropped
 from fleetcuda.remote.node import Node, Reply
 from fleetcuda.remote.refusals import DroppedError
 from fleetcuda.remote.sudo import Sudo
@@ -23,7 +23,7 @@ from fleetcuda.text import decode, listing
 _BACKOFF_SECONDS = (0.5, 1, 2, 4)
 
 
-class Passage:
+class TreeTransport:
     """A transport on which each script is a login of its own, from a gateway."""
 
     def __init__(self, host: Host, clush: Clush, choices: Sequence[Sequence[Gateway]]) -> None:
@@ -35,16 +35,16 @@ class Passage:
         self._refusal: UnreachableError | None = None
 
     @property
-    def has_a_way(self) -> bool:
+    def has_a_gateway(self) -> bool:
         return bool(self._usable())
 
     async def find_gateway(self) -> Gateway:
-        """The one in use, or else the least busy that starts. Raises UnreachableError."""
+        """Return the gateway in use, or else the least busy one that starts. Raises UnreachableError."""
         while not (gateway := self._gateway) or not await gateway.channel():
             if not (usable := self._usable()):
                 raise UnreachableError(failures([each for chains in self._choices for each in chains]))
             if self._gateway is gateway:  # another script of this host's may have moved on already
-                self._move_to(min(usable, key=lambda each: each.visitors))
+                self._move_to(min(usable, key=lambda each: each.hosts_served))
         return gateway
 
     def leave(self) -> None:
@@ -82,28 +82,28 @@ class Passage:
 
     def _move_to(self, gateway: Gateway | None) -> None:
         if self._gateway:
-            self._gateway.visitors -= 1
+            self._gateway.hosts_served -= 1
         if gateway:
-            gateway.visitors += 1
+            gateway.hosts_served += 1
         self._gateway = gateway
 
 
 class TreeNode(Node):
-    """Until it is pinned, a script that loses its gateway runs again through another."""
+    """A host behind a gateway. Until it is pinned, a script that loses its gateway runs again through another."""
 
-    def __init__(self, passage: Passage, *, sudo: Sudo | None, slots: int, name: str) -> None:
-        super().__init__(passage, sudo=sudo, slots=slots, name=name)
-        self._passage = passage
+    def __init__(self, transport: TreeTransport, *, sudo: Sudo | None, slots: int, name: str) -> None:
+        super().__init__(transport, sudo=sudo, slots=slots, name=name)
+        self._tree = transport
         self._pinned: Gateway | None = None
 
     async def pin(self) -> None:
-        """From now on, a lost gateway is a lost connection. Logs in, as connecting does. Raises UnreachableError."""
+        """Log in, and from then on treat a lost gateway as a lost connection. Raises UnreachableError."""
         if cut_short := (await self._run("true", Limits(), None, as_root=False)).cut_short:
             raise UnreachableError(cut_short)
-        self._pinned = await self._passage.find_gateway()
+        self._pinned = await self._tree.find_gateway()
 
     async def _run(self, script: str, limits: Limits, container: int | None, **how: Any) -> Reply:
-        """Where no gateway sees it to its end, the reply holds the most that any of them saw."""
+        """Try one gateway after another. Where none sees the script end, the reply holds the most that any saw."""
         attempt = partial(self._try_one, script, limits, container, **how)
         lost: list[Gateway] = []
         seen = ""
@@ -114,7 +114,7 @@ class TreeNode(Node):
             except UnreachableError as error:
                 if not seen:
                     raise
-                after = f"{failures(lost)}; then " if self._passage.has_a_way else ""  # else it names every gateway
+                after = f"{failures(lost)}; then " if self._tree.has_a_gateway else ""  # else it names every gateway
                 return Reply(seen, None, after + error.reason)
             if not reply.cut_short:
                 return reply
@@ -125,11 +125,11 @@ class TreeNode(Node):
             seen = max(seen, reply.text, key=len)
             if self._pinned:
                 return Reply(seen, None, f"{failures(lost)}, so the outcome is unknown")
-            if not self._passage.has_a_way:
+            if not self._tree.has_a_gateway:
                 return Reply(seen, None, failures(lost))
 
     async def _try_one(self, script: str, limits: Limits, container: int | None, **how: Any) -> tuple[Gateway, Reply]:
-        gateway = self._pinned or await self._passage.find_gateway()
+        gateway = self._pinned or await self._tree.find_gateway()
         if gateway.failure:
             raise UnreachableError(failures([gateway]))
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fleetcuda.cuda.exports import Exports, exports_without_toolkit
 from fleetcuda.facts import CannotTellError
 from fleetcuda.inventory import Target
-from fleetcuda.operations.choosing import examined, service_of
+from fleetcuda.operations.named_workloads import examined, service_of
 from fleetcuda.prober import Prober
 from fleetcuda.remote import Node, UnreachableError, shell
 from fleetcuda.resources import source
@@ -15,8 +15,8 @@ from fleetcuda.workloads.edits import export_prepended
 
 
 @dataclass(frozen=True)
-class Inside:
-    """One of `python`, `service` and `user` is given. The command prints `marker` on a line as it starts."""
+class WorkloadCommand:
+    """The workload that `exec` runs in: one of `python`, `service` and `user`. It prints `marker` as it starts."""
 
     prober: Prober
     marker: str
@@ -25,7 +25,10 @@ class Inside:
     user: str | None = None
 
     async def wrapped(self, node: Node, target: Target, command: Sequence[str]) -> list[str]:
-        """Raises UnreachableError, ContainerStoppedError, or InputError where the target has no such workload."""
+        """Wrap a command so that it runs in the workload.
+
+        Raises UnreachableError, ContainerStoppedError, or InputError where the target has no such workload.
+        """
         inputs, setup = {"kind": "login", "user": self.user or "", "unit": ""}, ""
         if self.python:
             inputs["user"], setup = await self._exports(node, target, self.python)

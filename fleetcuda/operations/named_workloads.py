@@ -16,14 +16,14 @@ from fleetcuda.workloads.service import ServiceWorkload
 
 
 def service_named(name: str) -> str:
-    """Raises InputError."""
+    """Check the value of --service, and return it without ".service". Raises InputError."""
     if not (name[:1].isalnum() and name.isprintable()) or "/" in name:
         raise InputError(f'--service "{printable(name)}" is not the name of a systemd service')
     return name.removesuffix(".service")
 
 
 async def examined(node: Node, target: Target, prober: Prober) -> tuple[TargetResult, Facts]:
-    """Raises UnreachableError or ContainerStoppedError."""
+    """Probe a target that must answer. Raises UnreachableError or ContainerStoppedError."""
     result = await prober.probe(node, target)
     if result.facts is None:
         raise UnreachableError(result.reason) if result.reason else ContainerStoppedError()
@@ -31,7 +31,7 @@ async def examined(node: Node, target: Target, prober: Prober) -> tuple[TargetRe
 
 
 async def login_with(node: Node, target: Target, prober: Prober, path: str) -> Workload:
-    """The environment is named to the probe, which knows it by its real path. Raises as `service_of` does."""
+    """Find the workload that uses the Python environment at a path. Raises as `service_of` does."""
     _, facts = await examined(node, replace(target, python=(path,)), prober)
     prefixes = [env.prefix for env in facts.python or ()]
     wanted = [env.prefix for env in facts.python or () if env.named or env.prefix == clean_path(path)]
@@ -44,7 +44,7 @@ async def login_with(node: Node, target: Target, prober: Prober, path: str) -> W
 
 
 async def service_of(node: Node, target: Target, prober: Prober, name: str) -> Workload:
-    """Raises UnreachableError, ContainerStoppedError, or InputError where there is none."""
+    """Find a service's workload. Raises UnreachableError, ContainerStoppedError, or InputError if there is none."""
     _, facts = await examined(node, replace(target, services=(name,)), prober)
     names = [service.name for service in facts.services or ()]
     for workload in ServiceWorkload.find(facts):
