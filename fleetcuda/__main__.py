@@ -6,7 +6,9 @@ import sys
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # nearly all that imports and surveys make is kept, so frequent sweeps are waste
+    # Nearly all that imports and surveys make is kept, so frequent sweeps are waste. Closed connections are not kept,
+    # and have often outlived a sweep, so the older generations must not wait for ten more.
+    gc.set_threshold(50_000, 1, 1)
     try:
         from fleetcuda import cli
 
@@ -14,7 +16,7 @@ def main() -> None:
     except KeyboardInterrupt:  # while it loads
         sys.exit(128 + signal.SIGINT)
     finally:
-        gc.freeze()  # and so is the last one, which takes a tenth of a second
+        gc.freeze()  # spares the sweep at exit, which takes a tenth of a second
 
 
 if __name__ == "__main__":

@@ -104,7 +104,8 @@ class Prober:
     async def _run(self, node: Node, script: ProbeScript, body: str, target: Target | None) -> Reply:
         container, guest = (target.container, target.guest) if target else (None, None)
         what = f"probes {', '.join(probe.name for probe in script.probes)}"
-        return await node.run(shell.with_tether(body), script.limits(self.seconds), container, guest, what=what)
+        body = shell.with_tether(body)  # in its place, since each copy is held until the target has answered
+        return await node.run(body, script.limits(self.seconds), container, guest, what=what)
 
 
 def why_no_guests(facts: Facts) -> str | None:

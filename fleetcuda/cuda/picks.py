@@ -39,7 +39,7 @@ OVERRIDES = {Tool.FLASHINFER: "FLASHINFER_NVCC", Tool.TORCH: "PYTORCH_NVCC"}
 OWN_FLAGS = {Tool.FLASHINFER: "FLASHINFER_EXTRA_CUDAFLAGS", Tool.CMAKE: "CUDAFLAGS"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Pick:
     """`path` is what the tool will try to run, if anything; `nvcc` is what is there, if anything."""
 

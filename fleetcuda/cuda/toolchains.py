@@ -13,7 +13,7 @@ from fleetcuda.workloads import Workload, find_workloads
 _RUN_TIME_BUILDERS = {Tool.FLASHINFER, Tool.TORCH}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Build:
     """One tool in one workload, with an nvcc that works."""
 

@@ -148,21 +148,14 @@ class Node:
         upload: Path | None = None,
         sink: Sink | None = None,
     ) -> Reply:
-        marker, has_input = shell.new_marker(), upload is not None
-        body = shell.framed(script, marker)
-        if guest:
-            body = shell.in_guest(body, guest, has_input=has_input)
-        if container is not None:
-            body = shell.in_container(body, container, has_input=has_input)
-        if as_root:
-            body = shell.as_root(body, self._password, has_input=has_input)
+        marker = shell.new_marker()
+        data = self._wrapped(script, marker, container, guest, as_root=as_root, has_input=upload is not None)
         begin, end = f"{marker}-begin\n".encode(), re.compile(rf"\n{marker}-end (\d+)\n".encode())
 
         def watch(so_far: bytearray) -> None:
             if sink and (at := so_far.find(begin)) >= 0:
                 sink.take(so_far, at + len(begin), f"{marker}-end".encode())
 
-        data = shell.for_standard_input(body, has_input=has_input).encode(errors="surrogateescape")
         output = await collect(self._transport, data, limits, end, upload=upload, watch=watch)
 
         _, begun, printed = output.stdout.partition(begin)
@@ -171,6 +164,19 @@ class Node:
         if ending := end.search(printed):
             return Reply(decode(printed[: ending.start()]), int(ending[1]))
         return Reply(decode(printed), None, output.cut_short or "the session ended early")
+
+    def _wrapped(
+        self, script: str, marker: str, container: int | None, guest: Guest | None, *, as_root: bool, has_input: bool
+    ) -> bytes:
+        """Return what to send to `sh -s`: the script between its markers, inside each layer that leads to it."""
+        body = shell.framed(script, marker)
+        if guest:
+            body = shell.in_guest(body, guest, has_input=has_input)
+        if container is not None:
+            body = shell.in_container(body, container, has_input=has_input)
+        if as_root:
+            body = shell.as_root(body, self._password, has_input=has_input)
+        return shell.for_standard_input(body, has_input=has_input).encode(errors="surrogateescape")
 
     def _why_not_begun(self, output: Output, container: int | None) -> Exception:
         words = decode(output.stdout[-4096:] + b"\n" + output.stderr[-4096:])
