@@ -24,5 +24,5 @@ login = {
 inventory = Inventory(([(f"host{port}", {"ssh_port": int(port)}) for port in ports], login))
 state = State(inventory, Config(PARALLEL=int(at_once)))
 connect_all(state)
-for _, output in state.pool.imap(lambda host: host.run_shell_command(script), inventory):
+for _, output in state.pool.imap(lambda host: host.run_shell_command("sh -s", _stdin=script), inventory):
     print(output.stdout)
