@@ -5,6 +5,7 @@ import json
 import os
 import random
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from fleetcuda.probe import ProbeScript, load_probes, parse_facts
@@ -89,11 +90,14 @@ def peers(rack, hosts, sizes):
 
 
 def _second_survey(rack, hosts):
-    """Surveys once. Returns the next survey, and a script that also skips the binaries that the first has traced."""
+    """Returns a survey that remembers the hosts' binaries, and a script that skips the same ones.
+
+    The first survey takes few hosts at a time: on our cores, more would run out of time for their tracing.
+    """
     survey = jobs.survey("fleetcuda survey", jobs.inventory(rack, "peers", _tables(hosts)), _statuses(hosts))
-    measure(survey, hosts)
-    traces = Path(os.environ["FLEETCUDA_STATE_DIR"], "traces").iterdir()
-    return survey, jobs.script(jobs.keys_in("\n".join(path.read_text() for path in traces)))
+    if not (traces := Path(os.environ["FLEETCUDA_STATE_DIR"], "traces")).exists():
+        measure(replace(survey, command=[*survey.command, "--concurrency", 4]), hosts)
+    return survey, jobs.script(jobs.keys_in("\n".join(path.read_text() for path in traces.iterdir())))
 
 
 def hung(rack, hosts, sizes):
@@ -103,7 +107,7 @@ def hung(rack, hosts, sizes):
     for table in (chosen := tables[::-HUNG_SHARE]):
         table["port"] = stuck.port
     others = [host for host, table in zip(hosts, tables, strict=True) if table not in chosen]
-    none = jobs.survey("none hung", jobs.inventory(rack, "none", _tables(hosts)), _statuses(hosts))
+    none = replace(_second_survey(rack, hosts)[0], name="none hung")
     statuses = _statuses(others) + Counter(unreachable=len(chosen))
     some = jobs.survey(f"with {len(chosen)} hung", jobs.inventory(rack, "hung", tables), statuses)
     # A hung host leaves the shared cores to the others, which flatters the goal's comparison. This one it does not.
@@ -120,6 +124,7 @@ def hung(rack, hosts, sizes):
 
 def limits(rack, hosts, sizes):
     """Every sshd has Debian's default limits. A wrong row fails the job's check, and so the benchmark."""
+    _second_survey(rack, hosts)
     bastion, behind = rack.add_host("bastion", gpu=False), hosts[:BEHIND_BASTION]
     through = jobs.inventory(rack, "bastion", _tables(behind), jump=f"root@{ADDRESS}:{bastion.port}")
     node, containers = rack.add_node("pve1"), min(CONTAINERS, len(hosts))
