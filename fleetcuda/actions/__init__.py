@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, SerializeAsAny
 from fleetcuda.actions.base import Action, Assessment
 from fleetcuda.actions.commands import BuildCheck, Precondition, RunScript
 from fleetcuda.actions.containers import GenerateCdiSpec, RegisterDockerRuntime, RestartDocker
-from fleetcuda.actions.driver import BuildModule, DriverPackages, LoadDriver
+from fleetcuda.actions.driver import BuildModule, DriverPackages, LoadDriver, PassDevices, PinDriver, StartFabricManager
 from fleetcuda.actions.environment import SetEnvironment
 from fleetcuda.actions.files import AddHeaders, DefaultToolkit, Link, MoveAside, WriteFile
 from fleetcuda.actions.python_packages import GuardPackages, PythonPackages
@@ -40,6 +40,9 @@ ACTIONS: dict[str, type[Action]] = {
     "driver_packages": DriverPackages,
     "load_driver": LoadDriver,
     "build_module": BuildModule,
+    "pin_driver": PinDriver,
+    "start_fabric_manager": StartFabricManager,
+    "pass_devices": PassDevices,
     "stop_service": StopService,
     "restart_service": RestartService,
     "build_check": BuildCheck,

@@ -120,8 +120,13 @@ class Action(Table):
         """The service that it stops or restarts, whose own work on the GPUs is then no reason to wait."""
         return None
 
-    def stops(self, cgroup: str, container: int | None) -> bool:
-        """Tell whether it stops and starts the processes of this cgroup, whose work is then no reason to wait."""
+    @property
+    def moves_driver_to(self) -> str | None:
+        """The version of the driver that it puts in place of one that works, which every workload must then run on."""
+        return None
+
+    def spares(self, cgroup: str, container: int | None) -> bool:
+        """Tell whether GPU work in this cgroup is no reason to wait: it is out of reach, or is stopped and started."""
         return False
 
     def touches(self) -> Sequence[str]:
@@ -159,9 +164,9 @@ class Action(Table):
         """Return shell functions that hand lists to its scripts."""
         return ""
 
-    def upload(self) -> Path | None:
-        """Return a file on the controller for its `receive` function. Raises StepError."""
-        return None
+    def uploads(self, assessment: Assessment) -> Sequence[Path]:
+        """Return the files on the controller that its `receive` function is to get. Raises StepError."""
+        return ()
 
     def wants(self) -> tuple[str, ...]:
         return ()

@@ -7,10 +7,15 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from fleetcuda.actions.base import Action, Assessment, Script
+from fleetcuda.errors import StepError
 from fleetcuda.facts import Facts
 from fleetcuda.inventory import Target
 from fleetcuda.probe.sections import Section
+from fleetcuda.remote import shell
+from fleetcuda.remote.target_shell import TargetShell
+from fleetcuda.resources import source
 from fleetcuda.rules import Check
+from fleetcuda.text import last_line, without_secrets
 from fleetcuda.tomlfile import Table, one_of
 
 # Each server's health request. Where that computes nothing, a request for one token follows.
@@ -68,7 +73,7 @@ class StopService(_ServiceAction):
 class RestartService(_ServiceAction):
     """Restarts a service and waits until it is healthy: by `health`, the inventory's, or its server's word."""
 
-    scripts = ("actions/sh/service.sh", "actions/sh/restart_service.sh")
+    scripts = ("actions/sh/service.sh", "actions/sh/health.sh", "actions/sh/restart_service.sh")
     undoing = "restart it again after the other steps are undone, or stop it if it was not running"
 
     health: Script | None = None
@@ -88,6 +93,16 @@ class RestartService(_ServiceAction):
             health, completion = _REQUESTS[at.kind]
             inputs |= {"A_HOST": at.host, "A_PORT": str(at.port), "A_ASK": health, "A_COMPLETE": completion}
         return inputs
+
+    async def require_healthy(self, target_shell: TargetShell) -> None:
+        """Wait for a service that another action has started. Raises StepError."""
+        inputs = shell.assignments(self.inputs() | {"FC_TIMEOUT": str(self.timeout)})
+        functions = source("remedy/sh/step.sh", "actions/sh/health.sh")
+        reply = await target_shell.call(
+            f"{inputs}{functions}\nexport_params() {{ :; }}\nawait_health", 3 * self.timeout
+        )
+        if reply.exit_status != 0:
+            raise StepError(f"on {target_shell.target.name}, {last_line(without_secrets(reply.text))}", reply.text)
 
     def wants(self) -> tuple[str, ...]:
         return (f"{self.service} restarted",)

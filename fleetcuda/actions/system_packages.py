@@ -16,8 +16,8 @@ from fleetcuda.tomlfile import as_list
 
 # cuda-driver-dev holds only a stub, and nvidia-cuda-* is the distribution's toolkit.
 DRIVER_PACKAGE = re.compile(
-    r"cuda-drivers.*|cuda-compat.*|libcuda1|libnvcuvid1|libnvoptix1|nvidia-(?!cuda-|container|opencl-dev|profiler).+"
-    r"|libnvidia-(?!container|ml-dev).+|.*(kmod|modules|objects|signatures|video|drv|dkms)-nvidia.*"
+    r"cuda-drivers.*|cuda-compat.*|libcuda(debugger)?1(:i386)?|nvidia-(?!cuda-|container|opencl-dev|profiler).+"
+    r"|libnv(sdm|cuvid|optix).*|libnvidia-(?!container|ml-dev).+|.*(kmod|modules|objects|signatures|video|drv|dkms)-nvidia.*"
 )
 
 

@@ -159,11 +159,11 @@ class InstallWheel(PythonPackages):
     def endangers(self, after: Sequence[str]) -> Sequence[Check]:
         return [Check.IMPORT]
 
-    def upload(self) -> Path:
+    def uploads(self, assessment: Assessment) -> list[Path]:
         """The hash also keeps a journal on a host from asking for any other file."""
         try:
             if sha256_of(Path(self.file)) == self.sha256:
-                return Path(self.file)
+                return [Path(self.file)]
         except OSError as error:
             raise StepError(f"this controller cannot read {self.file}: {error.strerror}") from None
         raise StepError(f"{self.file} is not the wheel that was planned")

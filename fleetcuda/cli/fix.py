@@ -37,8 +37,13 @@ def fix(
     print_leftovers(console, planned.drafts)
     task, applied = start_run(fleet, planned.plan, options, connect)
 
+    later = planned
     for number in range(2, _MOST_ROUNDS + 1):
-        if not task or applied.has_stopped or not (names := worth_another_round(applied.outcomes, request)):
+        names = [
+            *worth_another_round(applied.outcomes, request),
+            *later.containers_under_changed_drivers(applied.outcomes),
+        ]
+        if not task or applied.has_stopped or not names:
             break
         later = draft_fleet(fleet, Selection.exactly(*names), request, connect)
         planned = planned.with_drafts_of(later)

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from fleetcuda.cuda.drivers import branch, for_guests, generation, name_of, only_for_a_screen, runs_on
+from fleetcuda.cuda.drivers import branch, driver_version, for_guests, generation, name_of, only_for_a_screen
 from fleetcuda.cuda.releases import Release, release
 from fleetcuda.facts import Facts
 from fleetcuda.text import listing
 
 #: A whole version, or a branch.
 DRIVER_VERSION = r"[3-9][0-9]{2}(\.[0-9]{1,4}){0,2}"
+RUNFILE = "runfile"
 #: From this branch on there is no proprietary module.
 OPEN_ONLY_SINCE = 615
 # The first branch that knows each kind of GPU, the newest kind first.
@@ -21,34 +22,47 @@ _FIRST_BRANCHES = {Release(10, 0): 570, Release(8, 9): 520, Release(8, 0): 450}
 class Installation:
     """What shows who has installed the driver. `libraries` has each libcuda, its package manager and its package."""
 
-    operator: str | None = None
-    runfile: str | None = None
-    libraries: Sequence[Sequence[str]] = ()
-    packages: Mapping[str, str] | None = None
+    operator: str | None
+    runfile: str | None
+    libraries: Sequence[Sequence[str]]
+    #: The package managers that have packages of the driver.
+    managers: Sequence[str]
+    packages: Mapping[str, str]
 
     @property
     def means(self) -> str:
-        """Say how the driver was installed, in words that follow "installed by"."""
-        managers, names = {manager for _, manager, _ in self.libraries}, " ".join(self.packages or ())
+        """The back end that can move it: apt, dnf or runfile. A machine with no driver at all takes a runfile."""
+        return next((each for each in ("dnf", "apt") if each in self.managers), RUNFILE)
+
+    @property
+    def obstacle(self) -> str | None:
+        """Say what was found, if it is not one known means alone."""
+        strays = [file for file, manager, _ in self.libraries if not manager]
         if self.operator:
-            return f"the GPU Operator ({self.operator})"
-        if self.runfile and (names or any(managers)):
-            return f"both a runfile ({self.runfile}) and packages ({listing(self.packages or managers, 2)})"
-        if self.runfile:
-            return f"a runfile ({self.runfile})"
-        if not managers or "" in managers:
-            return f"unknown means: no package has {listing(file for file, *_ in self.libraries) or 'libcuda'}"
-        if "dnf" in managers:
-            return "dnf"
-        return "Ubuntu's prebuilt packages" if "linux-modules-" in names else "apt"
+            found = f"the GPU Operator ({self.operator}), which alone should change it"
+        elif self.runfile and self.packages:
+            found = f"both a runfile ({self.runfile}) and packages ({listing(self.packages, 2)})"
+        elif len(self.managers) > 1:
+            found = f"both apt and dnf ({listing(self.packages, 4)})"
+        elif strays and not self.runfile:
+            found = f"unknown means: no package and no runfile has {listing(strays)}"
+        elif self.runfile and not self.library_version:
+            found = f"a runfile ({self.runfile}) whose libcuda is gone"
+        else:
+            return None
+        return f"the driver was installed by {found}"
 
     @property
     def library_package(self) -> str:
         return next((package for *_, package in self.libraries), "")
 
+    @property
+    def library_version(self) -> str | None:
+        return next((driver_version(file.rpartition("/")[2]) for file, *_ in self.libraries), None)
+
 
 def why_unsuited(facts: Facts, version: str) -> Iterator[str]:
-    """Yield each reason why the GPUs, the kind of module or a workload could not use that driver."""
+    """Yield each reason why the GPUs or their kind of module could not use that driver."""
     state, number = facts.driver_state, branch(version)
     cards = [each for each in state.pci if each.kind != "bridge" and not for_guests(each.driver)] if state else []
     for card in (each for each in cards if len(cards) == 1 or not only_for_a_screen(each)):
@@ -60,10 +74,6 @@ def why_unsuited(facts: Facts, version: str) -> Iterator[str]:
             yield f"the {gpu.name} needs branch {first} or later"
     if state and state.loaded and state.loaded.flavour == "proprietary" and number >= OPEN_ONLY_SINCE:
         yield f"it has the proprietary module, and branch {number} has only the open one"
-    for env in facts.python or ():
-        cuda = release(env.torch.cuda) if env.torch else None
-        if cuda and runs_on(cuda, version) is False and runs_on(cuda, facts.driver or version):
-            yield f"the torch in {env.prefix} is built for CUDA {cuda}, which {version} cannot run"
 
 
 def is_driver_version(text: str) -> bool:

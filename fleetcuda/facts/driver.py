@@ -101,5 +101,7 @@ class DriverState(Fact):
     secure_boot: bool = False
     #: Whether /dev/nvidia-uvm is absent, with no setuid nvidia-modprobe to make it for an ordinary user.
     uvm_needs_root: bool = False
+    #: What installs upgrades by itself, if nothing keeps it from the driver's packages.
+    upgraded_by: Literal["unattended-upgrades", "dnf-automatic"] | None = None
     containers: tuple[Passthrough, ...] = ()
     node: "DriverState | None" = None

@@ -6,13 +6,13 @@ from datetime import datetime
 from typing import Any
 
 from fleetcuda import hostsets
-from fleetcuda.cuda.driver_moves import why_unsuited
 from fleetcuda.errors import InputError, did_you_mean
 from fleetcuda.history.policy import Policy
 from fleetcuda.history.state import shown_keys
-from fleetcuda.inventory import Host, Inventory
+from fleetcuda.inventory import Inventory
 from fleetcuda.remedy.draft import Draft
 from fleetcuda.remedy.journal import Journal
+from fleetcuda.remedy.nodes import join_by_host
 from fleetcuda.remedy.outcomes import Ending, Outcome
 from fleetcuda.remedy.plan import VERSION, Destination, Plan, known_code
 from fleetcuda.remedy.planner import draft_plan
@@ -61,6 +61,13 @@ class Planned:
         ]
         return replace(self, drafts=drafts)
 
+    def containers_under_changed_drivers(self, outcomes: Iterable[Outcome]) -> list[str]:
+        """Name the containers and guests that were seen before their host's driver was changed."""
+        changed = {each.name for each in self.plan.targets if any(step.do.is_of_the_driver for step in each.steps)}
+        hosts = changed & {each.name for each in outcomes if each.ending is Ending.FIXED}
+        seen = (each.result.target for each in self.drafts if each.result.facts)
+        return [each.name for each in seen if not each.is_host and each.host.name in hosts]
+
     def targets_as_json(self) -> list[dict[str, Any]]:
         """A plan holds workloads' ids. The JSON output has their names, with each goal's id beside it."""
         results = {draft.result.target.name: draft.result for draft in self.drafts}
@@ -103,10 +110,7 @@ class FleetPlanner:
         for each, result in zip(drafts, results, strict=True):
             each.result = result
         _check_workloads(self._request, results)
-        if self._request.playbook and self._request.playbook.spans:
-            _join_by_host(drafts)
-        if self._request.driver_version:
-            _refuse_for_containers(drafts, self._request.driver_version)
+        join_by_host(drafts, spans=bool(self._request.playbook and self._request.playbook.spans))
         plans = {each.result.target: plan for each in drafts if (plan := each.plan)}
         whole = Plan(
             version=VERSION,
@@ -130,34 +134,6 @@ def _check_workloads(request: Request, results: Sequence[TargetResult]) -> None:
         if not any(each.matches(pattern) for each in workloads):
             known = listing(sorted(each.id for each in workloads), 8) or "none"
             raise InputError(printable(f'--workload "{pattern}" matches no workload. These targets have: {known}.'))
-
-
-def _join_by_host(drafts: Sequence[Draft]) -> None:
-    """Make one transaction of each host and its containers, or else plan for none of them."""
-    on_host: dict[Host, list[Draft]] = {}
-    for draft in drafts:
-        on_host.setdefault(draft.result.target.host, []).append(draft)
-    for host, team in on_host.items():
-        members = [each for each in team if each.fixes]
-        unfit = [each.result.target.name for each in team if each.blocked or each.result.reason]
-        if not any(each.result.target.is_host for each in team):
-            unfit.append(host.name)
-        is_called_for = any(each.calls_for_change for each in members)
-        for each in members:
-            each.together_with = tuple(other.result.target.name for other in members if other is not each)
-            if unfit and is_called_for:
-                each.blocked = f"it moves together with {hostsets.fold(unfit)}, which is not selected or not ready"
-        for each in members if unfit or not is_called_for else ():
-            each.fixes = []
-
-
-def _refuse_for_containers(drafts: Sequence[Draft], version: str) -> None:
-    """Plan no driver for a host if one of its containers could not use it."""
-    hosts = {each.result.target.host: each for each in drafts if each.result.target.is_host and each.fixes}
-    for result in (each.result for each in drafts if not each.result.target.is_host):
-        why = result.facts and next(why_unsuited(result.facts, version), None)
-        if why and (host := hosts.get(result.target.host)):
-            host.fixes, host.blocked = [], f"in {result.target.name}, {why}"
 
 
 def worth_another_round(outcomes: Iterable[Outcome], request: Request) -> list[str]:

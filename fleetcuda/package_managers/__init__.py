@@ -64,7 +64,8 @@ def _read_dnf(lines: Sequence[str]) -> Iterator[PackageChange]:
             yield PackageChange(words[1].rpartition(".")[0] or words[1], words[2], None)
         elif verb and len(words) >= 4 and words[0] != "replacing":
             old = {"Installing": None, "Reinstalling": words[2], "Removing": words[2]}.get(verb, "another version")
-            yield PackageChange(words[0], old, None if verb == "Removing" else words[2])
+            name = words[0] + ".i686" * (words[1] == "i686")
+            yield PackageChange(name, old, None if verb == "Removing" else words[2])
 
 
 APT = SystemManager(

@@ -1,46 +1,26 @@
-# shellcheck shell=sh disable=SC2154,SC2086,SC2046,SC2016 # package names hold no blanks and no globs
-# Moves the driver's packages with apt. It needs no other file, since a node also sends it into its containers.
-#
-# $KEPT gets the new packages and the old ones before anything changes, so that neither direction needs the network.
+# shellcheck shell=sh disable=SC2154,SC2086,SC2016 # package names hold no blanks and no globs
+# Moves the driver with apt. driver.sh says what each function does.
 
-export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 NEEDRESTART_MODE=l APT_LISTCHANGES_FRONTEND=none LC_ALL=C
-KEPT=/var/cache/fleetcuda/$FC_RUN-$FC_STEP
+export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 NEEDRESTART_MODE=l APT_LISTCHANGES_FRONTEND=none
 
-say() { (IFS='	' && printf '%s\n' "$*"); }
-
-# Says what shows who has installed the driver.
-describe_installation() {
-    [ -z "$(ls /run/nvidia/driver 2>/dev/null)" ] || say operator /run/nvidia/driver
-    for sign in /var/lib/nvidia/log /usr/bin/nvidia-uninstall; do [ ! -e $sign ] || say runfile $sign; done
-    for library in $(ldconfig -p | sed -n 's/^.libcuda\.so\.1 (libc6,[^,)]*64.* => //p' | grep -v -e /compat/ -e /stubs/); do
-        file=$(readlink -f "$library")
-        if package=$(dpkg-query -S "$file" 2>/dev/null || dpkg-query -S "${file#/usr}" 2>/dev/null); then
-            say library "$file" apt "${package%%:*}"
-        elif package=$(rpm -qf --qf '%{NAME}' "$file" 2>/dev/null); then
-            say library "$file" dnf "$package"
-        else
-            say library "$file" "" ""
-        fi
-    done
-    driver_packages | while read -r name version; do say package "$name" "$version"; done
+apt_packages() {
+    dpkg-query -W -f '${db:Status-Status} ${binary:Package} ${Version}\n' |
+        awk '$1 !~ /not-installed|config-files/ { sub(/:(amd|arm)64$/, "", $2); print $2, $3 }' | of_the_driver
 }
 
-# Prints NAME VERSION for each package that has a driver's version, or that holds a module built for one kernel.
-driver_packages() {
-    dpkg-query -W -f '${db:Status-Status} ${binary:Package} ${Version}\n' 2>/dev/null | awk '
-        $1 ~ /not-installed|config-files/ || $2 !~ /nvidia|cuda|libnv/ { next }
-        $3 ~ /^([0-9]+:)?[3-9][0-9][0-9]\.[0-9]+(\.[0-9]+)?([-+~]|$)/ || $2 ~ /^linux-modules-/ { sub(/:(amd|arm)64$/, "", $2); print $2, $3 }'
-}
-
-driver_names() { driver_packages | cut -d ' ' -f 1; }
-
-# counterparts WANTED: prints NAME=VERSION for each installed package that is to be had for that version or branch.
-# Some names hold the branch.
-counterparts() {
-    names=$(driver_packages | awk -v branch="${1%%.*}" '{ print $1; if (sub(/-[3-9][0-9][0-9]/, "-" branch, $1) && !seen[$1]++) print $1 }')
-    [ -z "$names" ] || apt-cache madison $names | awk -F ' *[|] *' -v wanted="$1" '
-        { sub(/^ */, "", $1); own = $2; sub(/^[0-9]+:/, "", own); sub(/[-+~].*/, "", own) }
-        $3 !~ /Sources/ && (own == wanted || wanted !~ /\./ && index(own, wanted ".") == 1) && !seen[$1]++ { print $1 "=" $2 }'
+# Ubuntu's prebuilt modules have their kernel's version, and name the driver's among what they depend on.
+apt_offers() {
+    wanted=$1
+    shift
+    apt-cache show "$@" 2>/dev/null | awk -v wanted="$wanted" '
+        $1 == "Package:" { name = $2 }
+        $1 == "Architecture:" && $2 == "i386" { name = name ":i386" }
+        $1 == "Version:" { version = $2 }
+        $1 == "Depends:" && match($0, /nvidia-kernel-common[^ ]* \(>= [0-9.]+/) { needs = substr($0, RSTART, RLENGTH) }
+        !NF {
+            own = name ~ /^linux-modules-/ ? needs : version; sub(/.*[: ]/, "", own); sub(/[-+~].*/, "", own); needs = ""
+            if (own == wanted || wanted !~ /\./ && index(own, wanted ".") == 1) print name, version
+        }'
 }
 
 apt_change() {
@@ -48,35 +28,27 @@ apt_change() {
         -o DPkg::Lock::Timeout=30 -o Dpkg::Options::=--force-confold -o Dir::Log::Planner=
 }
 
-# describe_change WANTED
-describe_change() {
-    describe_installation
-    pins=$(counterparts "$1")
-    [ -z "$pins" ] || apt_change --simulate install $pins 2>&1 | tr '\t' ' ' | sed 's/^/simulation	/'
-}
+apt_simulate() { apt_change --simulate install "$@"; }
 
-# fetch NEW OLD: each lists NAME=VERSION.
-fetch() {
-    rm -rf "$KEPT" && mkdir -p "$KEPT/new" "$KEPT/old" && cd "$KEPT/new" && apt-get download --quiet $1 && cd ../old || return
+apt_fetch() {
+    cd "$KEPT/new" && apt-get download --quiet $1 && cd ../old || return
     for pin in $2; do
-        cp "/var/cache/apt/archives/${pin%%=*}_$(echo "${pin#*=}" | sed 's/:/%3a/')"_*.deb . 2>/dev/null ||
-            apt-get download --quiet "$pin" 2>/dev/null ||
-            { echo "the installed $pin can no longer be fetched, so there would be no way back" && return 1; }
+        cp "/var/cache/apt/archives/${pin%%[:=]*}_$(echo "${pin#*=}" | sed 's/:/%3a/')"_*.deb . 2>/dev/null && [ "${pin%:i386=*}" = "$pin" ] ||
+            apt-get download --quiet "$pin" 2>/dev/null || no_way_back "$pin" || return
     done
-    driver_names >"$KEPT/names" || return
-    for mark in auto hold; do apt-mark show$mark | grep -xFf "$KEPT/names" >"$KEPT/$mark"; done
-    return 0
+    apt-mark showauto >"$KEPT/automatic"
 }
 
-# install_kept new|old NAME-...: the names are those of packages to remove.
-install_kept() {
+apt_install() {
     folder=$KEPT/$1
     shift
-    said=$(apt_change install --yes --quiet "$folder"/*.deb "$@" 2>&1)
+    # shellcheck disable=SC2046
+    apt_change install --yes --quiet $(find "$folder" -name '*.deb') $(for name; do echo "$name-"; done)
     status=$?
-    for mark in auto hold; do driver_names | grep -xFf "$KEPT/$mark" | xargs -r apt-mark $mark >/dev/null; done
-    # A driver that was held stays so under its new names.
-    [ ! -s "$KEPT/hold" ] || driver_names | grep -vxFf "$KEPT/names" | xargs -r apt-mark hold >/dev/null
-    [ "$status" = 0 ] || printf '%s\n%s\n' "$said" "$(printf '%s\n' "$said" | grep -m 1 -E '^(Error!|dpkg: error|E: )')"
+    names_of apt | grep -xFf "$KEPT/automatic" | xargs -r apt-mark auto >/dev/null
     return "$status"
 }
+
+apt_held() { apt-mark showhold; }
+apt_hold() { apt-mark hold "$@"; }
+apt_release() { apt-mark unhold "$@"; }

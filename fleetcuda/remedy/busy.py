@@ -28,7 +28,7 @@ async def why_gpus_are_busy(node: Journal, targets: Sequence[Target], steps: Seq
         container = int(match[2]) if (match := re.search(_CONTAINER + r"(\d{1,9})", cgroup)) else None
         is_restarted = any(each.container == container for each in targets) and restarted & set(cgroup.split("/"))
         is_sibling = own and container not in (None, own) and pid not in seen.values("shares")
-        if is_restarted or is_sibling or any(step.do.stops(cgroup, container) for step in steps):
+        if is_restarted or is_sibling or any(step.do.spares(cgroup, container) for step in steps):
             spared_mib += as_number(mib) or 0
         else:
             disturbed.append(name)

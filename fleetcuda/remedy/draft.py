@@ -60,6 +60,8 @@ class Draft:
     fixes: list[Fix] = field(default_factory=list)
     refusals: dict[tuple[str, str], CannotPlanError] = field(default_factory=dict)
     blocked: str | None = None
+    #: A container's fixes whose steps run on its node, and go into the node's plan.
+    on_its_node: list[Fix] = field(default_factory=list)
     #: For a playbook that spans a host and its containers: whether this target is a reason to run it.
     calls_for_change: bool = False
     together_with: tuple[str, ...] = ()
@@ -85,7 +87,7 @@ class Draft:
     @property
     def unfixed(self) -> list[Finding]:
         """The findings that some workload will keep. Where a fix was refused, the first evidence says why."""
-        goals = {goal.key for goal in self.goals}
+        goals = {goal.key for fix in (*self.fixes, *self.on_its_node) for goal in fix.goals}
         kept = {
             (each.code, each.subject, each.severity)
             for each in self.result.diagnosis.by_workload

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from fleetcuda.errors import CannotPlanError
 from fleetcuda.facts import Facts
@@ -145,7 +146,9 @@ class _TargetPlanner:
         if not remedies:
             if option := next((each.option for each in finding.remedies[:1]), ""):
                 raise CannotPlanError(f"it needs {option}")
-            return
+            return None
+        if remedies[0].is_on_the_node:
+            return await self._plan_on_the_node(finding, remedies[0])
         asked = self._request.users_asked_for(self._draft.result)
         if (user := remedies[0].unasked_user) and user not in asked:
             raise CannotPlanError(
@@ -167,11 +170,18 @@ class _TargetPlanner:
             self._add(Fix(list(steps), goals, goals.copy() if remedy.switches_toolkit else [], in_shells), earlier)
             if remedy.follow_up:
                 self._follow_ups.append((remedy.follow_up, goals[0]))
-            return
+            return None
         if lack_of_root := next((each for each in errors if each.way_on == _AS_ROOT), None):
             self._draft.blocked = self._draft.blocked or str(lack_of_root)
             raise lack_of_root
         raise CannotPlanError("; ".join(dict.fromkeys(map(str, errors[:3]))))
+
+    async def _plan_on_the_node(self, finding: Finding, remedy: Remedy) -> None:
+        node = Journal(self._journal.node, replace(self._journal.target, container=None))
+        steps = await _TargetPlanner(node, self._facts, Draft(self._draft.result), self._request)._steps_of(
+            remedy.calls
+        )
+        self._draft.on_its_node.append(Fix(steps, [Goal.of(finding, steps)]))
 
     async def _add_follow_up(self, remedy: Remedy, fixes: Sequence[Fix]) -> bool:
         """Make one transaction of the fixes and the follow-up. One that cannot be planned costs them nothing."""

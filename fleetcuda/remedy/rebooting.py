@@ -1,10 +1,9 @@
 """Whether a host may be rebooted, and finding it again afterwards."""
 
-import re
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from fleetcuda.inventory import Inventory, Target
 from fleetcuda.remedy.journal import Journal
 from fleetcuda.remote.target_shell import LostError
 
@@ -16,11 +15,11 @@ class RebootingError(LostError):
     """The host is about to reboot, or has not gone down yet. Its journal says where to go on."""
 
 
-async def allow_reboot(host: Journal, inventory: Inventory) -> None:
+async def allow_reboot(host: Journal, bastions: Collection[str]) -> None:
     """Tell the host's scripts that they may reboot it, or why not. Raises LostError."""
     if host.target.host.transport == "local" or (await host.call(f"cat {_BOOT_ID}")).text == _own_boot():
         host.permissions["FC_WHY_NO_REBOOT"] = "The controller runs on this machine, so it is never rebooted"
-    elif any(_is_reached_through(each, host.target) for each in inventory.targets):
+    elif host.target.host.name in bastions:
         host.permissions["FC_WHY_NO_REBOOT"] = "Other hosts are reached through this one, so it is never rebooted"
     else:
         host.permissions["FC_MAY_REBOOT"] = "yes"
@@ -30,11 +29,6 @@ def _own_boot() -> str | None:
     with suppress(OSError):
         return Path(_BOOT_ID).read_text(encoding="ascii")
     return None
-
-
-def _is_reached_through(target: Target, bastion: Target) -> bool:
-    hops = (re.sub(r"^(ssh://)?(.*@)?\[?|\]?(:\d+)?$", "", hop.strip()) for hop in (target.host.jump or "").split(","))
-    return not {bastion.host.name, bastion.host.address}.isdisjoint(hops)
 
 
 async def await_boot(host: Journal) -> None:

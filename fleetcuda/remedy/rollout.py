@@ -6,7 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 from fleetcuda.errors import InputError, StepError
 from fleetcuda.inventory import Host, Target
@@ -82,6 +82,10 @@ class Rollout:
     def has_stopped(self) -> bool:
         return self._stopping.is_set()
 
+    @cached_property
+    def _bastions(self) -> set[str]:
+        return self._fleet.bastions_among({each.host for each in self._options.inventory.targets})
+
     def record(self, outcome: Outcome) -> None:
         self._count([outcome])
         self._options.observer.ended(outcome)
@@ -144,7 +148,7 @@ class Rollout:
                         await await_boot(host)
                     deadline = None
                     if options.reboot:
-                        await allow_reboot(host, options.inventory)
+                        await allow_reboot(host, self._bastions)
                     return await self._work_through(host, [each for each in targets if each.name not in self._outcomes])
             except (LostError, UnreachableError) as error:
                 if deadline is None and not isinstance(error, RebootingError):

@@ -8,6 +8,7 @@ from fleetcuda.actions import Assessment
 from fleetcuda.checks.examiner import Examiner
 from fleetcuda.errors import StepError
 from fleetcuda.facts import Facts
+from fleetcuda.files import sha256_of
 from fleetcuda.probe.sections import Section
 from fleetcuda.remedy.journal import Journal, why_failed
 from fleetcuda.remedy.outcomes import SkipError
@@ -100,8 +101,9 @@ class StepRunner:
             raise StepError(assessment.refusal)
         if await is_satisfied(self._journal, step, assessment):
             return False
-        if upload := await asyncio.to_thread(step.do.upload):
-            script = f"{_definitions(step, index)}require_lock\nreceive"
+        for upload in await asyncio.to_thread(step.do.uploads, assessment):
+            receive = shell.call("receive", upload.name, await asyncio.to_thread(sha256_of, upload))
+            script = f"{_definitions(step, index)}require_lock\n{receive}"
             if (reply := await self._journal.call(script, step.do.timeout, upload=upload)).exit_status != 0:
                 raise StepError(why_failed(reply), reply.text)
         is_unforeseen = step.do.overwrites and assessment.before != step.before

@@ -56,6 +56,11 @@ class Fleet:
             return self._tree.slot(host)
         return self._slots
 
+    def bastions_among(self, hosts: Iterable[Host]) -> set[str]:
+        from fleetcuda.remote.bastions import bastions_among
+
+        return bastions_among(map(self._settings.applied_to, hosts))
+
     @asynccontextmanager
     async def connect(self, host: Host, *, read_only: bool = False) -> AsyncIterator[Node]:
         """Only a `read_only` script may be run again, where its gateway is lost. Raises UnreachableError."""

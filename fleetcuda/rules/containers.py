@@ -22,11 +22,13 @@ from fleetcuda.rules.driver.owner import (
     owner_of,
     passed_devices,
 )
-from fleetcuda.rules.finding import Finding, Severity, error_if
+from fleetcuda.rules.finding import Call, Finding, Remedy, Severity, error_if
 from fleetcuda.rules.rule import FRESH_FACTS, Rule
 from fleetcuda.text import listing
 
-_MAKE_DEVICES = "nvidia-smi -L && nvidia-modprobe -u -c 0"
+MAKE_DEVICES = "nvidia-smi -L && nvidia-modprobe -u -c 0"
+_DROP_IN = "/etc/systemd/system/pve-guests.service.d/nvidia-devices.conf"
+_AT_BOOT = f'[Service]\nExecStartPre=-/bin/sh -c "{MAKE_DEVICES}"\n'
 
 CONTAINER_DRIVER_MISMATCH = Rule(
     "container-driver-mismatch",
@@ -68,7 +70,7 @@ CONTAINER_DEVICE_MISSING = Rule(
     },
     for_guests=(
         "on the host, make the device files:",
-        f"$ {_MAKE_DEVICES}",
+        f"$ {MAKE_DEVICES}",
         "then make the container anew with --gpus or CDI, or with a --device for each of them",
     ),
 )
@@ -112,6 +114,7 @@ def container_driver_mismatch(target: ProbedTarget) -> Iterator[Finding]:
         return
     coming = owner.state.on_disk.version if owner.awaits_reboot and owner.state.on_disk else None
     severity, symptom = Severity.ERROR, None
+    has_own_libraries = not target.facts.as_guest and not ((config := config_of(state)) and config.has_hook)
     if (wrong := mismatched_libraries(state, owner.version)) or (state.smi and state.smi.version_mismatch):
         versions = listing(each.version for each in wrong if each.version) or "of another version"
         message = f"The node's module is {owner.version} but the container's libraries are {versions}"
@@ -142,8 +145,7 @@ def container_driver_mismatch(target: ProbedTarget) -> Iterator[Finding]:
                 *([f"the node awaits a reboot into {coming}. Together with that:"] if coming else []),
                 *_install_libraries(target, coming or owner.version),
             ],
-            "match-driver-libraries" if wrong and not target.facts.as_guest else None,
-            version=owner.version,
+            Call("match-driver-libraries", {"version": owner.version}) if has_own_libraries and not coming else None,
         ),
     )
 
@@ -188,7 +190,7 @@ def container_device_missing(target: ProbedTarget) -> Iterator[Finding]:
         f"The container has no working {listing(faults)}, {consequence}.",
         evidence=[f"{path} {fault}" for path, fault in faults.items()],
         symptom=_CUDA_SYMPTOM if list(faults) == [_UVM] else None,
-        advice=_pass_devices(config, list(faults)),
+        remedies=_on_the_node(_pass_devices(config, list(faults)), config, list(faults)),
     )
 
 
@@ -201,6 +203,13 @@ def _fault(state: DriverState, path: str) -> str | None:
     return None
 
 
+def _on_the_node(advice: list[str], config: Passthrough | None, paths: list[str]) -> list[Remedy]:
+    if config is None or config.has_hook:
+        return [Remedy(tuple(advice))]
+    params = {"container": config.container, "devices": paths, "drop_in": _DROP_IN, "at_boot": _AT_BOOT}
+    return [Remedy(tuple(advice), (Call("pass-devices", params),), option="--driver", is_on_the_node=True)]
+
+
 def _pass_devices(config: Passthrough | None, paths: list[str]) -> list[str]:
     if config is None:
         return [*_make_devices(), f"then pass {listing(paths)} to the container, and restart it"]
@@ -210,12 +219,11 @@ def _pass_devices(config: Passthrough | None, paths: list[str]) -> list[str]:
 
 def _make_devices() -> list[str]:
     """Proxmox refuses to start a container with a devN key whose file does not exist, as after a boot."""
-    drop_in = "/etc/systemd/system/pve-guests.service.d/nvidia-devices.conf"
-    unit = f'[Service]\\nExecStartPre=-/bin/sh -c "{_MAKE_DEVICES}"\\n'
+    escaped = _AT_BOOT.replace("\n", r"\n")
     return [
         "on the node, make the device files now, and at each boot before the containers start:",
-        f"$ {_MAKE_DEVICES}",
-        f"$ printf {quote(unit)} | install -D -m 644 /dev/stdin {drop_in}",
+        f"$ {MAKE_DEVICES}",
+        f"$ printf {quote(escaped)} | install -D -m 644 /dev/stdin {_DROP_IN}",
     ]
 
 
@@ -249,6 +257,12 @@ def container_cgroup_stale(target: ProbedTarget) -> Iterator[Finding]:
         )
     else:
         message = f"The container is privileged, and its config does not allow it {listing(forbidden, 2)}"
+    advice = [
+        *_make_devices(),
+        f"remove the lxc.mount.entry line for {listing(forbidden)} from {file}, and let Proxmox pass it:",
+        *_set_devices(config, forbidden),
+        f"$ pct reboot {config.container}",
+    ]
     yield CONTAINER_CGROUP_STALE.finding(
         Severity.ERROR,
         None,
@@ -259,10 +273,5 @@ def container_cgroup_stale(target: ProbedTarget) -> Iterator[Finding]:
             *(f"{file}: ignored, since it is for the other version of cgroups: {rule}" for rule in config.ignored),
         ],
         symptom=_CUDA_SYMPTOM if _FIXED_MAJOR in allowed else "Failed to initialize NVML: Unknown Error",
-        advice=[
-            *_make_devices(),
-            f"remove the lxc.mount.entry line for {listing(forbidden)} from {file}, and let Proxmox pass it:",
-            *_set_devices(config, forbidden),
-            f"$ pct reboot {config.container}",
-        ],
+        remedies=_on_the_node(advice, config, forbidden),
     )

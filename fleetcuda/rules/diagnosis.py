@@ -32,7 +32,7 @@ from fleetcuda.rules import (
     wheels,
 )
 from fleetcuda.rules.bounds import within_bounds
-from fleetcuda.rules.driver import age, fabric, gpus, module
+from fleetcuda.rules.driver import age, fabric, gpus, module, pins
 from fleetcuda.rules.driver import libraries as driver_libraries
 from fleetcuda.rules.finding import Finding, Severity
 from fleetcuda.rules.images import for_an_image
@@ -41,7 +41,7 @@ from fleetcuda.stacks import stacks_in
 
 # In the order in which a workload meets the faults. Reports keep this order.
 _MODULES = (
-    *(module, driver_libraries, age, fabric, gpus, containers, engines, guests),
+    *(module, driver_libraries, age, fabric, gpus, pins, containers, engines, guests),
     *(compiler, fit, architectures, releases, completeness),
     *(
         host_compiler,

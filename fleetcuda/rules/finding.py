@@ -41,6 +41,8 @@ class Remedy:
     option: str = ""
     #: The only user whom it serves, if the inventory does not name them. `fix` then needs `--workload`.
     unasked_user: str = ""
+    #: Whether its steps run on the node of the container that has the finding.
+    is_on_the_node: bool = False
     #: Whether some build will use another toolkit afterwards, so that repairs of the present one should wait.
     switches_toolkit: bool = False
     #: For a finding of a whole target: the ids of the workloads that this helps.

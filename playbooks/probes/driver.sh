@@ -63,6 +63,28 @@ if command -v ldconfig >/dev/null; then
     unset IFS
 fi
 
+# Ubuntu's prebuilt modules must move with each kernel, so they cannot be held.
+# shellcheck disable=SC2016
+apt_may_move_the_driver() {
+    settings=$(apt-config dump APT::Periodic::Unattended-Upgrade Unattended-Upgrade::Package-Blacklist)
+    case $settings in *'Unattended-Upgrade "'[1-9a]*) ;; *) return 1 ;; esac
+    barred=$(printf '%s\n' "$settings" | sed -n 's/.*Blacklist:: "\(.*\)";$/^(\1)/p')
+    packages=$(dpkg-query -W -f '${Package} ${db:Status-Abbrev}\n' libcuda1 'libnvidia-compute*' 'linux-modules-nvidia*' | sed -n 's/ ii $//p')
+    case $packages in '' | *linux-modules-*) return 1 ;; esac
+    printf '%s\n' "$packages" | grep -qvE -e "${barred:-^$}"
+} 2>/dev/null
+
+dnf_may_move_the_driver() {
+    timers=/etc/systemd/system/timers.target.wants
+    [ -L $timers/dnf-automatic-install.timer ] ||
+        { [ -L $timers/dnf-automatic.timer ] && grep -qsiE '^apply_updates *= *(yes|true|1)' /etc/dnf/automatic.conf; } || return
+    ! grep -qs '^[^#]*nvidia' /etc/dnf/plugins/versionlock.list /etc/dnf/versionlock.toml /etc/dnf/dnf.conf /etc/dnf/automatic.conf &&
+        rpm -q --quiet nvidia-driver-cuda-libs
+}
+
+if [ -x /usr/bin/unattended-upgrade ] && apt_may_move_the_driver; then emit upgraded-by apt; fi
+if dnf_may_move_the_driver; then emit upgraded-by dnf; fi
+
 # The rest belongs to the machine, not to a container on it.
 [ -z "$contained" ] || exit 0
 

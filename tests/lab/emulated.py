@@ -8,7 +8,7 @@ from tests.lab import drivers, layers
 from tests.lab.cache import Layer, stack
 from tests.lab.sandbox import Sandbox
 from tests.lab.shell import LabError, capture
-from tests.lab.targets import ADDRESS, Target, free_port
+from tests.lab.targets import ADDRESS, LXC_CONFIG, Target, free_port
 
 _QEMU = layers.from_debian("qemu", "qemu-system-x86 e2fsprogs")
 _KERNEL = Layer(
@@ -39,19 +39,20 @@ WantedBy=multi-user.target
 """
 _MAKE_DEVICES = """#!/bin/sh
 [ -e /dev/nvidiactl ] || { mknod -m 666 /dev/nvidiactl c 195 255; mknod -m 666 /dev/nvidia0 c 195 0; }
+rm -f /dev/nvidia-uvm; mknod -m 666 /dev/nvidia-uvm c $(sed -n 's/ nvidia-uvm$//p' /proc/devices) 0
 """
 #: Debian's kernel, with the stand-in driver installed for it by DKMS.
 WITH_DKMS = Layer(
     "emulated-system",
     parents=(_KERNEL,),
     files=(
-        ("/usr/src/driver.c", layers.standin("driver.c")),
+        *drivers.SOURCES,
         ("/usr/src/nvidia.c", layers.standin("nvidia.c")),
         ("/usr/bin/nvidia-smi", layers.standin("nvidia-smi")),
         ("/usr/bin/nvidia-modprobe", _MAKE_DEVICES),
         ("/etc/systemd/system/lab.service", _AT_BOOT),
     ),
-    script=drivers.packages(
+    script=drivers.debian_packages(
         _MODULE_FILES, "dkms install nvidia/$version -k $(ls /lib/modules)", "dkms remove nvidia/$version --all || :"
     )
     + drivers.install("libcuda1", "nvidia-kernel-dkms")
@@ -60,12 +61,19 @@ WITH_DKMS = Layer(
         systemctl mask getty.target; echo emulated >/etc/hostname
     """,
 )
-#: The disk, with the kernel beside it.
+_TEMPLATE = "/var/lib/vz/template"
+_SMALL_DEBIAN = Layer(
+    "container-template", fetch=layers.bootstrap, inputs=("bookworm", "systemd-sysv dbus python3", _TEMPLATE)
+)
+#: The disk, with the kernel beside it. It also holds `pct`, and a system with the driver's libraries for containers.
 _DISK = Layer(
     "emulated-disk",
-    parents=(WITH_DKMS, _QEMU),
-    script="""
-        ldconfig; mkdir /run/root; mount --bind / /run/root; truncate -s 3G /run/disk
+    parents=(WITH_DKMS, _QEMU, _SMALL_DEBIAN, layers.PROXMOX),
+    script=f"""
+        cp -a --parents {drivers.FOLDER} /usr/bin/nvidia-smi {_TEMPLATE}
+        chroot {_TEMPLATE} sh -ec "{drivers.install("libcuda1")}
+            rm -r /etc/systemd/system/timers.target.wants; systemctl mask getty.target sys-kernel-config.mount"
+        ldconfig; mkdir /run/root; mount --bind / /run/root; truncate -s 4G /run/disk
         mkfs.ext4 -q -O ^has_journal -d /run/root /run/disk; cp --sparse=always /run/disk /disk
     """,
 )
@@ -77,7 +85,7 @@ _KERNEL_OPTIONS = "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off"
 class EmulatedHost(Target):
     """Its network is QEMU's own, which reaches nothing, and lets in only one port of the loopback address."""
 
-    def __init__(self, rack, name):
+    def __init__(self, rack, name, **keys):
         self.name, self.port = name, free_port()
         sandbox = rack.enter_context(closing(Sandbox(stack([_DISK]))))
         key = rack.identity_file.with_suffix(".pub").read_text().strip()
@@ -90,7 +98,7 @@ class EmulatedHost(Target):
         self.host_key = capture(
             [*sandbox.enter, "cut", "-d", " ", "-f1,2", "/etc/ssh/ssh_host_ed25519_key.pub"]
         ).stdout.strip()
-        rack.list_host(self, {})
+        rack.list_host(self, keys)
         ssh = [
             "ssh",
             "-F/dev/null",
@@ -110,6 +118,16 @@ class EmulatedHost(Target):
                 return
             time.sleep(1)
         raise LabError(f"{self.name} did not boot:\n{capture(self._console).stdout}")
+
+    def add_container(self, vmid):
+        """Start a Proxmox container, whose files outlive a reboot. No boot starts it."""
+        folder = f"/var/lib/lxc/{vmid}"
+        config = LXC_CONFIG.format(hostname=f"ct{vmid}", folder=folder).replace("dir:", f"overlay:{_TEMPLATE}:")
+        self.write(f"{folder}/config", "".join(line for line in config.splitlines(True) if " bind,ro" not in line))
+        devices = "".join(f"dev{n}: /dev/nvidia{name}\n" for n, name in enumerate(["0", "ctl", "-uvm"]))
+        self.write(f"/etc/pve/lxc/{vmid}.conf", devices)
+        self.check(f"mkdir {folder}/rootfs; touch {folder}/from-proxmox; pct start {vmid}")
+        self.check(f"until pct exec {vmid} -- systemctl is-active -q multi-user.target; do sleep 2; done 2>/dev/null")
 
     def run(self, script, login=False, stdin=""):
         return capture([*self._ssh, script], stdin=stdin, timeout=600)

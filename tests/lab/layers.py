@@ -28,7 +28,8 @@ def standin(name):
     return (Path(__file__).with_name("standins") / name).read_text()
 
 
-def _bootstrap(tree, suite, packages):
+def bootstrap(tree, suite, packages, folder=""):
+    Path(f"{tree}{folder}").mkdir(parents=True, exist_ok=True)
     check(
         *("unshare", "--pid", "--mount-proc", "--fork", "--kill-child"),
         *(
@@ -37,7 +38,7 @@ def _bootstrap(tree, suite, packages):
             "--dpkgopt=force-unsafe-io",
             f"--include={packages}",
             suite,
-            tree,
+            f"{tree}{folder}",
         ),
     )
 
@@ -70,7 +71,7 @@ def _make_debs(tree, releases, driver_version, _source):
 
 DEBIAN = Layer(
     "debian",
-    fetch=_bootstrap,
+    fetch=bootstrap,
     inputs=(
         "bookworm",
         "g++ make cmake ninja-build python3-venv python3-dev openssh-server sudo systemd-sysv dbus lxc "

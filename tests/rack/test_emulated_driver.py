@@ -1,9 +1,13 @@
 """Moves of the driver on a real kernel, with DKMS, a module that is really in use, and real reboots."""
 
+import signal
+import time
+from itertools import takewhile
+
 import pytest
 import tomli_w
 
-from tests.lab.drivers import BLIND, NEW, OLD, UNBUILDABLE
+from tests.lab.drivers import ASK, BLIND, NEW, OLD, OLDER, UNBUILDABLE
 from tests.lab.emulated import EmulatedHost
 from tests.support.fixing import endings, operate, start
 
@@ -15,7 +19,7 @@ IN_USE = "setsid -f sleep 9999 3</dev/nvidia0 </dev/null >/dev/null 2>&1"
 
 
 def driver(host):
-    return host.check("nvidia-smi --query-gpu=driver_version --format=csv,noheader").strip()
+    return host.check(ASK).strip()
 
 
 def serve(host):
@@ -68,3 +72,40 @@ def test_a_host_that_does_not_come_back_stops_the_rollout_and_stays_drained(new_
 
     assert endings((code, outcomes)) == (1, {"vm": "lost"}) and "is not back" in outcomes["vm"]["reason"]
     assert mark.exists()
+
+
+def test_a_node_moves_with_two_containers_while_each_controller_is_killed(new_rack):
+    host = EmulatedHost(new_rack, "vm", containers="all")
+    for vmid in (200, 201):
+        host.add_container(vmid)
+    host.check(IN_USE)
+    boot, command = host.check(BOOT), ("fix", "--driver-version", NEW)
+
+    for moment in ("building what works now", "step 1 of 2", "step 2 of 2", "rebooting", "proving it"):
+        with start(new_rack, *command, "--reboot", *PATIENT) as controller:
+            said = list(takewhile(lambda line: moment not in line, controller.stdout))  # noqa: B023
+            time.sleep(1)
+            controller.kill()
+        assert controller.returncode == -signal.SIGKILL, said
+        if moment == "rebooting":
+            host.wait_for_another_boot(boot)
+        boot, command = host.check(BOOT), ("resume", "--break-lock")
+
+    assert endings(operate(new_rack, "resume", *PATIENT, controller="other")) == (0, {"vm": "fixed"})
+    assert host.check(f"{ASK}; for id in 200 201; do pct exec $id -- {ASK}; done").split() == [NEW] * 3
+
+
+def test_fabric_manager_is_matched_and_then_moves_with_the_driver(new_rack):
+    host = EmulatedHost(new_rack, "vm")
+    host.check(f"""set -e; apt-get install --yes nvidia-fabricmanager={OLDER}-1
+        cd /sys/bus/pci/devices; mount -t tmpfs tmpfs $PWD; cd $PWD
+        device() {{ mkdir $1; echo 0x10de >$1/vendor; echo $2 >$1/device; echo $3 >$1/class
+            ln -s /sys/module/nvidia $1/driver; }}
+        device 0000:01:00.0 0x2bb5 0x030200; device 0000:05:00.0 0x22a3 0x068000""")
+    running = "for is in enabled active; do systemctl is-$is nvidia-fabricmanager; done; nv-fabricmanager --version"
+
+    assert endings(operate(new_rack, "fix", "--driver", *PATIENT)) == (0, {"vm": "fixed"})
+    assert OLD in host.check(running)
+
+    assert endings(operate(new_rack, "fix", "--driver-version", NEW, *PATIENT)) == (0, {"vm": "fixed"})
+    assert NEW in host.check(running)

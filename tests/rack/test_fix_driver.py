@@ -1,28 +1,21 @@
-"""Repairs and moves of the driver, by the real apt. Each is judged by nvidia-smi on the host and in its containers."""
+"""Moves of the driver, by the real apt and by runfiles. nvidia-smi judges each, on the host and in containers."""
+
+import shutil
 
 import pytest
 
-from tests.lab import drivers, emulated, engines
-from tests.lab.drivers import BLIND, NEW, OLD, OLDER, UNBUILDABLE
+from tests.lab import drivers, engines
+from tests.lab.drivers import ASK, BLIND, CRASHING, NEW, OLD, OLDER, UNBUILDABLE
 from tests.support.cases import HELPERS
 from tests.support.cli import fleetcuda
+from tests.support.drivers import HOLD, node_with_containers, plan, versions
 from tests.support.fixing import endings, operate
 
-HOLD = "/usr/bin/python3 -c \"import os, signal; os.open('/dev/nvidia0', os.O_PATH); signal.pause()\""
-ASK = "nvidia-smi --query-gpu=driver_version --format=csv,noheader"
-
-
-def node_with_containers(rack, *ids):
-    node = rack.add_node("pve1", [drivers.PACKAGES], drivers.install("libcuda1", "nvidia-kernel-dkms"))
-    return node, *(rack.add_container(node, each, [drivers.PACKAGES], drivers.install("libcuda1")) for each in ids)
-
-
-def versions(*targets):
-    return {line for target in targets for line in target.run(ASK).stdout.splitlines()}
-
-
-def plan(rack, *arguments):
-    return " ".join(fleetcuda("plan", rack.inventory, *arguments).stdout.split())
+SECURE_BOOT = r"""
+    mount -t tmpfs tmpfs /sys/firmware; mkdir -p /sys/firmware/efi/efivars /var/lib/dkms; touch /var/lib/dkms/mok.pub
+    printf '\6\0\0\0\1' >/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c
+    printf '#!/bin/sh\necho "$2 is not enrolled"\n' | install /dev/stdin /usr/bin/mokutil
+"""
 
 
 def test_a_node_moves_with_its_containers_and_comes_back_offline(new_rack):
@@ -49,6 +42,7 @@ def test_a_node_moves_with_its_containers_and_comes_back_offline(new_rack):
     ("version", "setup", "reason"),
     [
         ("595", ":", f"the driver is {BLIND}, and shows 0 of 2 GPUs"),
+        (CRASHING, ":", "no kernel runs on GPU 0: cuLaunchKernel gives error 719"),
         (UNBUILDABLE, ":", "Bad return status for module build"),
         (NEW, f"{HOLD} </dev/null >/dev/null 2>&1 & sleep 0.5", "The controller runs on this machine"),
         (NEW, f"pct exec 200 -- sh -c 'rm {drivers.FOLDER}/libcuda1_{OLD}*'", "no way back"),
@@ -71,6 +65,9 @@ def test_a_move_that_fails_ends_on_the_old_driver(new_rack, version, setup, reas
     [
         ("600.1", ":", "do not offer libcuda1 and nvidia-kernel-dkms 600.1"),
         (NEW, "touch /usr/bin/nvidia-uninstall", "both a runfile (/usr/bin/nvidia-uninstall) and packages"),
+        (NEW, "dpkg --purge nvidia-kernel-dkms", "its module is from none"),
+        (NEW, "rm /var/lib/dpkg/info/libcuda1.list", "unknown means: no package and no runfile has /usr/lib/"),
+        (NEW, SECURE_BOOT, "the key with which DKMS signs is not enrolled"),
         (NEW, "mkdir -p /run/nvidia/driver/usr", "the GPU Operator"),
         (NEW, "pct exec 200 -- touch /usr/bin/nvidia-uninstall", "in 200: the driver was installed by both"),
         (NEW, "load-nvidia --pci 0000:01:00.0 1db4 030200 nvidia", "no driver after branch 580"),
@@ -85,47 +82,11 @@ def test_a_move_that_cannot_work_is_not_planned(new_rack, version, setup, said):
 
 
 @pytest.mark.slow
-def test_after_an_unattended_upgrade_the_module_is_reloaded_and_the_container_follows(new_rack):
-    node, container = node_with_containers(new_rack, 200)
-    node.check(f"apt-get install --yes libcuda1={NEW}-1 nvidia-kernel-dkms={NEW}-1")
-    assert "mismatch" in node.run(ASK).stdout and endings(operate(new_rack, "fix")) == (3, {})
-
-    code, _ = operate(new_rack, "fix", "--driver")
-
-    assert code == 0 and versions(node, container) == {NEW}
-
-
-@pytest.mark.slow
-def test_a_container_gets_its_nodes_libraries_only_under_the_option(new_rack):
-    node, container = node_with_containers(new_rack, 200)
-    container.check(f"apt-get install --yes libcuda1={NEW}-1")
-    assert "it needs --driver" in plan(new_rack) and "libcuda1" not in str(operate(new_rack, "fix")[1])
-
-    assert endings(operate(new_rack, "fix", "--driver")) == (0, {"pve1/200": "fixed"})
-
-    assert versions(node, container) == {OLD}
-
-
-@pytest.mark.slow
-def test_the_real_dkms_builds_the_module_for_the_next_kernel(new_rack):
-    setup = f"dkms uninstall nvidia/{OLD} -k $(ls /lib/modules); mkdir -p /lib/modules/5.0.0/updates\n"
-    setup += "touch /boot/vmlinuz-5.0.0 /lib/modules/5.0.0/updates/nvidia.ko; load-nvidia --running 5.0.0"
-    host = new_rack.add_host("host", [emulated.WITH_DKMS], setup)
-    built = "modinfo -k $(ls /lib/modules | tail -n 1) -F version nvidia"
-    assert host.run(built).returncode
-
-    assert endings(operate(new_rack, "fix", "--driver")) == (0, {"host": "fixed"})
-    assert host.check(built) == f"{OLD}\n"
-
-    assert endings(operate(new_rack, "rollback")) == (0, {"host": "rolled back"}) and host.run(built).returncode
-
-
-@pytest.mark.slow
 def test_a_containers_torch_keeps_its_node_from_an_older_driver(new_rack):
     node, container = node_with_containers(new_rack, 200)
     container.check(f"{HELPERS}\nold_env /srv/venv; SITE=$site; torch_is 2.14.1 \"'13.0'\"")
 
-    assert "in pve1/200, the torch in /srv/venv is built for CUDA 13.0" in plan(new_rack, "--driver-version", OLDER)
+    assert "in pve1/200, torch is built for CUDA 13.0 in" in plan(new_rack, "--driver-version", OLDER)
 
     container.check("rm -r /srv/venv")
     assert endings(operate(new_rack, "fix", "--driver-version", OLDER)) == (0, {"pve1": "fixed"})
@@ -168,3 +129,81 @@ def test_guests_are_started_anew_on_the_new_libraries(new_rack):
 
     assert NEW in host.check(f"podman exec serve {ASK}")
     assert host.check("cat /etc/cdi/nvidia.yaml.bak") == backup
+
+
+@pytest.mark.slow
+def test_under_secure_boot_an_enrolled_key_lets_it_move(new_rack):
+    (node,) = node_with_containers(new_rack)
+    node.check(f"{SECURE_BOOT}\nsed -i 's/is not/is already/' /usr/bin/mokutil")
+
+    assert endings(operate(new_rack, "fix", "--driver-version", NEW)) == (0, {"pve1": "fixed"})
+
+
+@pytest.mark.slow
+def test_a_server_that_is_up_and_does_not_serve_undoes_the_move(new_rack):
+    node, container = node_with_containers(new_rack, 200)
+    health = f"{ASK} | grep -q {OLD} || {{ pkill -9 python3; false; }}"
+    new_rack.inventory.write_text(new_rack.inventory.read_text() + f'health = {{ serve = "{health}" }}\n')
+    container.write("/srv/hold", f"exec {HOLD}")
+    container.check(f"{HELPERS}\nunit 'ExecStart=/bin/sh /srv/hold'; sleep 0.5")
+
+    code, outcomes = operate(new_rack, "fix", "--driver-version", NEW)
+
+    assert code == 1 and "on pve1/200, serve did not become healthy" in outcomes["pve1"]["reason"]
+    assert versions(node, container) == {OLD} and container.check("systemctl is-active serve")
+
+
+@pytest.mark.slow
+def test_ubuntus_prebuilt_modules_move_to_another_branch_with_the_32_bit_libraries(new_rack):
+    host = new_rack.add_host("gpu01", [drivers.UBUNTU], drivers.INSTALL_UBUNTUS)
+    listing = "dpkg -l '*nvidia*' | grep ^ii; apt-mark showauto '.*nvidia.*'"
+    before = host.check(listing)
+    assert "with nothing in its place" in plan(new_rack, "--driver-version", "570")
+
+    assert endings(operate(new_rack, "fix", "--driver-version", "595")) == (0, {"gpu01": "fixed"})
+    assert versions(host) == {NEW} and "590" not in host.check(listing)
+    assert "libnvidia-compute-595:i386" in host.check(listing) and "595-open-generic" in host.check(listing)
+
+    assert endings(operate(new_rack, "rollback")) == (0, {"gpu01": "rolled back"})
+    assert versions(host) == {OLD} and host.check(listing) == before
+
+
+@pytest.mark.slow
+def test_runfiles_are_fetched_once_and_checked_and_go_back(new_rack, monkeypatch, tmp_path):
+    setup = drivers.run_runfile(OLD, "--allow-installation-with-running-driver")
+    node = new_rack.add_node("pve1", [drivers.RUNFILES], setup)
+    by_runfile = new_rack.add_container(node, 200, [drivers.RUNFILES], drivers.run_runfile(OLD, "--no-kernel-modules"))
+    by_apt = new_rack.add_container(node, 201, [drivers.PACKAGES], drivers.install("libcuda1"))
+    mirror = shutil.copytree(f"{drivers.RUNFILES.folder()}{drivers.FOLDER}", tmp_path / "mirror")
+    monkeypatch.setenv("FLEETCUDA_RUNFILES", str(mirror))
+    (mirror / f"NVIDIA-Linux-x86_64-{CRASHING}.run").write_text("cut short")
+    assert "a runfile needs a whole version" in plan(new_rack, "--driver-version", "595")
+
+    for version, reason in {CRASHING: "does not have the checksum", UNBUILDABLE: "Building kernel modules"}.items():
+        assert reason in operate(new_rack, "fix", "--driver-version", version)[1]["pve1"]["reason"]
+        assert versions(node, by_runfile, by_apt) == {OLD}
+    (mirror / f"NVIDIA-Linux-x86_64-{OLD}.run").unlink()
+
+    assert endings(operate(new_rack, "fix", "--driver-version", NEW)) == (0, {"pve1": "fixed"})
+    assert versions(node, by_runfile, by_apt) == {NEW} and by_runfile.run("ls /lib/modules/*/updates").returncode
+
+    assert endings(operate(new_rack, "rollback")) == (0, {"pve1": "rolled back"})
+    assert versions(node, by_runfile, by_apt) == {OLD}
+    assert fleetcuda("prune", new_rack.inventory, "--older-than", "0", "--yes").returncode == 0
+    assert not any(each.check("ls /var/cache/fleetcuda") for each in (node, by_runfile, by_apt))
+
+
+@pytest.mark.slow
+def test_debians_real_packages_move_with_a_real_build(new_rack):
+    """With no python3, no kernel is tried, which the real libcuda could not run here."""
+    setup = f"""{drivers.APT_SOURCE}
+        load-nvidia {drivers.REAL_OLD} proprietary; load-nvidia --running $(ls /lib/modules)
+        for bus in 01 11; do load-nvidia --pci 0000:$bus:00.0 2330 030200 nvidia; done
+        sed -i s/value=12.0/value=9.0/ /usr/bin/nvidia-smi; rm /usr/bin/python3
+    """
+    host = new_rack.add_host("gpu01", [drivers.DEBIANS_OWN, drivers.MODULE_TOOLS], setup, gpu=False)
+
+    assert endings(operate(new_rack, "fix", "--driver-version", "535")) == (0, {"gpu01": "fixed"})
+
+    assert f"nvidia-current/{drivers.REAL_NEW}" in host.check("dkms status | grep installed")
+    assert versions(host) == {drivers.REAL_NEW} and drivers.REAL_OLD not in host.check("dpkg -l | grep ^ii")

@@ -1,6 +1,4 @@
-"""Simulations by apt, and by dnf 4.14 against a repository of empty packages with NVIDIA's names."""
-
-from pathlib import Path
+"""Reading apt's simulations. The real dnf is in tests/rack/test_dnf.py."""
 
 import pytest
 
@@ -12,38 +10,6 @@ from fleetcuda.probe.sections import Section
 def assess(manager, simulation, package, **keys):
     text = f"manager\t{manager}\n" + "".join(f"simulation\t{line}\n" for line in simulation.splitlines())
     return parse_action({"action": "system_packages", "packages": package, **keys}).assess(Section(text), Facts())
-
-
-def recorded(name):
-    return (Path(__file__).with_name("dnf") / f"{name}.txt").read_text()
-
-
-def test_dnf_installs():
-    assessment = assess("dnf", recorded("libcurand-devel-13-0"), "libcurand-devel-13-0")
-    assert (assessment.refusal, assessment.inputs["A_NEW"]) == (None, "libcurand-devel-13-0 libcurand-13-0")
-    assert assessment.after[0] == "libcurand-devel-13-0 10.4.0.35-1"
-
-
-def test_dnf_reinstalls():
-    assessment = assess("dnf", recorded("reinstall"), "cuda-cccl-13-0", reinstall=True)
-    assert (assessment.refusal, assessment.inputs["A_NEW"], assessment.inputs["A_REPLACED"]) == (
-        None,
-        "",
-        "cuda-cccl-13-0",
-    )
-
-
-@pytest.mark.parametrize(
-    ("package", "refusal"),
-    [
-        ("cuda-13-0", "would touch the driver (kmod-nvidia-open-dkms and nvidia-driver-cuda)"),
-        ("cuda-cudart-13-0", "would replace cuda-toolkit-config-common"),
-        ("cuda-cccl-13-0", "would remove old-headers"),
-        ("cuda-curand-dev-13-0", "No match for argument: cuda-curand-dev-13-0"),
-    ],
-)
-def test_dnf_is_refused(package, refusal):
-    assert refusal in assess("dnf", recorded(package), package).refusal
 
 
 @pytest.mark.parametrize(

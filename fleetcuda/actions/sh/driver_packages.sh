@@ -1,40 +1,42 @@
 # shellcheck shell=sh disable=SC2154,SC2086
 # Moves the driver's packages on this machine and in those of its Proxmox containers that $A_PLACES lists.
-# `each_change FUNCTION` calls FUNCTION PLACE NEW OLD ADDED, with what the controller has read in the simulation.
+# `each_change FUNCTION` calls FUNCTION PLACE MEANS NEW OLD ADDED, with what the controller has read in the simulation.
 
-# on PLACE FUNCTION ARGUMENT...: calls a function of driver_apt.sh, here or in that container.
-on() {
-    _place=$1
-    shift
-    set -- FC_RUN="$FC_RUN" FC_STEP="$FC_STEP" PATH=/usr/sbin:/usr/bin:/sbin:/bin sh -c "$A_BACK_END$NL"'"$@"' sh "$@"
-    if [ "$_place" = here ]; then env -i "$@"; else pct exec "$_place" -- env -i "$@"; fi </dev/null
-}
+KEPT=/var/cache/fleetcuda/$FC_RUN-$FC_STEP
 
 inspect() {
-    [ "$FC_UID" = 0 ] || { emit needs_root "the driver" && return; }
+    needs_root && return
     for place in $A_PLACES; do
         if [ "$place" != here ] && ! is_running "$place"; then emit stopped "$place" && continue; fi
-        on "$place" describe_change "$A_VERSION" | sed "s/$TAB/$TAB$place$TAB/"
+        on "$place" describe_change "$A_VERSION" $A_ONLY </dev/null | sed "s/$TAB/$TAB$place$TAB/"
     done
+    emit kernel "$(running_kernel)"
     emit on-disk "$(module_on_disk)"
-    why_modules_would_be_refused | while IFS= read -r why; do emit unsigned "$why"; done
+    describe_secure_boot
 }
 
-# Under Secure Boot the kernel loads only what an enrolled key has signed.
-why_modules_would_be_refused() {
-    [ "$(od -An -tu1 -j4 /sys/firmware/efi/efivars/SecureBoot-* 2>/dev/null | tr -d ' ')" = 1 ] || return 0
-    for key in /var/lib/shim-signed/mok/MOK.der /var/lib/dkms/mok.pub; do
-        if [ -f $key ] && mokutil --test-key $key 2>&1 | grep -q 'already \(enrolled\|in\)'; then return; fi
-    done
-    echo "Secure Boot is on, and the key with which DKMS signs is not enrolled (see mokutil --import)"
+# receive NAME SHA256: reads a runfile on standard input. It serves this machine and all its containers.
+receive() {
+    (umask 077 && mkdir -p "$KEPT") && echo "$KEPT" >>"$RUN/aside" && cat >"$KEPT/$1" || return
+    [ "$(sha256sum <"$KEPT/$1")" = "$2  -" ] || die "$1 did not arrive whole"
+    [ -z "$A_MODULE" ] || sh "$KEPT/$1" --advanced-options | grep -q -e --allow-installation-with-running-driver ||
+        die "$1 is too old to install beside a loaded module"
 }
 
 fetch_for() {
-    on "$1" fetch "$2" "$3" >&2 && printf '%s %s\n' "$1" "$4" >>"$STEP/places" || return
-    [ "$1" != here ] || echo "/var/cache/fleetcuda/$FC_RUN-$FC_STEP" >>"$RUN/aside"
+    if [ "$1" = here ]; then echo "$KEPT" >>"$RUN/aside"; else echo "$1 $KEPT" >>"$RUN/aside-in-containers"; fi
+    on "$1" fetch "$2" "$3" "$4" </dev/null >&2 && printf '%s\t%s\t%s\t%s\n' "$1" "$2" "${4:--}" "$5" >>"$STEP/places"
 }
 
-install_for() { : >"$STEP/began-$1" && on "$1" install_kept new; }
+# install_in PLACE MEANS PINS new|old NAME...
+install_in() {
+    place=$1 means=$2 input=/dev/null
+    case $3 in runfile=*) input=$KEPT/NVIDIA-Linux-$(uname -m)-${3#*=}.run ;; esac
+    shift 3
+    on "$place" install_kept "$means" "$@" <"$input"
+}
+
+install_for() { : >"$STEP/began-$1" && install_in "$1" "$2" "$3" new; }
 
 paths() { each_change fetch_for; }
 act() { each_change install_for; }
@@ -49,9 +51,9 @@ await_undo() {
 # The machine itself comes first, since a container that cannot be reached must not keep it on the new driver.
 unact() {
     [ -f "$STEP/places" ] || return 0
-    while read -r place added; do
-        [ ! -e "$STEP/began-$place" ] || on "$place" install_kept old $added || return
+    while IFS=$TAB read -r place means old added; do
+        [ ! -e "$STEP/began-$place" ] || install_in "$place" "$means" "$old" old $added || return
     done <"$STEP/places"
 }
 
-state() { on here driver_packages | sed "s/ /$TAB/"; }
+state() { on here describe_installation </dev/null | sed -n "s/^package$TAB//p; s/^library$TAB//p"; }

@@ -1,66 +1,18 @@
 # shellcheck shell=sh disable=SC2154,SC2086,SC2015
 # Has the kernel run the module that is on the disk: by a reload, or where that fails and it is allowed, by a reboot.
-#
-# A holder is service:NAME, ID/service:NAME in a Proxmox container, docker:NAME, podman:NAME, or process:PID:NAME.
-# Only those in $A_HOLDERS are ever stopped, and none of them is a process. $STOPPED lists those to start again.
-
-STOPPED=$RUN/stopped-holders
-
-# shellcheck disable=SC2034
-engine_user='' engine_seconds=600
-
-# That holds for a unit from systemd-run, and for a container that was started with --rm.
-is_gone_once_stopped() {
-    case $1 in
-    *service:*) tell 'show -p Transient' "$1" | grep -q =yes ;;
-    *) runtime=${1%%:*} && engine container inspect --format '{{.HostConfig.AutoRemove}}' "${1#*:}" | grep -q true ;;
-    esac
-} 2>/dev/null
-
-holders() {
-    for pid in $(gpu_holders); do
-        cgroup=$(tail -n 1 "/proc/$pid/cgroup") || continue
-        container=$(echo "$cgroup" | sed -n -E 's#.*/lxc(/|\.payload[./])([0-9]+).*#\2/#p')
-        service=$(echo "$cgroup" | sed -n -E 's#.*/system\.slice/(.*/)?([^/]+)\.service(/.*)?$#\2#p')
-        id=$(echo "$cgroup" | grep -oE '[0-9a-f]{64}' | tail -n 1)
-        case $service in ssh* | cron* | atd | slurm* | *getty* | kubelet | containerd | docker | pve-container*) service= ;; esac
-        case $cgroup in *libpod*) runtime=podman ;; *) runtime=docker ;; esac
-        if [ -n "$id" ] && [ -z "$container" ] && name=$(engine container inspect --format '{{.Name}}' "$id"); then
-            holder=$runtime:${name#/}
-        else
-            holder=${service:+${container}service:$service}
-        fi
-        if [ -n "$holder" ] && ! is_gone_once_stopped "$holder"; then
-            echo "$holder"
-        else
-            echo "process:$pid:$(tr -c 'A-Za-z0-9_.\n-' _ <"/proc/$pid/comm")"
-        fi
-    done 2>/dev/null | sort -u
-}
 
 inspect() {
-    [ "$FC_UID" = 0 ] || emit needs_root "the driver"
+    needs_root && return
     emit loaded "$(loaded_module)"
+    for module in /sys/module/nvidia_*; do [ ! -d "$module" ] || emit module "${module##*/}"; done
     for holder in $(holders); do emit holder "$holder"; done
     for guest in $A_GUESTS; do
         ! is_gone_once_stopped "$guest" || emit refuse "$guest was started with --rm, so it would not outlive a reload"
     done
-}
-
-# Prints the first few holders that the plan does not list.
-strangers() { holders | grep -vxF -e "$(printf '%s\n' none $A_HOLDERS)" | head -n 3 | paste -sd ' ' -; }
-
-# tell VERB HOLDER
-tell() {
-    case $2 in
-    service:*) systemctl $1 -- "${2#*:}.service" ;;
-    */service:*) pct exec "${2%%/*}" -- systemctl $1 -- "${2#*:}.service" ;;
-    *)
-        runtime=${2%%:*}
-        [ "$1" = is-active ] || { engine "$1" "${2#*:}"; return; }
-        engine container inspect --format '{{.State.Running}}' "${2#*:}" | grep -q true
-        ;;
-    esac </dev/null
+    for place in here $A_CONTAINERS; do
+        within_place "$place" python3 -I -c 'import ctypes; ctypes.CDLL("libcuda.so.1").cuLaunchKernel' </dev/null >/dev/null 2>&1 &&
+            emit runs-kernels "$place"
+    done
 }
 
 # unload MODULE: those that depend on it go first, and are noted for loading again.
@@ -73,39 +25,29 @@ uvm_major() { sed -n 's/^ *\([0-9]*\) nvidia-uvm$/\1/p' /proc/devices; }
 
 load_modules() {
     modprobe nvidia || return
-    [ ! -f "$STEP/modules" ] || sort -u "$STEP/modules" | while read -r module; do modprobe "$module" || exit; done || return
+    for module in $({ cat "$STEP/modules" 2>/dev/null; printf '%s\n' $A_MODULES; } | sort -u); do modprobe "$module" || return; done
     # These make the device files.
     timeout 120 nvidia-smi -L >/dev/null
     ! command -v nvidia-modprobe >/dev/null || nvidia-modprobe -u -c 0
 }
 
-# Fails with $why set if the module could not be unloaded. NVIDIA's own daemons stop last, and start first.
+# Fails with $why set if the module could not be unloaded.
 reload() {
-    for holder in $A_HOLDERS; do
-        tell is-active "$holder" >/dev/null 2>&1 || continue
-        echo "$holder" >>"$STOPPED"
-        tell stop "$holder" >/dev/null || { why="$holder does not stop" && return 1; }
-    done
+    # Nothing is stopped for a reload that cannot work. For a reboot it is, so that it is also started again.
+    why=$(strangers)
+    [ -z "$why" ] || [ -n "${FC_MAY_REBOOT:-}" ] || { why="the plan does not stop $why, which has the driver open" && return 1; }
+    stop_holders || return
     why=$(holders | head -n 3 | paste -sd ' ' -)
     [ -z "$why" ] || { why="the plan does not stop $why, which has the driver open" && return 1; }
     major=$(uvm_major)
     why=$(unload nvidia 2>&1) || { load_modules; why="the module is in use: $why" && return 1; }
+    [ -n "$1" ] || return 0
     said=$(load_modules 2>&1) || die "the module $1 does not load: $said"
-    # A container's device files keep the old number.
-    [ "$major" = "$(uvm_major)" ] || for container in $A_CONTAINERS; do ! is_running "$container" || pct reboot "$container" || exit; done
-}
-
-start_holders() {
-    for file in /etc/cdi/* /var/run/cdi/*; do
-        is_nvidia_spec "$file" && [ -n "$(gone_from_spec "$file")" ] || continue
-        spec=$(nvidia-ctk cdi generate --format "${file##*.}") && lines "$spec" | replace_file "$file" keep || exit
+    # A container's device files keep the old number, and what NVIDIA's hook has mounted keeps the old version.
+    if [ "$major" = "$(uvm_major)" ]; then stale=$A_HOOKED; else stale=$A_CONTAINERS; fi
+    for container in $stale; do
+        ! is_running "$container" || { pct reboot "$container" </dev/null && await_container "$container"; } || exit
     done
-    [ -s "$STOPPED" ] || return 0
-    stopped=$(tac "$STOPPED")
-    for holder in $stopped; do tell start "$holder" >/dev/null; done
-    sleep 3
-    for holder in $stopped; do tell is-active "$holder" >/dev/null || die "$holder is not up again"; done
-    rm "$STOPPED"
 }
 
 # The reboot waits for this job's end, so that the journal has the step first.
@@ -115,11 +57,11 @@ reboot_soon() {
         systemd-run --quiet --no-block --collect sh -c "flock '$STATE/job' sleep 2; systemctl reboot" && emit rebooting "$why"
 }
 
-# switch_to VERSION
+# switch_to VERSION: no version means no module.
 switch_to() {
     if [ "$(loaded_module)" = "$1" ] || reload "$1"; then
         start_holders
-    elif [ -n "${FC_MAY_REBOOT:-}" ]; then
+    elif [ -n "${FC_MAY_REBOOT:-}" ] && [ -n "$1" ]; then
         reboot_soon
     else
         (start_holders)
@@ -144,6 +86,6 @@ await_undo() {
 
 # The packages have been put back by now.
 unact() {
-    [ "$(loaded_module)" = "$A_WAS" ] || [ "$(module_on_disk)" = "$A_WAS" ] || die "the module $A_WAS is no longer on the disk"
+    [ -z "$A_WAS" ] || [ "$(loaded_module)" = "$A_WAS" ] || [ "$(module_on_disk)" = "$A_WAS" ] || die "the module $A_WAS is no longer on the disk"
     switch_to "$A_WAS"
 }

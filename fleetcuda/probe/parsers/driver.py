@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 from fleetcuda.cuda.drivers import driver_version
 from fleetcuda.facts import Facts, Gap
@@ -23,6 +24,10 @@ from fleetcuda.probe.sections import Section
 _MODULE_FILE = re.compile(
     r"/lib/modules/([^/]+)/(?:.*/)?nvidia(?:-current|-tesla|-legacy|-open|-[0-9]+(?:xx)?)*\.ko(?:\.(?:xz|zst|gz))?"
 )
+_UPGRADERS: dict[str, Literal["unattended-upgrades", "dnf-automatic"]] = {
+    "apt": "unattended-upgrades",
+    "dnf": "dnf-automatic",
+}
 
 
 def parse_driver(section: Section, gpus: Section | None, gaps: list[Gap], notes: list[str]) -> DriverState:
@@ -46,6 +51,7 @@ def parse_driver(section: Section, gpus: Section | None, gaps: list[Gap], notes:
         smi=parse_smi(gpus) if gpus else None,
         uvm_needs_root=bool(section.values("uvm-needs-root")),
         secure_boot=section.first("secure-boot") == "1",
+        upgraded_by=_UPGRADERS.get(section.first("upgraded-by") or ""),
         containers=tuple(_containers(section)),
     )
 

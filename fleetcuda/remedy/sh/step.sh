@@ -3,7 +3,7 @@
 #
 # An action defines some of these. It lists every path that it may change, and gets its undo for free.
 #   inspect      changes nothing; prints `before`, `holds` and `refuse` records
-#   receive      takes the file that the controller sends, on standard input
+#   receive      takes a file that the controller sends, on standard input. It is given its name and its SHA-256
 #   paths        prints the paths. It may fetch what `act` needs into $STEP
 #   act          makes the change
 #   await_undo   waits until an undo can start, or says why it cannot

@@ -7,7 +7,7 @@ from fleetcuda.cuda.toolchains import ProbedTarget
 from fleetcuda.facts import CannotTellError
 from fleetcuda.rules.driver import steps
 from fleetcuda.rules.driver.owner import Owner, owner_of
-from fleetcuda.rules.finding import Finding, error_if
+from fleetcuda.rules.finding import Call, Finding, error_if
 from fleetcuda.rules.rule import FRESH_FACTS, Rule
 
 FABRIC_MANAGER_MISMATCH = Rule(
@@ -68,8 +68,17 @@ def fabric_manager_mismatch(target: ProbedTarget) -> Iterator[Finding]:
         message,
         evidence=[f"NVSwitch at {', '.join(each.address for each in switches)}" if switches else ""],
         symptom=None if manager.running else "Error 802: system not yet initialized",
-        advice=owner.steps(*remedy),
+        remedies=steps.repair(owner.steps(*remedy), *_calls(owner, owner.version) if surely_needed else ()),
     )
+
+
+def _calls(owner: Owner, driver: str) -> list[Call]:
+    """One that runs is not restarted, since that would end the work on the GPUs."""
+    manager = owner.state.fabric_manager
+    if owner.state.place == "container" or not owner.is_target or owner.awaits_reboot:
+        return []
+    install = Call("install-driver-package", {"package": "nvidia-fabricmanager", "version": driver})
+    return [install] * (manager.version != driver) + [Call("start-fabric-manager", {})] * (not manager.running)
 
 
 def _install(owner: Owner, driver: str) -> str:

@@ -9,7 +9,7 @@ from fleetcuda.facts import CannotTellError
 from fleetcuda.facts.driver import Flavour, Kernels, PciDevice
 from fleetcuda.rules.driver import steps
 from fleetcuda.rules.driver.owner import Owner, owner_of
-from fleetcuda.rules.finding import Finding, Severity, error_if
+from fleetcuda.rules.finding import Call, Finding, Severity, error_if
 from fleetcuda.rules.rule import FRESH_FACTS, Rule
 from fleetcuda.text import listing
 
@@ -81,8 +81,20 @@ def driver_not_loaded(target: ProbedTarget) -> Iterator[Finding]:
         f"The NVIDIA kernel module is not loaded, so no program can use the {_names(owner.gpus)}.",
         evidence=[why, *map(steps.describe, owner.gpus)],
         symptom="NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver",
-        advice=owner.steps(*remedy),
+        remedies=steps.repair(owner.steps(*remedy), *_calls_to_load(owner)),
     )
+
+
+def _calls_to_load(owner: Owner) -> list[Call]:
+    """Plan for a kernel that has no module, and for a module that merely is not loaded."""
+    kernels = owner.state.kernels
+    if not kernels or any(gpu.driver for gpu in owner.gpus) or not (build := steps.module_for(owner, kernels.running)):
+        return []
+    load = Call("reload-driver", {"version": build.params["version"]})
+    if not kernels.modules.get(kernels.running):
+        return [build, load]
+    on_disk = owner.state.on_disk
+    return [load] if on_disk and on_disk.version == load.params["version"] and not owner.state.secure_boot else []
 
 
 def _how_to_load(owner: Owner) -> tuple[str, list[str]]:
@@ -165,9 +177,7 @@ def driver_missing_for_next_kernel(target: ProbedTarget) -> Iterator[Finding]:
                 owner.steps(
                     *steps.build_module(owner, kernel), "a driver from a runfile without DKMS must be installed again"
                 ),
-                "build-driver-module",
-                kernel=kernel,
-                headers=[steps.headers_for(owner, kernel)],
+                steps.module_for(owner, kernel),
             ),
         )
 

@@ -8,7 +8,7 @@ from fleetcuda.cuda.driver_moves import OPEN_ONLY_SINCE
 from fleetcuda.cuda.drivers import branch, name_of
 from fleetcuda.facts.driver import Flavour, PciDevice
 from fleetcuda.package_managers import APT, DNF
-from fleetcuda.rules.driver.owner import Owner
+from fleetcuda.rules.driver.owner import Owner, own_libraries
 from fleetcuda.rules.finding import Call, Remedy
 
 #: From this branch on, the names of NVIDIA's own packages do not hold the branch. Ubuntu's still do.
@@ -41,12 +41,34 @@ def headers_for(owner: Owner, kernel: str) -> str:
 
 
 def build_module(owner: Owner, kernel: str) -> list[str]:
+    if package := prebuilt_package(owner, kernel):
+        return [install(owner, package)]
     return [install(owner, headers_for(owner, kernel)), f"$ dkms autoinstall -k {quote(kernel)}"]
 
 
-def repair(advice: Sequence[str], playbook: str | None, **params: object) -> list[Remedy]:
-    """Make the remedies of a finding that `fix` plans only under --driver. With no playbook, it is only advice."""
-    return [Remedy(tuple(advice), (Call(playbook, params),), option="--driver") if playbook else Remedy(tuple(advice))]
+def repair(advice: Sequence[str], *calls: Call | None) -> list[Remedy]:
+    """Make the remedies of a finding that `fix` plans only under --driver. With no call, it is only advice."""
+    planned = tuple(filter(None, calls))
+    return [Remedy(tuple(advice), planned, option="--driver" if planned else "")]
+
+
+def module_for(owner: Owner, kernel: str) -> Call | None:
+    """Return the call that gives a kernel the module of the libraries' version, as the other kernels got theirs."""
+    versions = {each.version for each in own_libraries(owner.state)} or {owner.version}
+    if not owner.is_target or owner.state.place == "container" or len(versions) > 1 or not (version := versions.pop()):
+        return None
+    if package := prebuilt_package(owner, kernel):
+        return Call("install-driver-package", {"package": package, "version": version})
+    return Call("build-driver-module", {"kernel": kernel, "version": version, "headers": [headers_for(owner, kernel)]})
+
+
+def prebuilt_package(owner: Owner, kernel: str) -> str | None:
+    """Name Ubuntu's package of modules for that kernel, if another kernel has one."""
+    files = owner.state.kernels.modules.values() if owner.state.kernels else ()
+    folders = (re.search(r"/kernel/nvidia-(\d{3})(srv)?(-open)?/", file or "") for file in files)
+    if folder := next(filter(None, folders), None):
+        return f"linux-modules-nvidia-{folder[1]}{'-server' * bool(folder[2])}{folder[3] or ''}-{kernel}"
+    return None
 
 
 def install_driver(owner: Owner, flavour: Flavour | None, version: str | None = None) -> list[str]:

@@ -7,6 +7,8 @@
 
 static const struct file_operations devices = {.owner = THIS_MODULE};
 
+static int uvm_major;
+
 static int show(struct seq_file *file, void *unused) {
     seq_puts(file, file->private);
     return 0;
@@ -22,10 +24,12 @@ static int __init load(void) {
         proc_create_single_data("driver/nvidia/gpus/0000:01:00.0/information", 0444, NULL, show,
                                 "Model: \t NVIDIA RTX PRO 6000\nGPU UUID: \t GPU-1\nBus Location: \t 0000:01:00.0\n");
     }
+    uvm_major = register_chrdev(0, "nvidia-uvm", &devices);
     return register_chrdev(195, "nvidia", &devices);
 }
 
 static void __exit unload(void) {
+    unregister_chrdev(uvm_major, "nvidia-uvm");
     unregister_chrdev(195, "nvidia");
     remove_proc_subtree("driver/nvidia", NULL);
 }
