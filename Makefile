@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: survey test test-slow lint docs recordings picture lab-tools lab lab-down agreement incidents real-projects histories check-tables healthy-stacks gpu-check benchmark-crowd benchmark-guests bench benchmark benchmark-tree benchmark-history benchmark-build benchmark-fix clean
+.PHONY: survey test test-slow lint docs recordings picture lab-tools lab lab-down agreement incidents real-projects histories check-tables healthy-stacks gpu-check benchmark-crowd benchmark-guests benchmark-driver bench benchmark benchmark-tree benchmark-history benchmark-build benchmark-fix clean
 
 # The survey's own exit code (1: errors found, 3: incomplete) is its answer, not a failure of make.
 survey: $(READY)
@@ -65,6 +65,9 @@ benchmark-crowd: $(READY)
 
 benchmark-guests: $(READY)
 	$(BIN)/python -m tests.benchmarks.guests
+
+benchmark-driver: $(READY)
+	$(BIN)/python -m tests.benchmarks.driver
 
 bench benchmark: $(READY) .venv/pyinfra/ready
 	$(BIN)/python -m tests.benchmarks $(BENCH)

@@ -131,10 +131,11 @@ RPMS = Layer(
         createrepo_c --quiet $FOLDER
     """,
 )
-#: With apt out of sight, the host counts as one of dnf's.
+#: With dpkg's database gone, the host counts as one of dnf's.
 INSTALL_RPMS = f"""
-    rm /usr/bin/apt-get /usr/bin/dpkg-query
-    dnf install --assumeyes nvidia-driver-cuda-{OLD} egl-wayland-1 old-headers cuda-toolkit-config-common-12.8.90
+    rm /var/lib/dpkg/status
+    dnf install --assumeyes nvidia-driver-cuda-{OLD} egl-wayland-1 cuda-toolkit-config-common-12.8.90
+    rpm --install {FOLDER}/*/old-headers-*
 """
 
 RUNFILES = Layer(

@@ -8,7 +8,7 @@ from tests.lab import drivers, engines
 from tests.lab.drivers import ASK, BLIND, CRASHING, NEW, OLD, OLDER, UNBUILDABLE
 from tests.support.cases import HELPERS
 from tests.support.cli import fleetcuda
-from tests.support.drivers import HOLD, node_with_containers, plan, versions
+from tests.support.drivers import HOLD, host_with_debians_driver, node_with_containers, plan, versions
 from tests.support.fixing import endings, operate
 
 SECURE_BOOT = r"""
@@ -195,13 +195,7 @@ def test_runfiles_are_fetched_once_and_checked_and_go_back(new_rack, monkeypatch
 
 @pytest.mark.slow
 def test_debians_real_packages_move_with_a_real_build(new_rack):
-    """With no python3, no kernel is tried, which the real libcuda could not run here."""
-    setup = f"""{drivers.APT_SOURCE}
-        load-nvidia {drivers.REAL_OLD} proprietary; load-nvidia --running $(ls /lib/modules)
-        for bus in 01 11; do load-nvidia --pci 0000:$bus:00.0 2330 030200 nvidia; done
-        sed -i s/value=12.0/value=9.0/ /usr/bin/nvidia-smi; rm /usr/bin/python3
-    """
-    host = new_rack.add_host("gpu01", [drivers.DEBIANS_OWN, drivers.MODULE_TOOLS], setup, gpu=False)
+    host = host_with_debians_driver(new_rack)
 
     assert endings(operate(new_rack, "fix", "--driver-version", "535")) == (0, {"gpu01": "fixed"})
 

@@ -85,12 +85,13 @@ def test_passthrough_is_mended_on_the_node(new_rack, edit):
     node.check(f"sed -i --follow-symlinks '{edit}' {config}; printf '[old]\\n%s\\n' \"$(cat {config})\" >>{config}")
     container.start()
     before, siblings_init = node.check(f"cat {config}"), sibling.check("stat -c %Y /proc/1")
-    assert container.run(START_CUDA).returncode
+    start_cuda = f"pct exec 200 -- {START_CUDA}"  # under the container's device rules
+    assert node.run(start_cuda).returncode
     assert "its fix runs on pve1, which is not selected" in plan(new_rack, "--driver", "--limit", "pve1/200")
 
     assert endings(operate(new_rack, "fix", "--driver", "--fail-on", "error")) == (0, {"pve1": "fixed"})
 
-    assert container.run(START_CUDA).returncode == 0 and sibling.check("stat -c %Y /proc/1") == siblings_init
+    assert node.run(start_cuda).returncode == 0 and sibling.check("stat -c %Y /proc/1") == siblings_init
     assert node.check(f"cat {config}").partition("[old]")[2] == before.partition("[old]")[2]
     assert "nvidia-modprobe" in node.check("cat /etc/systemd/system/pve-guests.service.d/*")
     assert endings(operate(new_rack, "rollback")) == (0, {"pve1": "rolled back"})

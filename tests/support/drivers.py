@@ -14,6 +14,16 @@ def node_with_containers(rack, *ids):
     return node, *(rack.add_container(node, each, [drivers.PACKAGES], drivers.install("libcuda1")) for each in ids)
 
 
+def host_with_debians_driver(rack):
+    """With no python3, no kernel is tried, which the real libcuda could not run here."""
+    setup = f"""{drivers.APT_SOURCE}
+        load-nvidia {drivers.REAL_OLD} proprietary; load-nvidia --running $(ls /lib/modules)
+        for bus in 01 11; do load-nvidia --pci 0000:$bus:00.0 2330 030200 nvidia; done
+        sed -i s/value=12.0/value=9.0/ /usr/bin/nvidia-smi; rm /usr/bin/python3
+    """
+    return rack.add_host("gpu01", [drivers.DEBIANS_OWN, drivers.MODULE_TOOLS], setup, gpu=False)
+
+
 def versions(*targets):
     return {line for target in targets for line in target.run(drivers.ASK).stdout.splitlines()}
 

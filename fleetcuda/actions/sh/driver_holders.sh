@@ -56,8 +56,10 @@ tell() {
 # Fails with $why set. NVIDIA's own daemons stop last, and start first.
 stop_holders() {
     for holder in $A_HOLDERS; do
-        tell is-active "$holder" >/dev/null 2>&1 || continue
-        echo "$holder" >>"$STOPPED"
+        if ! grep -qsxF "$holder" "$STOPPED"; then
+            tell is-active "$holder" >/dev/null 2>&1 || continue
+            echo "$holder" | tee -a "$STEP/was-up" >>"$STOPPED"
+        fi
         tell stop "$holder" >/dev/null || { why="$holder does not stop" && return 1; }
     done
 }
@@ -86,7 +88,10 @@ start_holders() {
     (renew_cdi_specs)
     renewed=$?
     stopped=$(tac "$STOPPED" 2>/dev/null)
-    for holder in $stopped; do tell start "$holder" >/dev/null; done
+    for holder in $stopped; do
+        case $holder in *service:*) tell reset-failed "$holder" 2>/dev/null ;; esac
+        tell start "$holder" >/dev/null
+    done
     [ "$renewed" = 0 ] || exit
     [ -n "$stopped" ] || return 0
     sleep 3

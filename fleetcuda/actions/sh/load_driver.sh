@@ -87,5 +87,7 @@ await_undo() {
 # The packages have been put back by now.
 unact() {
     [ -z "$A_WAS" ] || [ "$(loaded_module)" = "$A_WAS" ] || [ "$(module_on_disk)" = "$A_WAS" ] || die "the module $A_WAS is no longer on the disk"
+    # What died on the new driver is started again. After a run that was proven, it is down by someone's choice.
+    grep -q "${TAB}done$TAB" "$RUN/log" || [ ! -f "$STEP/was-up" ] || awk '!seen[$0]++' "$STEP/was-up" >"$STOPPED"
     switch_to "$A_WAS"
 }
