@@ -7,7 +7,15 @@ from pydantic import BeforeValidator, SerializeAsAny
 from fleetcuda.actions.base import Action, Assessment
 from fleetcuda.actions.commands import BuildCheck, Precondition, RunScript
 from fleetcuda.actions.containers import GenerateCdiSpec, RegisterDockerRuntime, RestartDocker
-from fleetcuda.actions.driver import BuildModule, DriverPackages, LoadDriver, PassDevices, PinDriver, StartFabricManager
+from fleetcuda.actions.driver import (
+    BuildModule,
+    DriverPackages,
+    LoadDriver,
+    NoteDriver,
+    PassDevices,
+    PinDriver,
+    StartFabricManager,
+)
 from fleetcuda.actions.environment import SetEnvironment
 from fleetcuda.actions.files import AddHeaders, DefaultToolkit, Link, MoveAside, WriteFile
 from fleetcuda.actions.python_packages import GuardPackages, PythonPackages
@@ -39,6 +47,7 @@ ACTIONS: dict[str, type[Action]] = {
     "restart_docker": RestartDocker,
     "driver_packages": DriverPackages,
     "load_driver": LoadDriver,
+    "note_driver": NoteDriver,
     "build_module": BuildModule,
     "pin_driver": PinDriver,
     "start_fabric_manager": StartFabricManager,

@@ -46,21 +46,24 @@ def _run_on(ordinal: int) -> None:
         sys.exit(f"a kernel on GPU {ordinal} gives a wrong result")
 
 
-def main() -> None:
+def main(expected: int, at_work: int) -> None:
+    """`at_work` is the number of GPUs that run a process. Only so many may be full, or in exclusive use."""
     count = ctypes.c_int()
     try:
         _call("cuInit", 0)
         _call("cuDeviceGetCount", ctypes.byref(count))
     except _CudaError as error:
         sys.exit("CUDA does not start: {} gives error {}".format(*error.args))
+    if count.value < expected:
+        sys.exit(f"CUDA finds {count.value} of {expected} GPUs")
     for ordinal in range(count.value):
         try:
             _run_on(ordinal)
         except _CudaError as error:
-            # After a reboot, a service may have taken the whole GPU, which it could not without the driver.
-            if error.args[1] not in (_OUT_OF_MEMORY, _IN_EXCLUSIVE_USE):
+            at_work -= 1
+            if error.args[1] not in (_OUT_OF_MEMORY, _IN_EXCLUSIVE_USE) or at_work < 0:
                 sys.exit("no kernel runs on GPU {}: {} gives error {}".format(ordinal, *error.args))
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(int, sys.argv[1:]))

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from fleetcuda.cuda.drivers import branch, driver_version, for_guests, generation, name_of, only_for_a_screen
+from fleetcuda.cuda.drivers import branch, driver_version, for_guests, generation, name_of, numbers, only_for_a_screen
 from fleetcuda.cuda.releases import Release, release
-from fleetcuda.facts import Facts
+from fleetcuda.facts import CannotTellError, Facts
+from fleetcuda.facts.driver import Kernels
 from fleetcuda.text import listing
 
 #: A whole version, or a branch.
@@ -74,6 +75,17 @@ def why_unsuited(facts: Facts, version: str) -> Iterator[str]:
             yield f"the {gpu.name} needs branch {first} or later"
     if state and state.loaded and state.loaded.flavour == "proprietary" and number >= OPEN_ONLY_SINCE:
         yield f"it has the proprietary module, and branch {number} has only the open one"
+
+
+def next_kernel(kernels: Kernels) -> str:
+    """Name the kernel that the next boot starts. Raises CannotTellError."""
+    if kernels.pinned is None:
+        # RHEL's debug kernels are never the default.
+        return max(kernels.modules, key=lambda name: (not name.endswith("debug"), numbers(name), name))
+    named = [name for name in kernels.modules if re.search(rf"(?<![0-9.]){re.escape(name)}", kernels.pinned)]
+    if not named:
+        raise CannotTellError(f'the next kernel is not known: the boot loader is set to "{kernels.pinned}"')
+    return max(named, key=len)
 
 
 def is_driver_version(text: str) -> bool:

@@ -82,8 +82,8 @@ class _TargetPlanner:
         playbook = built_in_playbooks()["move-driver"]
         try:
             # Only the host can say which version a branch stands for.
-            first = self._resolved(playbook.steps({"version": wanted})[0], ())
-            exact = (await assess(self._journal, first, self._facts)).settled["version"]
+            _, install, _ = playbook.steps({"version": wanted})
+            exact = (await assess(self._journal, self._resolved(install, ()), self._facts)).settled["version"]
         except CannotPlanError as error:
             self._draft.blocked = str(error)
             return

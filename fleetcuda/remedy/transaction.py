@@ -11,7 +11,7 @@ from fleetcuda.remedy import proof
 from fleetcuda.remedy.journal import Journal
 from fleetcuda.remedy.plan import Goal, Step, differences
 from fleetcuda.remedy.record import Record, State, operator
-from fleetcuda.remedy.steps import StepRunner
+from fleetcuda.remedy.steps import StepRunner, assess
 
 
 @dataclass(eq=False)
@@ -40,6 +40,12 @@ class MemberStep(NamedTuple):
     @property
     def is_in_effect(self) -> bool:
         return self.number in self.member.record.to_undo()
+
+    async def has_changed_the_driver_for_good(self) -> bool:
+        action = self.step.do
+        return (
+            action.is_of_the_driver and action.is_irreversible and (await assess(self.member.journal, self.step)).holds
+        )
 
 
 class Transaction:
@@ -164,19 +170,24 @@ class Transaction:
 
 async def undo(steps: Iterable[MemberStep], *, restart: bool) -> list[str]:
     """Undo those of the steps that are in effect, and return notes on those that stay. Raises StepError."""
-    left = []
+    in_effect = [each for each in steps if each.is_in_effect]
+    # Libraries must go on matching a module that cannot be taken back.
+    settled = {each.step.transaction for each in in_effect if await each.has_changed_the_driver_for_good()}
+    left: list[str] = []
+    failure = None
     for member, number, step in sorted(
-        (each for each in steps if each.is_in_effect),
-        key=lambda each: each.step.do.restarts or each.step.do.is_undone_last,
+        in_effect, key=lambda each: each.step.do.restarts or each.step.do.is_undone_last
     ):
-        if step.do.is_irreversible:
+        if step.transaction in settled if step.do.is_of_the_driver else step.do.is_irreversible:
             left.append(f'"{step.name}" is irreversible, and stays')
         elif step.do.restarts and not restart:
             left.append(f'"{step.name}" was not repeated on the restored files; that needs --restart-services')
-        else:
+        elif not failure or step.do.is_undone_last:
             member.tell(f"undoing: {step.name}")
             try:
                 await member.runner.back(number, member.record.mark(number))
             except StepError as error:
-                raise StepError(f'undoing "{step.name}" failed: {error}', error.output) from None
+                failure = failure or StepError(f'undoing "{step.name}" failed: {error}', error.output)
+    if failure:
+        raise failure
     return left

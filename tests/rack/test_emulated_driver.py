@@ -9,6 +9,7 @@ import tomli_w
 
 from tests.lab.drivers import ASK, BLIND, NEW, OLD, OLDER, UNBUILDABLE
 from tests.lab.emulated import EmulatedHost
+from tests.support.drivers import after_the_install
 from tests.support.fixing import endings, operate, start
 
 pytestmark = pytest.mark.slow
@@ -26,6 +27,20 @@ def serve(host):
     """Start a service that holds the driver, and that no boot starts."""
     host.write("/etc/systemd/system/serve.service", "[Service]\nExecStart=sh -c 'exec sleep 9999 </dev/nvidia0'\n")
     host.check("systemctl start serve")
+
+
+def test_a_node_is_not_rebooted_under_its_own_guest_or_an_unlisted_process(new_rack):
+    host = EmulatedHost(new_rack, "vm")
+    boot = host.check(f"{IN_USE}; {BOOT}")
+    gateway = host.check("ip neigh show 10.0.2.2").split()[4]  # through which QEMU lets the controller in
+    host.write("/etc/pve/qemu-server/100.conf", f"net0: virtio={gateway.upper()},bridge=vmbr0\n")
+    move = ("fix", "--driver-version", NEW, "--reboot", *PATIENT)
+
+    assert "comes from its own guest" in operate(new_rack, *move)[1]["vm"]["reason"]
+
+    host.check("rm -r /etc/pve; " + after_the_install(IN_USE))
+    assert "so no reboot may end it" in operate(new_rack, *move)[1]["vm"]["reason"]
+    assert driver(host) == OLD and host.check(BOOT) == boot
 
 
 def test_a_reload_and_two_moves_that_fail(new_rack):
@@ -81,7 +96,7 @@ def test_a_node_moves_with_two_containers_while_each_controller_is_killed(new_ra
     host.check(IN_USE)
     boot, command = host.check(BOOT), ("fix", "--driver-version", NEW)
 
-    for moment in ("building what works now", "step 1 of 2", "step 2 of 2", "rebooting", "proving it"):
+    for moment in ("building what works now", "step 1 of 3", "step 2 of 3", "step 3 of 3", "rebooting", "proving it"):
         with start(new_rack, *command, "--reboot", *PATIENT) as controller:
             said = list(takewhile(lambda line: moment not in line, controller.stdout))  # noqa: B023
             time.sleep(1)

@@ -8,19 +8,22 @@ from tests.lab import drivers, engines
 from tests.lab.drivers import ASK, BLIND, CRASHING, NEW, OLD, OLDER, UNBUILDABLE
 from tests.support.cases import HELPERS
 from tests.support.cli import fleetcuda
-from tests.support.drivers import HOLD, host_with_debians_driver, node_with_containers, plan, versions
+from tests.support.drivers import (
+    HOLD,
+    SECURE_BOOT,
+    after_the_install,
+    host_with_debians_driver,
+    node_with_containers,
+    plan,
+    serve,
+    versions,
+)
 from tests.support.fixing import endings, operate
-
-SECURE_BOOT = r"""
-    mount -t tmpfs tmpfs /sys/firmware; mkdir -p /sys/firmware/efi/efivars /var/lib/dkms; touch /var/lib/dkms/mok.pub
-    printf '\6\0\0\0\1' >/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c
-    printf '#!/bin/sh\necho "$2 is not enrolled"\n' | install /dev/stdin /usr/bin/mokutil
-"""
 
 
 def test_a_node_moves_with_its_containers_and_comes_back_offline(new_rack):
     node, serving, idle = targets = node_with_containers(new_rack, 200, 201)
-    serving.check(f"{HELPERS}\ncat >/srv/hold <<'END'\nexec {HOLD}\nEND\nunit 'ExecStart=/bin/sh /srv/hold'; sleep 0.5")
+    serve(serving)
     server = serving.check("systemctl show -p MainPID serve")
     assert "stopped and started again: 200/service:serve" in plan(new_rack, "--driver-version", NEW)
 
@@ -43,6 +46,8 @@ def test_a_node_moves_with_its_containers_and_comes_back_offline(new_rack):
     [
         ("595", ":", f"the driver is {BLIND}, and shows 0 of 2 GPUs"),
         (CRASHING, ":", "no kernel runs on GPU 0: cuLaunchKernel gives error 719"),
+        (NEW, f"touch /run/unavailable-{NEW}", "cuDevicePrimaryCtxRetain gives error 46"),
+        (CRASHING, after_the_install("/usr/sbin/rmmod nvidia; /usr/sbin/modprobe nvidia"), "gives error 719"),
         (UNBUILDABLE, ":", "Bad return status for module build"),
         (NEW, f"{HOLD} </dev/null >/dev/null 2>&1 & sleep 0.5", "The controller runs on this machine"),
         (NEW, f"pct exec 200 -- sh -c 'rm {drivers.FOLDER}/libcuda1_{OLD}*'", "no way back"),
@@ -67,6 +72,13 @@ def test_a_move_that_fails_ends_on_the_old_driver(new_rack, version, setup, reas
         (NEW, "touch /usr/bin/nvidia-uninstall", "both a runfile (/usr/bin/nvidia-uninstall) and packages"),
         (NEW, "dpkg --purge nvidia-kernel-dkms", "its module is from none"),
         (NEW, "rm /var/lib/dpkg/info/libcuda1.list", "unknown means: no package and no runfile has /usr/lib/"),
+        (NEW, "install /dev/null /usr/sbin/dkms", "has no headers, so DKMS would remove its module"),
+        (NEW, "echo 2 >/run/gpu-mig", "it has MIG instances"),
+        (
+            NEW,
+            f"apt-get install --yes libcuda1={OLDER}-1 nvidia-kernel-dkms={OLDER}-1 --allow-downgrades",
+            "repair that first",
+        ),
         (NEW, SECURE_BOOT, "the key with which DKMS signs is not enrolled"),
         (NEW, "mkdir -p /run/nvidia/driver/usr", "the GPU Operator"),
         (NEW, "pct exec 200 -- touch /usr/bin/nvidia-uninstall", "in 200: the driver was installed by both"),
@@ -144,8 +156,7 @@ def test_a_server_that_is_up_and_does_not_serve_undoes_the_move(new_rack):
     node, container = node_with_containers(new_rack, 200)
     health = f"{ASK} | grep -q {OLD} || {{ pkill -9 python3; false; }}"
     new_rack.inventory.write_text(new_rack.inventory.read_text() + f'health = {{ serve = "{health}" }}\n')
-    container.write("/srv/hold", f"exec {HOLD}")
-    container.check(f"{HELPERS}\nunit 'ExecStart=/bin/sh /srv/hold'; sleep 0.5")
+    serve(container)
 
     code, outcomes = operate(new_rack, "fix", "--driver-version", NEW)
 
@@ -201,3 +212,37 @@ def test_debians_real_packages_move_with_a_real_build(new_rack):
 
     assert f"nvidia-current/{drivers.REAL_NEW}" in host.check("dkms status | grep installed")
     assert versions(host) == {drivers.REAL_NEW} and drivers.REAL_OLD not in host.check("dpkg -l | grep ^ii")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("version", "ending", "ends_on"), [(NEW, "fixed", NEW), (UNBUILDABLE, "failed", OLD)])
+def test_a_service_that_a_package_script_ends_is_started_again(new_rack, version, ending, ends_on):
+    node, container = node_with_containers(new_rack, 200)
+    serve(container)
+    node.check(after_the_install("pct exec 200 -- systemctl kill -s KILL serve"))
+
+    assert operate(new_rack, "fix", "--driver-version", version)[1]["pve1"]["status"] == ending
+
+    assert versions(node, container) == {ends_on} and container.check("systemctl is-active serve")
+
+
+@pytest.mark.slow
+def test_a_container_that_cannot_go_back_does_not_break_its_node(new_rack):
+    node, stuck, other = node_with_containers(new_rack, 200, 201)
+    stuck.write("/etc/apt/apt.conf.d/99stuck", f'DPkg::Pre-Invoke {{"dpkg-query -W libcuda1 | grep -q {OLD}";}};')
+
+    assert endings(operate(new_rack, "fix", "--driver-version", CRASHING)) == (1, {"pve1": "in doubt"})
+    assert versions(node, other) == {OLD}
+
+    stuck.check("rm /etc/apt/apt.conf.d/99stuck")
+    assert operate(new_rack, "rollback")[0] == 0 and versions(node, stuck, other) == {OLD}
+
+
+@pytest.mark.slow
+def test_the_next_kernel_keeps_a_module(new_rack):
+    newer = (
+        "load-nvidia --install 6.8.0-86-generic; apt-get install --yes linux-modules-nvidia-590-open-6.8.0-86-generic"
+    )
+    new_rack.add_host("gpu01", [drivers.UBUNTU], drivers.INSTALL_UBUNTUS + newer)
+
+    assert "6.8.0-86-generic, with nothing in its place" in plan(new_rack, "--driver-version", "595")

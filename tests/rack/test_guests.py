@@ -314,3 +314,34 @@ def test_entrypoints_of_any_name_and_a_request_that_podman_ignores(new_rack):
 
     host.check("kill $(cat /run/docker.pid); timeout 30 sh -c 'while [ -e /run/docker.pid ]; do sleep 0.1; done'")
     assert "Docker is not running" in surveyed(new_rack.inventory)["gpu01"]["reason"]
+
+
+@pytest.mark.slow
+def test_containers_that_keep_restarting_or_are_unhealthy(new_rack, tmp_path):
+    setup = REGISTER + DOCKER + run("docker", "looping", f"--gpus all --restart always {IMAGE} false")
+    for name, check in {"sick": "false", "well": "true"}.items():
+        setup += run("docker", name, f"--gpus all --health-cmd {check} --health-interval 1s --health-retries 1 {SLEEP}")
+    setup += """timeout 60 sh -c 'until docker ps | grep -q unhealthy &&
+        [ $(docker inspect -f {{.RestartCount}} looping) -gt 5 ]; do sleep 0.2; done'"""
+    new_rack.add_host("gpu01", [ENGINES, TOOLKIT], setup)
+
+    targets = surveyed(new_rack.inventory)
+
+    assert "keeps restarting" in targets["gpu01/docker:looping"]["findings"][0]["message"]
+    assert "is unhealthy" in targets["gpu01/docker:sick"]["findings"][0]["message"]
+    assert targets["gpu01/docker:well"]["status"] == "ok"
+    alone = surveyed("--hosts=gpu01/docker:sick", **new_rack.home(tmp_path))
+    assert {name: each["status"] for name, each in alone.items()} == {"gpu01/docker:sick": "error"}
+
+
+@pytest.mark.slow
+def test_an_images_newer_compat_library_on_a_geforce(new_rack):
+    compat = "/usr/local/cuda/compat"
+    setup = SMALL_TORCH + "sed -i 's/RTX PRO.*/GeForce RTX 5090/' /proc/driver/nvidia/gpus/*/information\n"
+    setup += REGISTER + DOCKER + "library /srv/compat libcuda.so.1 libcuda.so.595.45.04\n"
+    setup += run("docker", "app", f"--gpus all -v /srv/compat:{compat} -e LD_LIBRARY_PATH={compat} {WITH_VENV} {IDLE}")
+    new_rack.add_host("gpu01", [ENGINES, TOOLKIT], setup)
+
+    findings = surveyed(new_rack.inventory)["gpu01/docker:app"]["findings"]
+
+    assert any(each["code"] == "compat-library-conflict" and "Error 804" in each["symptom"] for each in findings)

@@ -5,7 +5,7 @@ import pytest
 from tests.lab import drivers, emulated, layers
 from tests.lab.drivers import ASK, NEW, OLD
 from tests.support.cli import surveyed
-from tests.support.drivers import START_CUDA, node_with_containers, plan, versions
+from tests.support.drivers import SECURE_BOOT, START_CUDA, node_with_containers, plan, serve, versions
 from tests.support.fixing import endings, operate
 
 pytestmark = pytest.mark.slow
@@ -19,6 +19,28 @@ def test_after_an_unattended_upgrade_the_module_is_reloaded_and_the_container_fo
     code, _ = operate(new_rack, "fix", "--driver")
 
     assert code == 0 and versions(node, container) == {NEW}
+
+
+@pytest.mark.parametrize(
+    ("setup", "said"), [(SECURE_BOOT, "is not enrolled"), ("touch /usr/bin/nvidia-uninstall", "both")]
+)
+def test_a_reload_that_could_not_work_is_not_planned(new_rack, setup, said):
+    (node,) = node_with_containers(new_rack)
+    node.check(f"apt-get install --yes libcuda1={NEW}-1 nvidia-kernel-dkms={NEW}-1\n{setup}")
+
+    assert said in plan(new_rack, "--driver") and operate(new_rack, "fix", "--driver")[1] == {}
+
+
+def test_containers_keep_the_libraries_of_a_module_that_cannot_be_taken_back(new_rack):
+    node, container = node_with_containers(new_rack, 200)
+    new_rack.inventory.write_text(new_rack.inventory.read_text() + 'health = { serve = "pkill -9 python3; false" }\n')
+    serve(container)
+    node.check(f"apt-get install --yes libcuda1={NEW}-1 nvidia-kernel-dkms={NEW}-1")
+
+    assert endings(operate(new_rack, "fix", "--driver")) == (1, {"pve1": "in doubt"})
+    operate(new_rack, "rollback")
+
+    assert versions(node, container) == {NEW}
 
 
 def test_a_container_gets_its_nodes_libraries_only_under_the_option(new_rack):

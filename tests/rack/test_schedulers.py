@@ -64,6 +64,20 @@ def test_slurm_keeps_someone_elses_state_and_reason(new_rack, before, meanwhile,
 
 
 @pytest.mark.slow
+def test_hooks_run_inside_slurms_drain(new_rack):
+    note = "sinfo -hN -n $(hostname) -o '%T' | tr -d '*' >>/seen"
+    hooks = {"drained": "test -e /out", "drain": f"{note}; touch /out", "undrain": f"{note}; rm /out"}
+    (host,) = add_slurm_hosts(new_rack, {"gpu01": "train"}, hooks=hooks)
+
+    assert endings(operate(new_rack, "fix", *marking(new_rack, "test -e /out && touch /mark"))) == (
+        0,
+        {"gpu01": "fixed"},
+    )
+
+    assert host.check("cat /seen; test ! -e /out") == "drained\n" * 2 and state(host) == "idle none"
+
+
+@pytest.mark.slow
 def test_slurm_gets_a_busy_node_back_and_keeps_one_in_doubt(new_rack):
     (host,) = add_slurm_hosts(new_rack, {"gpu01": "train"}, hooks={"wait": 1})
     start_job(host, "train")

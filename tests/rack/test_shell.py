@@ -4,7 +4,7 @@ import termios
 
 import pytest
 
-from tests.lab import layers
+from tests.lab import engines, layers
 from tests.lab.shell import check
 from tests.support.cli import exit_status, fleetcuda, on_a_terminal
 
@@ -141,3 +141,12 @@ def test_a_passphrase_is_asked_once_for_two_logins_behind_a_bastion(new_rack):
 def test_without_a_terminal(rack):
     result = fleetcuda("shell", rack.inventory, "gpu01")
     assert (result.returncode, "fleetcuda exec" in result.stderr) == (2, True)
+
+
+@pytest.mark.slow
+def test_a_guest_has_its_configured_variables(new_rack):
+    start = f"docker run -d --network none --name app --hostname app -e CUDA_HOME=/its/own {engines.IMAGE} sleep 999"
+    new_rack.add_host("gpu01", [engines.ENGINES], engines.DOCKER + start)
+    terminal = shell(new_rack, "gpu01/docker:app", prompt="[#>] $")
+    assert says(terminal, "$(uname -n) $CUDA_HOME") == "app /its/own"
+    assert leave(terminal, 3) == 3

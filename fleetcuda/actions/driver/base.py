@@ -7,20 +7,20 @@ from pydantic import Field
 
 from fleetcuda.actions.base import Action
 from fleetcuda.checks.examiner import Examiner
-from fleetcuda.cuda.driver_moves import DRIVER_VERSION, Installation
+from fleetcuda.cuda.driver_moves import DRIVER_VERSION, RUNFILE, Installation, next_kernel
 from fleetcuda.errors import StepError
-from fleetcuda.facts import Facts
+from fleetcuda.facts import CannotTellError, Facts
 from fleetcuda.inventory import Target
 from fleetcuda.probe.sections import Section
 from fleetcuda.resources import source
 from fleetcuda.rules import RULES, Check, Rule, Severity
 
 Version = Annotated[str, Field(pattern=f"^{DRIVER_VERSION}$")]
+Kernel = Annotated[str, Field(pattern=r"^\w[\w.+~-]*$")]
 
 #: The place that is the target itself. Any other is the id of a Proxmox container on it.
 HERE = "here"
 SHARED_SCRIPT = "actions/sh/driver_module.sh"
-KEY_NOT_ENROLLED = "Secure Boot is on, and the key with which DKMS signs is not enrolled (see mokutil --import)"
 
 
 class DriverAction(Action):
@@ -48,6 +48,25 @@ def gpu_containers(facts: Facts) -> tuple[int, ...]:
         for each in configs
         if each.has_hook or "/dev/nvidia" in " ".join([*each.managed.values(), *each.mounted])
     )
+
+
+def kernels_to_boot(facts: Facts) -> tuple[str, ...]:
+    """List the kernels that the next boot may start: one, or all of them where the boot loader does not say."""
+    kernels = facts.driver_state.kernels if facts.driver_state else None
+    try:
+        return (next_kernel(kernels),) if kernels and kernels.modules else ()
+    except CannotTellError:
+        return tuple(kernels.modules if kernels else ())
+
+
+def why_unsigned(inspection: Section, means: str, *, has_dkms: bool) -> str | None:
+    """Say why Secure Boot would refuse a module that this machine has built."""
+    secure_boot = inspection.first("secure-boot")
+    if secure_boot and means == RUNFILE:
+        return "Secure Boot is on, and the key with which a runfile signs its module is not known"
+    if secure_boot == "not enrolled" and has_dkms:
+        return "Secure Boot is on, and the key with which DKMS signs is not enrolled (see mokutil --import)"
+    return None
 
 
 def installation_in(inspection: Section, place: str) -> Installation:

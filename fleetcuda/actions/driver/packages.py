@@ -12,13 +12,15 @@ from pydantic import BeforeValidator, Field
 from fleetcuda.actions.base import Assessment
 from fleetcuda.actions.driver.base import (
     HERE,
-    KEY_NOT_ENROLLED,
     SHARED_SCRIPT,
     DriverAction,
+    Kernel,
     Version,
     back_ends,
     gpu_containers,
     installation_in,
+    kernels_to_boot,
+    why_unsigned,
 )
 from fleetcuda.actions.driver.runfiles import runfile
 from fleetcuda.actions.system_packages import DRIVER_PACKAGE
@@ -52,6 +54,8 @@ class DriverPackages(DriverAction):
     packages: Annotated[tuple[Annotated[str, Field(pattern=r"^\w[\w.+-]*$")], ...], BeforeValidator(as_list)] = ()
     #: The rest is filled in for the plan.
     containers: tuple[int, ...] = ()
+    #: The kernel that boots next, if it has a module now. It must have one afterwards, as the running kernel must.
+    kernels: tuple[Kernel, ...] = ()
     #: The kind of module that a runfile is to build.
     flavour: Flavour | None = None
 
@@ -68,14 +72,21 @@ class DriverPackages(DriverAction):
         # NVIDIA's hook mounts the node's own libraries.
         hooked = {each.container for each in state.containers if each.has_hook} if state else set()
         containers = () if self.where == "here" else tuple(each for each in gpu_containers(facts) if each not in hooked)
-        return self.model_copy(update={"containers": containers, "flavour": module.flavour if module else None})
+        modules = state.kernels.modules if state and state.kernels and self._with_module else {}
+        kernels = tuple(each for each in kernels_to_boot(facts) if modules.get(each))
+        known = {"containers": containers, "kernels": kernels, "flavour": module.flavour if module else None}
+        return self.model_copy(update=known)
 
     @property
     def _places(self) -> list[str]:
         return [*[HERE] * (self.where != "containers"), *map(str, self.containers)]
 
     def inputs(self) -> dict[str, str]:
-        lists = {"A_PLACES": " ".join(self._places), "A_ONLY": " ".join(self.packages)}
+        lists = {
+            "A_PLACES": " ".join(self._places),
+            "A_ONLY": " ".join(self.packages),
+            "A_KERNELS": " ".join(self.kernels),
+        }
         return {"A_VERSION": self.version, "A_MODULE": self.flavour or ""} | lists | back_ends()
 
     def definitions(self) -> str:
@@ -118,17 +129,17 @@ class DriverPackages(DriverAction):
         return next((each for each in versions if each.startswith(f"{self.version}.")), self.version)
 
     def _refusals_of_the_module(self, move: "_Move", inspection: Section) -> Iterator[str]:
-        secure_boot, on_disk = inspection.first("secure-boot"), inspection.first("on-disk")
-        if move.means == RUNFILE and secure_boot:
-            yield "Secure Boot is on, and a runfile would sign its module with no enrolled key"
-        elif move.means == RUNFILE and not self.flavour:
+        if move.means == RUNFILE and not self.flavour:
             yield "whether its module is the open or the proprietary one cannot be told"
-        elif move.means != RUNFILE and not move.afterwards(_MODULE_PACKAGE):
+        if move.means != RUNFILE and not move.afterwards(_MODULE_PACKAGE):
             yield "its libraries are from packages, and its module is from none"
-        elif secure_boot == "not enrolled" and move.afterwards("dkms"):
-            yield KEY_NOT_ENROLLED
-        if not move.changes and on_disk != move.version:
-            yield f"the module on the disk is {on_disk or 'absent'}, and not {move.version}: see dkms status"
+        if unsigned := why_unsigned(inspection, move.means, has_dkms=bool(move.afterwards("dkms"))):
+            yield unsigned
+        for kernel, on_disk in inspection.pairs("on-disk").items():
+            if not move.changes and on_disk != move.version:
+                yield f"the module for {kernel} is {on_disk or 'absent'}, and not {move.version}: see dkms status"
+            elif move.changes and move.afterwards("dkms") and kernel in inspection.values("no-headers"):
+                yield f"kernel {kernel} has no headers, so DKMS would remove its module and build none"
 
 
 class _Move:
@@ -189,9 +200,9 @@ class _Move:
         in_step = self.afterwards(f"{_IN_STEP}|^{re.escape(installation.library_package)}$")
         if behind := [name for name, own in in_step.items() if driver_version(own) != version]:
             yield f"its sources do not offer {listing(sorted(behind))} {version}"
-        kernel = re.escape(self._inspection.first("kernel") or "")
+        kernels = map(re.escape, self._inspection.pairs("on-disk"))
         # Ubuntu has a package of modules for each kernel, and one that brings those of later kernels.
-        prebuilt = (f"^linux-modules-.*-{kernel}$", r"^linux-modules-(?!.*\d\.\d+\.\d)")
+        prebuilt = (*(f"^linux-modules-.*-{kernel}$" for kernel in kernels), r"^linux-modules-(?!.*\d\.\d+\.\d)")
         for part in (*_IN_STEP.split("|"), "libcuda1$|libnvidia-compute|cuda-libs", *prebuilt):
             if (own := [name for name in installation.packages if re.search(part, name)]) and not self.afterwards(part):
                 yield f"installing {version} would remove {listing(own)}, with nothing in its place"

@@ -9,13 +9,14 @@ from pydantic import BeforeValidator, Field
 from fleetcuda.actions.base import Assessment
 from fleetcuda.actions.driver.base import (
     HERE,
-    KEY_NOT_ENROLLED,
     SHARED_SCRIPT,
     DriverAction,
+    Kernel,
     Version,
     back_ends,
     installation_in,
     require_no_error,
+    why_unsigned,
 )
 from fleetcuda.checks.examiner import Examiner
 from fleetcuda.facts import Facts
@@ -32,7 +33,7 @@ class BuildModule(DriverAction):
     verification = "that kernel has the module"
     undoing = "have DKMS take it out again"
 
-    kernel: Annotated[str, Field(pattern=r"^\w[\w.+~-]*$")]
+    kernel: Kernel
     version: Version
 
     def inputs(self) -> dict[str, str]:
@@ -43,7 +44,7 @@ class BuildModule(DriverAction):
 
     def assess(self, inspection: Section, facts: Facts) -> Assessment:
         seen = super().assess(inspection, facts)
-        unsigned = KEY_NOT_ENROLLED if inspection.first("secure-boot") == "not enrolled" else None
+        unsigned = why_unsigned(inspection, "dkms", has_dkms=True)
         return replace(seen, refusal=installation_in(inspection, HERE).obstacle or seen.refusal or unsigned)
 
 

@@ -5,6 +5,8 @@
 # Only those in $A_HOLDERS are ever stopped, and none of them is a process. $STOPPED lists those to start again.
 
 STOPPED=$RUN/stopped-holders
+# Those that were up before a move began. A package's scripts, or the new driver, may end them.
+WERE_UP=$RUN/holders-that-were-up
 
 engine_user='' engine_seconds=600
 
@@ -37,8 +39,8 @@ holders() {
     done 2>/dev/null | sort -u
 }
 
-# Prints the first few holders that the plan does not list.
-strangers() { holders | grep -vxF -e "$(printf '%s\n' none $A_HOLDERS)" | head -n 3 | paste -sd ' ' -; }
+# strangers [HOLDER...]: prints the first few holders that are not among these, and that the plan does not stop.
+strangers() { holders | grep -vxF -e "$(printf '%s\n' none $A_HOLDERS "$@")" | head -n 3 | paste -sd ' ' -; }
 
 # tell VERB HOLDER
 tell() {
@@ -58,7 +60,7 @@ stop_holders() {
     for holder in $A_HOLDERS; do
         if ! grep -qsxF "$holder" "$STOPPED"; then
             tell is-active "$holder" >/dev/null 2>&1 || continue
-            echo "$holder" | tee -a "$STEP/was-up" >>"$STOPPED"
+            echo "$holder" >>"$STOPPED"
         fi
         tell stop "$holder" >/dev/null || { why="$holder does not stop" && return 1; }
     done

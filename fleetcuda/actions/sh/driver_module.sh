@@ -49,3 +49,5 @@ await_container() {
         until [ -S /run/systemd/private ]; do sleep 0.2; done; systemctl is-system-running --wait' </dev/null >/dev/null 2>&1
     is_running "$1"
 }
+
+gpus_at_work() { timeout 60 nvidia-smi --query-compute-apps=gpu_uuid --format=csv,noheader 2>/dev/null | sort -u | grep -c ^GPU; }

@@ -10,8 +10,10 @@ inspect() {
         if [ "$place" != here ] && ! is_running "$place"; then emit stopped "$place" && continue; fi
         on "$place" describe_change "$A_VERSION" $A_ONLY </dev/null | sed "s/$TAB/$TAB$place$TAB/"
     done
-    emit kernel "$(running_kernel)"
-    emit on-disk "$(module_on_disk)"
+    for kernel in $(running_kernel) $A_KERNELS; do
+        emit on-disk "$kernel" "$(module_on_disk "$kernel")"
+        if command -v dkms >/dev/null && [ ! -e "/lib/modules/$kernel/build" ]; then emit no-headers "$kernel"; fi
+    done
     describe_secure_boot
 }
 
@@ -48,12 +50,15 @@ await_undo() {
     done <"$STEP/places"
 }
 
-# The machine itself comes first, since a container that cannot be reached must not keep it on the new driver.
+# One place that fails must not keep the others on the new driver.
 unact() {
     [ -f "$STEP/places" ] || return 0
+    stuck=
     while IFS=$TAB read -r place means old added; do
-        [ ! -e "$STEP/began-$place" ] || install_in "$place" "$means" "$old" old $added || return
+        [ -e "$STEP/began-$place" ] || continue
+        words=$(install_in "$place" "$means" "$old" old $added 2>&1) || stuck="$stuck$NL$words${NL}$place is not put back: ${words##*"$NL"}"
     done <"$STEP/places"
+    [ -z "$stuck" ] || die "$stuck"
 }
 
 state() { on here describe_installation </dev/null | sed -n "s/^package$TAB//p; s/^library$TAB//p"; }

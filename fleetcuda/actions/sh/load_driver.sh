@@ -4,6 +4,11 @@
 inspect() {
     needs_root && return
     emit loaded "$(loaded_module)"
+    [ ! -e "$RUN/unsettled" ] || emit unsettled yes
+    on here describe_installation </dev/null | sed "s/$TAB/${TAB}here$TAB/"
+    describe_secure_boot
+    for instance in /proc/driver/nvidia/capabilities/gpu*/mig/gi*; do [ ! -e "$instance" ] || emit mig "$instance"; done
+    running_guests | sed "s/^/guest$TAB/"
     for module in /sys/module/nvidia_*; do [ ! -d "$module" ] || emit module "${module##*/}"; done
     for holder in $(holders); do emit holder "$holder"; done
     for guest in $A_GUESTS; do
@@ -50,17 +55,34 @@ reload() {
     done
 }
 
+# Prints TOOL <tab> ID for each container and virtual machine of Proxmox's that runs.
+running_guests() {
+    pct list | awk '$2 == "running" { print "pct\t" $1 }'
+    qm list | awk '$3 == "running" { print "qm\t" $1 }'
+} 2>/dev/null </dev/null
+
+# why_no_reboot VERSION. An undo may end any process, since whoever asked for it has just given --reboot.
+why_no_reboot() {
+    for kernel in $A_KERNELS; do
+        [ "$(module_on_disk "$kernel")" = "$1" ] || echo "A reboot would start kernel $kernel, which has no module $1"
+    done
+    [ "$1" = "$A_WAS" ] || strangers $A_PROCESSES | sed -n 's/..*/The plan did not list &, so no reboot may end it/p'
+}
+
 # The reboot waits for this job's end, so that the journal has the step first.
 reboot_soon() {
-    for container in $A_CONTAINERS; do ! is_running "$container" || echo "$container"; done >"$RUN/awaited-guests"
+    running_guests >"$RUN/awaited-guests"
     cp /proc/sys/kernel/random/boot_id "$RUN/rebooting" && sync && log rebooting "$FC_STEP" "" &&
         systemd-run --quiet --no-block --collect sh -c "flock '$STATE/job' sleep 2; systemctl reboot" && emit rebooting "$why"
 }
 
 # switch_to VERSION: no version means no module.
 switch_to() {
+    if [ -n "${FC_MAY_REBOOT:-}" ] && obstacle=$(why_no_reboot "$1" | grep -m 1 .); then
+        FC_MAY_REBOOT='' FC_WHY_NO_REBOOT=$obstacle
+    fi
     if [ "$(loaded_module)" = "$1" ] || reload "$1"; then
-        start_holders
+        finish_switch
     elif [ -n "${FC_MAY_REBOOT:-}" ] && [ -n "$1" ]; then
         reboot_soon
     else
@@ -72,10 +94,20 @@ switch_to() {
 act() {
     on_disk=$(module_on_disk)
     [ "$on_disk" = "$A_VERSION" ] || die "the module on the disk is ${on_disk:-absent}, and not $A_VERSION"
+    [ ! -f "$WERE_UP" ] || cat "$WERE_UP" >"$STOPPED"
     switch_to "$A_VERSION"
 }
 
-carry_on() { start_holders; }
+carry_on() { finish_switch; }
+
+finish_switch() {
+    start_holders
+    rm -f "$RUN/unsettled"
+    [ -f "$RUN/awaited-guests" ] || return 0
+    down=$(grep -vxF -e "$(echo none; running_guests)" "$RUN/awaited-guests" | cut -f 2 | paste -sd ' ' -)
+    rm "$RUN/awaited-guests"
+    [ -z "$down" ] || die "$down ran before the reboot, and does not start"
+}
 
 # A rollback must not put the old packages under a module that it then cannot unload.
 await_undo() {
@@ -86,8 +118,11 @@ await_undo() {
 
 # The packages have been put back by now.
 unact() {
-    [ -z "$A_WAS" ] || [ "$(loaded_module)" = "$A_WAS" ] || [ "$(module_on_disk)" = "$A_WAS" ] || die "the module $A_WAS is no longer on the disk"
-    # What died on the new driver is started again. After a run that was proven, it is down by someone's choice.
-    grep -q "${TAB}done$TAB" "$RUN/log" || [ ! -f "$STEP/was-up" ] || awk '!seen[$0]++' "$STEP/was-up" >"$STOPPED"
+    if [ -n "$A_WAY_BACK" ] || [ "$(loaded_module)" != "$A_WAS" ]; then
+        [ -z "$A_WAS" ] || [ "$(module_on_disk)" = "$A_WAS" ] || die "the module $A_WAS is no longer on the disk"
+    fi
+    # After a run that was proven, what is down is so by someone's choice.
+    grep -q "${TAB}done$TAB" "$RUN/log" || [ ! -f "$WERE_UP" ] || cat "$WERE_UP" >"$STOPPED"
+    rm -f "$WERE_UP"
     switch_to "$A_WAS"
 }

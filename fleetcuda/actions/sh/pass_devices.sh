@@ -23,20 +23,26 @@ inspect() {
 
 paths() { cat "$CONFIG" >"$STEP/config"; }
 
-free_key() {
+# Proxmox may keep a new key pending until the restart, so all keys are chosen before any is set.
+new_keys() {
     number=0
-    while live_config | grep -q "^dev$number:"; do number=$((number + 1)); done
-    echo "dev$number"
+    for device in $A_DEVICES; do
+        is_passed "$device" && continue
+        while grep -q "^dev$number:" "$CONFIG"; do number=$((number + 1)); done
+        echo "--dev$number $device,mode=0666"
+        number=$((number + 1))
+    done
 }
 
 act() {
     sh -c "$A_MAKE_DEVICES" >/dev/null
     for device in $A_DEVICES; do [ -c "$device" ] || die "the node cannot make $device"; done
     for device in $A_DEVICES; do
-        is_passed "$device" || pct set "$A_CONTAINER" "--$(free_key)" "$device,mode=0666" || return
         awk -v device="$device" '/^\[/ { past = 1 } past || !($0 ~ "^lxc\\.mount\\.entry *[:=] *" device " ")' "$CONFIG" >"$STEP/edited" &&
             cat "$STEP/edited" >"$CONFIG" || return
     done
+    keys=$(new_keys)
+    [ -z "$keys" ] || pct set "$A_CONTAINER" $keys || return
     : >"$STEP/restarted" && pct reboot "$A_CONTAINER" </dev/null && await_container "$A_CONTAINER"
 }
 

@@ -134,7 +134,7 @@ come_back() {
     [ -f "$RUN/rebooting" ] || return 0
     if cmp -s "$RUN/rebooting" /proc/sys/kernel/random/boot_id; then emit still-up && return; fi
     timeout 600 systemctl is-system-running --wait >/dev/null
-    while read -r _guest; do pct start "$_guest" </dev/null >/dev/null 2>&1; done <"$RUN/awaited-guests"
+    while read -r _tool _guest; do "$_tool" start "$_guest" </dev/null >/dev/null 2>&1; done <"$RUN/awaited-guests"
     rm "$RUN/rebooting"
 }
 

@@ -77,7 +77,7 @@ def _calls(owner: Owner, driver: str) -> list[Call]:
     manager = owner.state.fabric_manager
     if owner.state.place == "container" or not owner.is_target or owner.awaits_reboot:
         return []
-    install = Call("install-driver-package", {"package": "nvidia-fabricmanager", "version": driver})
+    install = steps.fabric_manager_for(driver)
     return [install] * (manager.version != driver) + [Call("start-fabric-manager", {})] * (not manager.running)
 
 

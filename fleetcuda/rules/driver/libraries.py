@@ -7,7 +7,7 @@ from fleetcuda.facts import CannotTellError
 from fleetcuda.facts.driver import DriverState
 from fleetcuda.rules.driver import steps
 from fleetcuda.rules.driver.owner import Owner, driver_of, mismatched_libraries, own_libraries, owner_of
-from fleetcuda.rules.finding import Call, Finding, Severity
+from fleetcuda.rules.finding import Finding, Severity
 from fleetcuda.rules.rule import FRESH_FACTS, Rule
 from fleetcuda.text import listing
 
@@ -55,7 +55,7 @@ def driver_library_mismatch(target: ProbedTarget) -> Iterator[Finding]:
         symptom=MISMATCH_SYMPTOM,
         remedies=steps.repair(
             owner.steps(*_remedy(owner, on_disk)),
-            Call("reload-driver", {"version": on_disk}) if owner.awaits_reboot and state.place != "container" else None,
+            *(steps.reload(owner, on_disk) if on_disk and owner.awaits_reboot and state.place != "container" else ()),
         ),
     )
 

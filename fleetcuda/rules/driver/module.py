@@ -1,11 +1,10 @@
 """Is the right kernel module loaded, and will there be one after the next boot?"""
 
-import re
 from collections.abc import Iterator
 
-from fleetcuda.cuda.drivers import branch, generation, name_of, numbers, only_for_a_screen
+from fleetcuda.cuda.driver_moves import next_kernel
+from fleetcuda.cuda.drivers import branch, generation, name_of, only_for_a_screen
 from fleetcuda.cuda.toolchains import ProbedTarget
-from fleetcuda.facts import CannotTellError
 from fleetcuda.facts.driver import Flavour, Kernels, PciDevice
 from fleetcuda.rules.driver import steps
 from fleetcuda.rules.driver.owner import Owner, owner_of
@@ -165,7 +164,7 @@ def driver_missing_for_next_kernel(target: ProbedTarget) -> Iterator[Finding]:
     # With neither a module nor libraries installed, the driver comes from a container, as under Kubernetes.
     if not kernels or all(kernels.modules.values()) or not (_has_any(kernels) or owner.state.libraries):
         return
-    kernel = _next_kernel(kernels)
+    kernel = next_kernel(kernels)
     if not kernels.modules[kernel]:
         yield DRIVER_MISSING_FOR_NEXT_KERNEL.finding(
             Severity.WARNING,
@@ -180,17 +179,6 @@ def driver_missing_for_next_kernel(target: ProbedTarget) -> Iterator[Finding]:
                 steps.module_for(owner, kernel),
             ),
         )
-
-
-def _next_kernel(kernels: Kernels) -> str:
-    """Raises CannotTellError."""
-    if kernels.pinned is None:
-        # RHEL's debug kernels are never the default.
-        return max(kernels.modules, key=lambda name: (not name.endswith("debug"), numbers(name), name))
-    named = [name for name in kernels.modules if re.search(rf"(?<![0-9.]){re.escape(name)}", kernels.pinned)]
-    if not named:
-        raise CannotTellError(f'the next kernel is not known: the boot loader is set to "{kernels.pinned}"')
-    return max(named, key=len)
 
 
 def _has_any(kernels: Kernels) -> bool:

@@ -52,6 +52,16 @@ def repair(advice: Sequence[str], *calls: Call | None) -> list[Remedy]:
     return [Remedy(tuple(advice), planned, option="--driver" if planned else "")]
 
 
+def fabric_manager_for(version: str) -> Call:
+    return Call("install-driver-package", {"package": "nvidia-fabricmanager", "version": version})
+
+
+def reload(owner: Owner, version: str) -> list[Call]:
+    """Return the calls that load the module on the disk. Fabric Manager starts only beside its own version."""
+    is_behind = owner.state.fabric_manager.version not in (None, version)
+    return [*[fabric_manager_for(version)] * is_behind, Call("reload-driver", {"version": version})]
+
+
 def module_for(owner: Owner, kernel: str) -> Call | None:
     """Return the call that gives a kernel the module of the libraries' version, as the other kernels got theirs."""
     versions = {each.version for each in own_libraries(owner.state)} or {owner.version}

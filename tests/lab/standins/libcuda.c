@@ -2,12 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { NO_DEVICE = 100, LAUNCH_FAILED = 719, DRIVER_MISMATCH = 803, UNKNOWN = 999 };
+enum { UNAVAILABLE = 46, NO_DEVICE = 100, LAUNCH_FAILED = 719, DRIVER_MISMATCH = 803, UNKNOWN = 999 };
 
 static int memory;
 
@@ -27,7 +28,15 @@ int cuInit(unsigned flags) {
     return may_open("/dev/nvidiactl") && may_open("/dev/nvidia-uvm") ? 0 : UNKNOWN;
 }
 
-int cuDeviceGetCount(int *count) { *count = 1; return 0; }
+int cuDeviceGetCount(int *count) {
+    glob_t gpus;
+    *count = glob("/proc/driver/nvidia/gpus/*", 0, NULL, &gpus) ? 0 : gpus.gl_pathc;
+    return 0;
+}
+
+/* A file of this name makes every GPU unavailable. */
+int cuDevicePrimaryCtxRetain(void) { return access("/run/unavailable-" VERSION, F_OK) ? 0 : UNAVAILABLE; }
+
 int cuMemAlloc_v2(int **address) { *address = &memory; return 0; }
 int cuMemcpyDtoH_v2(void *to, void *from, size_t size) { memcpy(to, from, size); return 0; }
 
@@ -37,5 +46,5 @@ int cuLaunchKernel(void *kernel, int gx, int gy, int gz, int bx, int by, int bz,
 }
 
 #define SUCCEEDS(name) int name(void) { return 0; }
-SUCCEEDS(cuDeviceGet) SUCCEEDS(cuDevicePrimaryCtxRetain) SUCCEEDS(cuCtxSetCurrent) SUCCEEDS(cuModuleLoadData)
+SUCCEEDS(cuDeviceGet) SUCCEEDS(cuCtxSetCurrent) SUCCEEDS(cuModuleLoadData)
 SUCCEEDS(cuModuleGetFunction) SUCCEEDS(cuDevicePrimaryCtxRelease)
