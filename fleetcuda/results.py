@@ -38,6 +38,10 @@ class TargetResult:
     accepted: tuple[AcceptedFinding, ...] = ()
     #: Empty where the result was read from a saved survey.
     diagnosis: Diagnosis = field(default_factory=Diagnosis, compare=False, repr=False)
+    #: The code, the subject and the workload's id of each finding in the diagnosis that is accepted.
+    accepted_keys: frozenset[tuple[str, str, str | None]] = frozenset()
+    #: Those of `findings` whose acceptance has expired, with its reason and its last day.
+    expired: tuple[AcceptedFinding, ...] = ()
 
     @classmethod
     def judged(cls, target: Target, facts: Facts) -> "TargetResult":
@@ -59,6 +63,10 @@ class TargetResult:
         if self.reason:
             return Status.INCOMPLETE
         return Status.WARNING if Severity.WARNING in severities else Status.OK
+
+    def is_accepted(self, finding: Finding) -> bool:
+        """Tell whether a finding of the diagnosis is accepted in its workload."""
+        return (finding.code, finding.subject, finding.workload_id) in self.accepted_keys
 
     @cached_property
     def toolchains(self) -> Sequence[Toolchain]:

@@ -21,7 +21,7 @@ _COMMANDS = (
     *("init", "import", "discover", "validate"),
     *("survey", "show", "explain", "env", "exec", "shell", "script"),
     *("plan", "apply", "fix", "build", "resume", "rollback", "runs", "prune", "playbooks"),
-    *("drift", "history", "diff", "baseline", "schedule", "schema"),
+    *("drift", "history", "diff", "baseline", "accept", "schedule", "schema"),
 )
 # Where Python has the name already: the module, and its function.
 _RENAMED = {"import": ("importing", "import_"), "exec": ("exec", "exec_")}

@@ -40,6 +40,10 @@ EXAMPLES = {
     "history": ["history inventory.toml gpu04 --key nvcc"],
     "diff": ["diff inventory.toml gpu01 gpu04", "diff inventory.toml 2027-03-01 now"],
     "baseline": ["baseline inventory.toml --from gpu01 --for inference"],
+    "accept": [
+        "accept inventory.toml headers-missing --limit gpu04 --reason 'nothing uses cuRAND'",
+        "accept inventory.toml gpus-hidden --workload ann --reason 'on purpose' --until 2099-03-31",
+    ],
     "schedule": ["schedule inventory.toml --at 02:30 --user --write ~/.config/systemd/user"],
     "schema": ["schema inventory"],
 }

@@ -44,6 +44,8 @@ MIGRATIONS = [
     """,
     # Snapshots now hold workloads' ids. Old ones are upgraded as they are read, so only the version changes.
     "SELECT 1",
+    # Sightings now hold the states of acceptances, which an older fleetcuda would drop.
+    "SELECT 1",
 ]
 
 

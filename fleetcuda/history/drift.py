@@ -1,7 +1,7 @@
 """Drift over time: holds a survey against each target's last known state. Pure."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
@@ -9,10 +9,10 @@ from fnmatch import fnmatchcase
 from fleetcuda.errors import InputError
 from fleetcuda.facts import RunMark
 from fleetcuda.facts.guests import GUESTS_SECTION
+from fleetcuda.history.acceptances import ACCEPTED, acceptance_key, acceptance_states, ended
 from fleetcuda.history.events import OUT_OF_VIEW, Change, Event, Night, RunLabel, Unseen
-from fleetcuda.history.policy import Acceptances
 from fleetcuda.history.snapshot import Snapshot, differences, is_error, shown_key
-from fleetcuda.history.state import COMPOSE_SERVICE, PRESENT, PROBE, finding_code, upgraded
+from fleetcuda.history.state import COMPOSE_SERVICE, PRESENT, PROBE, upgraded
 from fleetcuda.history.store import Known, Sighting
 from fleetcuda.inventory import Inventory, Selection, Target
 from fleetcuda.results import TargetResult
@@ -72,7 +72,6 @@ class Comparison:
         self._known = dict(known)
         self._inventory = inventory
         self._ignored = inventory.drift.ignore
-        self._acceptances = Acceptances(inventory, self.clock.astimezone().date())
         self._listed = {target.name for target in inventory.targets}
         self._follow_compose_services()
         self._account_for_absent(selection)
@@ -126,44 +125,41 @@ class Comparison:
                 section = GUESTS_SECTION if target.guest else "containers"
                 if not (reason := _why_unlisted(surveyed.get(around.name), section)):
                     self.retired.append(name)
-                    self._note(target, Change(target=name, key=_CONTAINER, before=PRESENT, after=None))
+                    self._note(Change(target=name, key=_CONTAINER, before=PRESENT, after=None))
                 elif self._known[name].snapshot:
                     surveyed[name] = TargetResult(target, reason=f"its {'host' if target.guest else 'node'}: {reason}")
                     self.drift.results.append(surveyed[name])
 
     def _compare(self, result: TargetResult) -> None:
-        name, facts = result.target.name, result.facts
+        name = result.target.name
         known = self._known.get(name)
         last = known.sighting if known else Sighting(status=result.status)
-        runs = last.runs
         if is_new_container := not known and self._is_new_container(result.target):
-            self._note(result.target, Change(target=name, key=_CONTAINER, before=None, after=PRESENT))
-        if facts:
-            old, seen = known.snapshot if known else None, Snapshot.of(result)
-            new = old.updated(seen) if old else seen
-            if new != old:
-                self.snapshots[name] = new
-            if old is None:
-                self.drift.first_seen.append(name)
-                # Unlike one that was just added to the inventory, this one turned up by itself.
-                for key, value in new.values.items() if known or is_new_container else ():
-                    if is_error(key, value):
-                        self._note(result.target, Change(target=name, key=key, before=None, after=value))
-            fresh = [mark for mark in facts.runs or () if runs.get(mark.id) != mark.state]
-            for key, before, after in differences(old or new, new):
-                label = _label(fresh, key, after)
-                has_vanished = old and after is None and not all(map(new.still_sees, old.seen_in.get(key, ())))
-                shown = shown_key(key, new, old or new)
-                now = OUT_OF_VIEW if has_vanished else after
-                self._note(result.target, Change(target=name, key=shown, before=before, after=now, run=label))
-            # A run whose work is out of sight tonight keeps its claim for the night that shows it.
-            settled = [mark for mark in fresh if not any(key.startswith(seen.blind) for key in mark.changed)]
-            runs = runs | {mark.id: mark.state for mark in settled}
-        self.sightings[name] = Sighting(
-            status=result.status,
-            seen=self.drift.time if facts else last.seen,
-            missing=self._track_sight(result, last),
-            runs=runs,
+            self._note(Change(target=name, key=_CONTAINER, before=None, after=PRESENT))
+        sighting = last.model_copy(update={"status": result.status, "missing": self._track_sight(result, last)})
+        self.sightings[name] = sighting
+        if not result.facts:
+            return
+
+        old, seen = known.snapshot if known else None, Snapshot.of(result)
+        new = old.updated(seen) if old else seen
+        if new != old:
+            self.snapshots[name] = new
+        fresh = [mark for mark in result.facts.runs or () if last.runs.get(mark.id) != mark.state]
+        acceptances = acceptance_states(result, last.acceptances)
+        if old:
+            changes = [*_changes(name, old, new, fresh), *_expiries(name, old, new, last.acceptances, acceptances)]
+        else:
+            self.drift.first_seen.append(name)
+            # Errors are news on a target that turned up by itself, and not on one that was added to the inventory.
+            changes = _errors(name, new) if known or is_new_container else []
+        for change in changes:
+            self._note(change, is_accepted=acceptances.get(change.key) == ACCEPTED)
+
+        # A run whose work is out of sight tonight keeps its claim for the night that shows it.
+        settled = {mark.id: mark.state for mark in fresh if not any(key.startswith(seen.blind) for key in mark.changed)}
+        self.sightings[name] = sighting.model_copy(
+            update={"seen": self.drift.time, "runs": last.runs | settled, "acceptances": acceptances}
         )
 
     def _track_sight(self, result: TargetResult, last: Sighting) -> dict[str, datetime | None]:
@@ -199,12 +195,30 @@ class Comparison:
             return False  # the first edition knew no guests
         return has_listed and target.name not in self._listed
 
-    def _note(self, target: Target, change: Change) -> None:
-        if any(fnmatchcase(change.key, pattern) for pattern in self._ignored):
-            return
-        code = finding_code(change.key)
-        accepted = code and self._acceptances.in_force(target, code)
-        (self.drift.accepted_changes if accepted else self.drift.changes).append(change)
+    def _note(self, change: Change, *, is_accepted: bool = False) -> None:
+        if not any(fnmatchcase(change.key, pattern) for pattern in self._ignored):
+            (self.drift.accepted_changes if is_accepted else self.drift.changes).append(change)
+
+
+def _changes(name: str, old: Snapshot, new: Snapshot, runs: Sequence[RunMark]) -> Iterator[Change]:
+    for key, before, after in differences(old, new):
+        has_vanished = after is None and not all(map(new.still_sees, old.seen_in.get(key, ())))
+        now = OUT_OF_VIEW if has_vanished else after
+        yield Change(target=name, key=shown_key(key, new, old), before=before, after=now, run=_label(runs, key, after))
+
+
+def _expiries(
+    name: str, old: Snapshot, new: Snapshot, before: Mapping[str, str], now: Mapping[str, str]
+) -> Iterator[Change]:
+    """Yield a change for each acceptance that has ended, unless its finding is new and so is news by itself."""
+    for key, state in ended(before, now).items():
+        if key in old.values or key not in new.values:
+            yield Change(target=name, key=acceptance_key(key), before=ACCEPTED, after=state)
+
+
+def _errors(name: str, snapshot: Snapshot) -> list[Change]:
+    errors = ((key, value) for key, value in snapshot.values.items() if is_error(key, value))
+    return [Change(target=name, key=key, before=None, after=value) for key, value in errors]
 
 
 def _why_unlisted(node: TargetResult | None, section: str) -> str | None:

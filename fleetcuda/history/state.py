@@ -17,6 +17,7 @@ from fleetcuda.cuda.toolchains import Toolchain
 from fleetcuda.facts import CannotTellError, Facts, PythonEnv, Toolkit, Variables
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding
+from fleetcuda.rules.diagnosis import merged
 from fleetcuda.rules.outside import BASELINE_DEPARTURE, BUILD_CHECK_FAILED
 from fleetcuda.workloads import id_from_name
 
@@ -40,7 +41,7 @@ def state_of(result: TargetResult) -> dict[str, str]:
     """Empty for a target that was not seen. Baselines and acceptances change nothing in it."""
     if not (facts := result.facts):
         return {}
-    findings = (each for each in (*result.findings, *result.accepted) if each.code not in _NOT_OF_THE_TARGET)
+    findings = (each for each in _whole_findings(result) if each.code not in _NOT_OF_THE_TARGET)
     entries = chain(
         _machine(facts),
         _environments(facts),
@@ -87,6 +88,14 @@ def owner_of(key: str) -> str:
 
 def torch_cuda(env: PythonEnv) -> str | None:
     return env.torch.cuda or "cpu" if env.torch else None
+
+
+def _whole_findings(result: TargetResult) -> list[Finding]:
+    """Return the standing and the accepted findings, joining again those that an acceptance has split by workload."""
+    findings = [*result.findings, *result.accepted]
+    split = {key for key, number in Counter(map(finding_key, findings)).items() if number > 1}
+    joined = merged(each for each in result.diagnosis.by_workload if finding_key(each) in split) if split else ()
+    return list({finding_key(each): each for each in (*findings, *joined)}.values())
 
 
 def _machine(facts: Facts) -> Entries:

@@ -24,12 +24,16 @@ Stored = TypeVar("Stored", bound=Fact)
 
 
 class Sighting(Fact):
-    """How a target was last met. `missing` maps what is unseen to when it was last seen; `runs` ids to states."""
+    """What the last drift run noted of a target, beside its snapshot."""
 
     status: str
     seen: datetime | None = None
+    #: The sections that are unseen, each with when it was last seen.
     missing: dict[str, datetime | None] = {}
+    #: The state of each run whose changes have been reported, by the run's id.
     runs: dict[str, str] = {}
+    #: The state of each finding's acceptance, by the finding's key.
+    acceptances: dict[str, str] = {}
 
 
 @dataclass(frozen=True)

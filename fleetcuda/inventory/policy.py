@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from fleetcuda import hostsets
 from fleetcuda.errors import did_you_mean
 from fleetcuda.rules import RULES
 from fleetcuda.tomlfile import Table, as_list
@@ -40,8 +41,18 @@ class Selecting(Table):
 
 class Acceptance(Selecting):
     code: Annotated[str, AfterValidator(_known_code)]
+    #: Patterns as in `--workload`. Without any, it holds for the whole target.
+    workload: Annotated[
+        tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(as_list), Field(min_length=1)
+    ] = ()
     reason: Annotated[str, AfterValidator(_filled)]
     expires: Annotated[date, BeforeValidator(_day)] | None = None
+
+    @property
+    def scope(self) -> tuple[str, frozenset[str], frozenset[str]]:
+        """What it is about: the code, the terms of its limit and its workloads."""
+        terms = (term for limit in self.limit for term in hostsets.split(limit))
+        return self.code, frozenset(terms), frozenset(self.workload)
 
     def holds_on(self, day: date) -> bool:
         return self.expires is None or day <= self.expires
