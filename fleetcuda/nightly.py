@@ -31,6 +31,8 @@ class DriftRun:
     destinations: Sequence[Destination]
     alert_on: AlertOn
     dry_run: bool
+    #: The options with which the run connects, for the commands in its report.
+    connecting: Sequence[str] = ()
 
     @contextmanager
     def carried_out(
@@ -42,7 +44,7 @@ class DriftRun:
             drift, outbox = comparison.drift, Outbox(history)
             if comparison.clock_was_wrong:
                 log.warning("the history's last run is dated %s; a clock was wrong", shown(drift.time))
-            report = Report(self.inventory, drift.time, drift.results, self.probes, drift)
+            report = Report(self.inventory, drift.time, drift.results, self.probes, drift, connecting=self.connecting)
             if not self.dry_run:
                 with history.transaction():
                     record(history, comparison, self.inventory.drift.keep_days)

@@ -14,6 +14,7 @@ from fleetcuda.probe import load_probes
 from fleetcuda.report.console import make_console
 from fleetcuda.report.documents import DiffDocument
 from fleetcuda.report.drift import print_differences, print_notes
+from fleetcuda.report.notes import fold_notes
 
 
 @with_connect_options
@@ -42,5 +43,5 @@ def diff(
     else:
         console = make_console()
         print_differences(console, (old, new), found.changes, names=found.of_fleets)
-        print_notes(console, {"not compared in full": list(unseen.items())} if unseen else {})
+        print_notes(console, {"not compared in full": fold_notes(unseen.items())} if unseen else {})
     raise typer.Exit(Exit.FOUND if found.changes else Exit.NOT_ALL_SEEN if unseen else Exit.OK)

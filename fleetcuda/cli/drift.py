@@ -9,7 +9,15 @@ import typer
 from fleetcuda.alerts import load_destinations
 from fleetcuda.cli.alerting import AlertsFile, AlertWhen
 from fleetcuda.cli.exits import Exit, FailOn, survey_exit
-from fleetcuda.cli.options import ConnectOptions, InventoryPath, Limit, ProbePlaybooks, StateDir, with_connect_options
+from fleetcuda.cli.options import (
+    ConnectOptions,
+    InventoryPath,
+    Limit,
+    ProbePlaybooks,
+    StateDir,
+    spelled_out,
+    with_connect_options,
+)
 from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles
 from fleetcuda.cli.surveying import run_survey
 from fleetcuda.history.drift import Drift
@@ -67,7 +75,8 @@ def drift(
     def survey() -> list[TargetResult]:
         return list(map(policy.applied_to, run_survey(fleet, selection, probes, connect)))
 
-    run = DriftRun(fleet, selection, probes, folder, destinations, alert_on, dry_run)
+    connecting = spelled_out(connect.transport, connect.sudo)
+    run = DriftRun(fleet, selection, probes, folder, destinations, alert_on, dry_run, connecting)
     with run.carried_out(survey, _say_waiting) as (report, found):
         if not dry_run:
             # Not sooner: the run makes the folder.
@@ -91,7 +100,10 @@ def _show(report: Report, found: Drift, output_format: Format, quiet: bool, page
         sys.stdout.write(writers[output_format]())
     elif not quiet or found.moved or found.previous is None:
         console = make_console()
-        (print_news if quiet else print_drift)(console, report)
+        if quiet and report.news:
+            print_news(console, report.news)
+        else:
+            print_drift(console, report)
         if page:
             console.print(plain(f"report: {page}", "dim"), soft_wrap=True)
 

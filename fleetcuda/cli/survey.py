@@ -29,7 +29,7 @@ from fleetcuda.report.console import make_console
 from fleetcuda.report.content import Report
 from fleetcuda.report.html import html_page
 from fleetcuda.report.metrics import prometheus_text
-from fleetcuda.report.terminal import print_survey
+from fleetcuda.report.terminal import print_survey, print_table_alone
 
 
 class Format(StrEnum):
@@ -48,7 +48,9 @@ def survey(
     inventory: InventoryPath,
     limit: Limit = None,
     playbook: ProbePlaybooks = None,
-    output_format: Annotated[Format, typer.Option("--format")] = Format.TEXT,
+    output_format: Annotated[
+        Format, typer.Option("--format", help="text is the table and the findings; table is the table alone.")
+    ] = Format.TEXT,
     fail_on: Annotated[FailOn, typer.Option(help="The mildest finding that gives exit code 1.")] = FailOn.ERROR,
     deep: Deep = False,
     html: HtmlFile = None,
@@ -75,10 +77,12 @@ def survey(
     results = list(
         map(policy.applied_to, run_survey(fleet, Selection(limit or (), with_gpu_guests=True), probes, connect, then))
     )
-    report = Report(fleet, now(), results, probes, nights=nights)
-    if output_format in (Format.TEXT, Format.TABLE):
+    options = spelled_out(connect.transport, connect.sudo)
+    report = Report(fleet, now(), results, probes, nights=nights, connecting=options)
+    if output_format is Format.TABLE:
+        print_table_alone(make_console(), results, probes)
+    elif output_format is Format.TEXT:
         print_survey(make_console(), results, probes, inventory)
-        options = spelled_out(connect.transport, connect.sudo)
         if options and any(finding.fixable for result in results for finding in result.findings):
             print(f"Give `fleetcuda fix` {' '.join(options)} too.")
     elif output_format is Format.JSON:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from fleetcuda.facts import Fact
 from fleetcuda.history.traits import Traits
 from fleetcuda.results import TargetResult
+from fleetcuda.rules import Severity
 
 _FEWEST_PEERS = 3
 _ONE_ODD_IN = 5
@@ -24,8 +25,17 @@ class Outlier(Fact):
 
 
 def find_outliers(results: Sequence[TargetResult]) -> list[Outlier]:
-    """A target is named once for a key: among the closest peers that show it."""
+    """Find the targets that differ from most of their peers. Each is named once for a key, among its closest peers.
+
+    A majority is no norm for a target if most of it has an error that the target lacks.
+    """
     traits = {result.target.name: Traits.of(result).by_name() for result in results}
+    errors = {
+        result.target.name: {
+            each.code for each in (*result.findings, *result.accepted) if each.severity is Severity.ERROR
+        }
+        for result in results
+    }
     named: set[tuple[str, str]] = set()
     outliers = []
     for among, names in sorted(_cohorts(results), key=lambda cohort: len(cohort[1])):
@@ -35,8 +45,12 @@ def find_outliers(results: Sequence[TargetResult]) -> list[Outlier]:
             if len(values) < _FEWEST_PEERS or len(values) - agreeing > max(1, len(values) // _ONE_ODD_IN):
                 continue
             odd: dict[str, list[str]] = {}
+            errors_of_majority = Counter(frozenset(errors[name]) for name, value in values.items() if value == usual)
             for name, value in values.items():
-                if value != usual and (name, key) not in named:
+                if value == usual or (name, key) in named:
+                    continue
+                worse_off = sum(number for codes, number in errors_of_majority.items() if not codes <= errors[name])
+                if 2 * worse_off <= agreeing:
                     named.add((name, key))
                     odd.setdefault(value, []).append(name)
             outliers += [

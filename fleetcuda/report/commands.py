@@ -33,18 +33,30 @@ class Commands:
         elif verb in ("again", "replan"):
             # Where it is not known what was asked for, `fix` might do something else, so only show a plan.
             verb, options = "plan" if self.fix_options is None else "fix", [*(self.fix_options or ()), *options]
-        path = f"./{subject}" if str(subject).startswith("-") else str(subject)
         arguments = [self.run] if self.run and verb in ("resume", "rollback") else []
         if verb in ("fix", "apply", "resume", "rollback"):
             options += self.permissions
         connecting = [each for each in self.connecting if not ("--sudo" in options and each.endswith("sudo"))]
         limit = hostsets.fold(names).replace("'", "'\\''")
-        words = ["fleetcuda", verb, shlex.quote(path), *arguments, "--limit", f"'{limit}'"]
+        words = ["fleetcuda", verb, _path(subject), *arguments, "--limit", f"'{limit}'"]
         return " ".join([*words, *map(shlex.quote, dict.fromkeys([*options, *connecting]))])
 
+    def spell_for_target(self, verb: str, name: str) -> str:
+        """Spell a command that takes one target as its argument."""
+        return " ".join(["fleetcuda", verb, _path(self.inventory), *map(shlex.quote, [name, *self.connecting])])
 
-def fix_command(inventory: Path, names: Iterable[str], option: str = "") -> str:
-    return Commands(inventory).spell(f"fix {option}", names)
+    def spell_for_fleet(self, command: str) -> str:
+        """Spell a command that is about all targets, and connects to none."""
+        verb, *options = command.split()
+        return " ".join(["fleetcuda", verb, _path(self.inventory), *options])
+
+
+def fix_command(inventory: Path, names: Iterable[str]) -> str:
+    return Commands(inventory).spell("fix", names)
+
+
+def _path(path: Path) -> str:
+    return shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
 
 
 def with_inventory(text: str, inventory: Path, names: Iterable[str]) -> str:

@@ -13,10 +13,10 @@ from fleetcuda.history.drift import Drift
 from fleetcuda.history.events import Change, Event, Unseen
 from fleetcuda.history.peers import Outlier
 from fleetcuda.operations.executing import Execution
+from fleetcuda.report.changes import by_run
 from fleetcuda.report.content import Report
 from fleetcuda.report.editors import editor_schemas
 from fleetcuda.report.formats import csv_text, json_document
-from fleetcuda.report.stories import by_run
 from fleetcuda.results import Status
 from fleetcuda.rules import AcceptedFinding, Finding
 

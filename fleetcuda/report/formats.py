@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from fleetcuda.probe import Probe
-from fleetcuda.report.accepted import tell_accepted
-from fleetcuda.report.causes import Cause, group_by_cause, group_unchecked, shortened
+from fleetcuda.report.causes import Cause, group_by_cause, shortened
+from fleetcuda.report.notes import accepted_notes, unchecked_notes
 from fleetcuda.report.rows import NONE, cells, fold_rows, headings, summary
 from fleetcuda.results import TargetResult
 from fleetcuda.text import count, listing, printable
@@ -73,9 +73,9 @@ def survey_markdown(results: Sequence[TargetResult], probes: Sequence[Probe], in
     lines += markdown_table(["Target", "Status", *headings(probes), "Cause"], rows)
     for cause in group_by_cause(results, inventory):
         lines += cause_markdown(cause)
-    if accepted := tell_accepted(results):
+    if accepted := accepted_notes(results):
         lines += ["", "### Accepted", "", *(f"- {escaped(names)}: {escaped(why)}" for names, why in accepted)]
-    if unchecked := group_unchecked(results):
+    if unchecked := unchecked_notes(results):
         lines += [
             "",
             "### Not checked",
@@ -98,8 +98,8 @@ def cause_markdown(cause: Cause) -> list[str]:
         lines.append(f"- In: {escaped(listing(shortened(cause.workloads)))}")
     if finding.symptom:
         lines.append(f"- You would see: {code_span(finding.symptom)}")
-    if finding.remedy:
-        steps = (code_span(step[2:]) if step.startswith("$ ") else escaped(step) for step in finding.remedy)
+    if cause.steps:
+        steps = (code_span(step[2:]) if step.startswith("$ ") else escaped(step) for step in cause.steps)
         lines.append(f"- Fix: {' '.join(steps)}")
     return lines
 

@@ -10,10 +10,12 @@ from markupsafe import Markup
 from fleetcuda.history.moments import shown
 from fleetcuda.history.state import FINDING, owner_of, shown_keys, state_of
 from fleetcuda.report import charts
-from fleetcuda.report.causes import group_unchecked, shortened
+from fleetcuda.report.causes import shortened
+from fleetcuda.report.changes import importance
 from fleetcuda.report.content import Report
+from fleetcuda.report.news import RESOLVED
+from fleetcuda.report.notes import unchecked_notes
 from fleetcuda.report.rows import cells, headings, summary
-from fleetcuda.report.stories import BROKEN, importance
 from fleetcuda.resources import PACKAGE
 from fleetcuda.results import Status, TargetResult
 from fleetcuda.text import count, listing, printable
@@ -42,16 +44,16 @@ def html_page(report: Report) -> str:
         script=Markup(script),
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         zone=report.time.astimezone().tzname(),
-        broken=BROKEN,
+        resolved=RESOLVED,
         statuses=list(Status),
         summary=summary(report.results),
-        changed={name for story in report.stories for name in story.names},
+        changed={change.target for change in report.drift.changes} if report.drift else set(),
         racks=charts.racks(report.results),
         spread=charts.version_spread(report.results),
         trend=charts.trend(report.nights, report.time.astimezone().date()),
         headings=headings(report.probes),
         rows=[(result, cells(result, report.probes)) for result in report.results],
-        unchecked=group_unchecked(report.results),
+        unchecked=unchecked_notes(report.results),
         details=_details(report.results),
     )
 

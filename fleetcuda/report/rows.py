@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from fleetcuda import hostsets
 from fleetcuda.cuda.picks import Tool
@@ -28,7 +29,7 @@ class Row:
     cells: tuple[str, ...]
     cause: str
 
-    @property
+    @cached_property
     def targets(self) -> str:
         return hostsets.fold(self.names)
 

@@ -14,23 +14,25 @@ from fleetcuda.results import Status
 from fleetcuda.text import count
 
 _GAP = 2
-_WIDEST_TARGETS = 48
+# The second applies where it makes room for the cause.
+_WIDEST_TARGETS = (48, 24)
 _WIDEST_CELL = 32
 _NARROWEST_CELL = 10
-_NARROWEST_CAUSE = 44
+_NARROWEST_CAUSE = 26
 
 
 def print_table(console: Console, headings: Sequence[str], rows: Sequence[Row]) -> None:
-    """The cause is the last column where there is room, and otherwise a line of its own under the row."""
+    """Print the rows. The cause is a last column that wraps, or a line under its row where that has no room."""
     header = [plain(heading.upper(), "bold") for heading in ("Target", "Status", *headings)]
     lines = [
         [plain(row.targets, "bold"), plain(row.status, STYLES[row.status]), *map(_cell, row.cells)] for row in rows
     ]
-    widths = _fit(
-        [max(cell_len(line[i].plain) for line in [header, *lines]) for i in range(len(header))], console.width
-    )
-    spare = console.width - sum(widths) - _GAP * len(widths)
-    beside = spare >= _NARROWEST_CAUSE and any(row.cause and any(row.cells) for row in rows)
+    natural = [max(line[column].cell_len for line in [header, *lines]) for column in range(1, len(header))]
+    longest_cause = max((cell_len(row.cause) for row in rows if any(row.cells)), default=0)
+    layouts = [_fit([_targets_width(rows, widest), *natural], console.width) for widest in _WIDEST_TARGETS]
+    with_cause = [each for each in layouts if 0 < min(longest_cause, _NARROWEST_CAUSE) <= _spare(console, each)]
+    widths, beside = (with_cause or layouts)[0], bool(with_cause)
+    spare = _spare(console, widths)
 
     _print_line(console, header + [plain("CAUSE", "bold")] * beside, widths + [spare] * beside)
     for row, line in zip(rows, lines, strict=True):
@@ -52,6 +54,18 @@ def print_table(console: Console, headings: Sequence[str], rows: Sequence[Row]) 
                 print_indented(console, plain(names), _GAP)
 
 
+def _targets_width(rows: Sequence[Row], widest: int) -> int:
+    """Measure the first column. Names that are too wide for it give way to their count."""
+    labels = (
+        count(len(row.names), "target") if row.names[1:] and len(row.targets) > widest else row.targets for row in rows
+    )
+    return min(widest, max(map(cell_len, ["TARGET", *labels])))
+
+
+def _spare(console: Console, widths: Sequence[int]) -> int:
+    return console.width - sum(widths) - _GAP * len(widths)
+
+
 def _broken_at_commas(targets: str, width: int) -> list[str]:
     lines = [""]
     for piece in re.findall(r"[^,]+,?", targets):
@@ -69,11 +83,7 @@ def _cell(text: str) -> Text:
 
 def _fit(natural: list[int], room: int) -> list[int]:
     """Narrow the widest column until all fit. The status keeps its width."""
-    widths = [
-        min(natural[0], _WIDEST_TARGETS),
-        natural[1],
-        *(min(each, _WIDEST_CELL) for each in natural[2:]),
-    ]
+    widths = [*natural[:2], *(min(each, _WIDEST_CELL) for each in natural[2:])]
     while sum(widths) + _GAP * (len(widths) - 1) > room:
         widest = max((index for index in range(len(widths)) if index != 1), key=widths.__getitem__)
         if widths[widest] <= _NARROWEST_CELL:

@@ -8,9 +8,9 @@ from rich.text import Text
 
 from fleetcuda import hostsets
 from fleetcuda.probe import Probe
-from fleetcuda.report.accepted import tell_accepted
-from fleetcuda.report.causes import group_by_cause, group_unchecked, print_cause
+from fleetcuda.report.causes import group_by_cause, print_cause
 from fleetcuda.report.console import STYLES, plain, print_indented
+from fleetcuda.report.notes import accepted_notes, unchecked_notes
 from fleetcuda.report.rows import fold_rows, headings, summary
 from fleetcuda.report.table import print_table
 from fleetcuda.results import TargetResult
@@ -27,25 +27,34 @@ def print_survey(
     print_totals(console, results)
 
 
+def print_table_alone(console: Console, results: Sequence[TargetResult], probes: Sequence[Probe]) -> None:
+    print_table(console, headings(probes), fold_rows(results, probes))
+    print_totals(console, results)
+
+
 def print_totals(console: Console, results: Sequence[TargetResult]) -> None:
     console.print()
+    print_indented(console, totals(results), 0)
+
+
+def totals(results: Sequence[TargetResult]) -> Text:
     parts = [plain(f"{number:,} {status}", STYLES[status]) for status, number in summary(results)]
     if unjudged := sum(len(result.unchecked) for result in results):
         parts.append(plain(f"{count(unjudged, 'thing')} not judged"))
-    print_indented(console, Text(f"{count(len(results), 'target')}: ") + Text(", ").join(parts), 0)
+    return Text(f"{count(len(results), 'target')}: ") + Text(", ").join(parts)
 
 
 def print_findings(console: Console, results: Sequence[TargetResult], inventory: Path | None = None) -> None:
     for cause in group_by_cause(results, inventory):
         print_cause(console, cause)
-    print_list(console, "accepted", [f"{names}: {why}" for names, why in tell_accepted(results)])
-    print_list(console, "really tried", _tell_checks(results))
+    print_list(console, "accepted", [f"{names}: {why}" for names, why in accepted_notes(results)])
+    print_list(console, "really tried", _describe_checks(results))
     details = dict.fromkeys(result.detail for result in results if result.detail)
     print_list(console, "not reached", list(details))
-    print_list(console, "not checked", [f"{names}: {note}" for names, note in group_unchecked(results)])
+    print_list(console, "not checked", [f"{names}: {note}" for names, note in unchecked_notes(results)])
 
 
-def _tell_checks(results: Sequence[TargetResult]) -> list[str]:
+def _describe_checks(results: Sequence[TargetResult]) -> list[str]:
     where: dict[tuple[str, bool], dict[str, None]] = {}
     for result in results:
         for each in (result.facts.checks or ()) if result.facts else ():

@@ -22,7 +22,7 @@ def test_only_news_is_sent(recorded, hook):
     recorded.night()
     recorded.night()
     (message,) = hook.messages
-    assert message["title"] == "fleetcuda lab: pve1/203 changed since 2026-03-02 03:00; builds there now fail."
+    assert message["title"] == "fleetcuda lab: Builds now fail on pve1/203."
     assert message["type"] == "failure"
     assert "nvidia-nvvm  13.0.88 -> 13.2.78" in message["message"]
     assert "/srv/venv/bin/python -m pip install 'cuda-toolkit[nvcc,crt,nvvm,cudart,cccl]==13.0.3'" in message["message"]
@@ -32,7 +32,10 @@ def test_a_target_alerts_when_it_is_lost_and_when_it_returns(recorded, hook):
     for sight in ("connection refused", "connection refused", "timed out", seen("gpu01"), seen("gpu01")):
         recorded.fleet["gpu01"] = sight
         recorded.night()
-    assert [each["title"].partition("; ")[2] for each in hook.messages] == ["gpu01 unseen.", "gpu01 returned."]
+    assert [each["title"].partition(": ")[2] for each in hook.messages] == [
+        "gpu01 could not be seen.",
+        "gpu01 returned.",
+    ]
 
 
 def test_a_first_run_a_dry_run_and_accepted_findings_send_nothing(recorded, hook):
@@ -83,7 +86,7 @@ def test_a_body_that_is_refused_holds_nothing_up(recorded, hook):
     hook.limit = 400
     recorded.fleet["pve1/203"] = upgraded_nvvm()
     assert recorded.night().json["undelivered_alerts"] == 0
-    assert "builds there now fail" in hook.messages[0]["title"]
+    assert "Builds now fail" in hook.messages[0]["title"]
 
 
 def test_a_run_by_hand_leaves_its_news_for_the_timer(recorded, hook, monkeypatch):

@@ -36,8 +36,9 @@ def test_an_upgrade_is_told_once_with_its_consequence_and_its_fix(recorded):
     recorded.fleet["pve1/203"] = seen("pve1-203")
     mended = recorded.drift()
     assert mended.code == 1
-    assert "no error is left" in mended.out
-    assert "(resolved)" in mended.out
+    assert mended.out.startswith("No error is left on pve1/203.\n")
+    assert "resolved\n  pve1/203\n    compiler-parts-mismatch is gone; no error is left" in mended.out
+    assert "(resolved)" in recorded.run("history").out
 
 
 def test_targets_that_changed_alike_are_told_together(recorded):
@@ -76,7 +77,7 @@ def test_a_section_that_timed_out_is_unseen(recorded):
     recorded.fleet["gpu01"] = seen("gpu01", without=("toolkits",))
     night = recorded.drift()
     assert night.code == 3
-    assert "unseen since 2026-03-01 03:00 in part: toolkits: timed out" in night.out
+    assert "answered, but with its toolkits unseen since 2026-03-01 03:00: timed out" in night.out
     recorded.fleet["gpu01"] = "connection refused"
     assert recorded.night().json["unseen_details"][0]["new"]
 

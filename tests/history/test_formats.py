@@ -77,6 +77,13 @@ def test_the_terminal_gets_no_control_characters_and_fits_80_columns(eventful, m
     assert [line for line in out.splitlines() if len(line) > 80 and not any(each in line for each in to_copy)] == []
 
 
+def test_the_table_can_be_had_alone(eventful):
+    whole, alone = eventful.run("survey"), eventful.run("survey", "--format", "table")
+    table, *findings, totals = whole.out.split("\n\n")
+    assert findings
+    assert (alone.code, alone.out) == (1, f"{table}\n\n{totals}")
+
+
 def test_metrics(eventful):
     time, file = eventful.time, eventful.folder / "fleetcuda.prom"
     eventful.drift("--prometheus", file)

@@ -227,6 +227,13 @@ class TestPeers:
     def test_without_a_clear_majority_or_without_facts_nobody_is_odd(self, kernels):
         assert self.outliers(kernels) == []
 
+    @pytest.mark.parametrize(("majority", "other", "odd"), [(1, 0, False), (0, 1, True), (1, 1, True)])
+    def test_a_majority_with_an_error_of_its_own_is_no_norm(self, majority, other, odd):
+        states = [seen("pve1-203"), upgraded_nvvm()]
+        sights = [*[states[majority]] * 3, with_kernel(states[other], "6.9.1")]
+        results = [result_for(target(f"gpu{number}"), facts) for number, facts in enumerate(sights)]
+        assert {each.targets for each in find_outliers(results)} == ({("gpu3",)} if odd else set())
+
     def test_drift_shows_it_without_calling_it_a_change(self, site):
         site.fleet["gpu03"] = changed(seen("gpu01"), driver="580.65.06")
         site.night()

@@ -20,7 +20,7 @@ from tests.support.fixing import endings, operate
 GUIDES = {
     "first-survey": ((), ["gpu[01-03]", "--transport=openssh too", "inventory.toml is valid: 6 targets"]),
     "fixing-a-rack": (("gpu01", "gpu02", "gpu03", "gpu04", "gpu05"), ["2 fixed", "5 ok", "2 rolled back"]),
-    "nightly-drift": (("gpu01", "gpu02", "gpu03"), ["gpu02 changed", "/usr/local/cuda-12.1", "enable --now"]),
+    "nightly-drift": (("gpu01", "gpu02", "gpu03"), ["fail on gpu02", "/usr/local/cuda-12.1", "enable --now"]),
     "writing-a-playbook": (("gpu01",), ["1 fixed", "NCCL", "1 rolled back"]),
     "from-broken-to-built": (("gpu06",), ["torch-toolkit-mismatch", "built  causal_conv1d", "1.7.0\n"]),
     "proxmox": ((), ["header-version-mismatch", "pve1/[200-203]  exit 0\n  active", "nvidia_cuda_nvcc-13.2"]),

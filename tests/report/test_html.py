@@ -86,13 +86,24 @@ def names(page):
 
 def test_the_first_screen_tells_what_broke_and_how_to_fix_it(site, visit):
     page = visit(last_night(site))
-    assert "pve1/203 changed since 2026-03-03 03:00; builds there now fail" in page.inner_text("h1")
-    story = page.locator("#changes .story")
-    assert "python /srv/venv: nvidia-nvvm 13.0.88 → 13.2.78" in " ".join(story.inner_text().split())
-    ours, by_hand = story.locator("pre").all_inner_texts()
+    assert page.inner_text("h1") == "Builds now fail on pve1/203."
+    assert "python /srv/venv: nvidia-nvvm 13.0.88 → 13.2.78" in " ".join(page.inner_text("#changes").split())
+    ours, by_hand = page.locator("#new pre").all_inner_texts()
     assert ours.startswith("fleetcuda fix ") and by_hand.startswith("/srv/venv/bin/python -m pip install")
-    assert story.locator("pre").first.bounding_box()["y"] < 900
+    assert page.locator("#new pre").first.bounding_box()["y"] < 900
     assert "unseen since 2026-03-03 03:00" in page.inner_text("main")
+
+
+def test_colour_means_good_or_bad_and_a_version_is_neither(site, visit):
+    site.fleet["gpu04"] = seen("gpu01")
+    page = visit(last_night(site))
+
+    def colour(selector):
+        return page.locator(selector).first.evaluate("element => getComputedStyle(element).color")
+
+    bad, good = colour(".tile.is-error b"), colour(".tile.is-ok b")
+    assert (colour("#new .pill"), colour("h2:text-is('Resolved')")) == (bad, good)
+    assert {colour("#changes del"), colour("#changes ins")}.isdisjoint({bad, good})
 
 
 def test_map_spread_and_trend(site, visit):
@@ -100,6 +111,7 @@ def test_map_spread_and_trend(site, visit):
     colours = page.eval_on_selector_all(".rack .cell", "all => all.map(cell => getComputedStyle(cell).backgroundColor)")
     ok, unreachable, also_ok, error = colours[:4]
     assert (ok == also_ok, len({ok, unreachable, error})) == (True, 3)
+    assert page.locator(".rack .container").all_inner_texts() == ["pve1/203", "pve1/204"]
     assert page.locator(".rack .moved").all_inner_texts() == ["pve1/203"]
     assert page.locator("#versions .card").first.inner_text().split() == ["Driver", "590.48.01", "4", "580.65.06", "1"]
     nights = page.eval_on_selector_all(".statuses > div", "all => all.map(bar => bar.title)")

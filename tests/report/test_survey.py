@@ -75,6 +75,14 @@ def test_a_wide_table_has_one_line_a_row():
     ]
 
 
+def test_a_long_cause_wraps_in_its_column_even_beside_long_names():
+    (long,) = (replace(each, reason="it took far too long " * 8) for each in copies("gpu06", ["long"]))
+    results = [long, *copies("gpu04", ["short"]), *copies("gpu01", (f"gpu{n}" for n in range(0, 500, 7)))]
+    header, *table = "\n".join(printed(results, 110)).partition("\n\n")[0].splitlines()
+    causes = " ".join(line[header.index("CAUSE") :] for line in table)
+    assert (causes.count("it took far too long"), "headers-missing" in causes) == (8, True)
+
+
 def test_a_shared_cause_is_told_once():
     lines = printed(copies("pve1-200", ["a1"]) + copies("pve1-202", ["a2"]))
     assert [line for line in lines if line.startswith("error  link")] == ["error  link-libraries-missing  a[1-2]"]
