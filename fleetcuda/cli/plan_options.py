@@ -1,6 +1,7 @@
 """Surveys a fleet and drafts its plan, for `plan` and `fix`."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +14,7 @@ from fleetcuda.errors import InputError
 from fleetcuda.inventory import Inventory, Selection
 from fleetcuda.operations.fleet_plan import FleetPlanner, Planned, make_request
 from fleetcuda.probe import load_probes
+from fleetcuda.probe.playbook import is_probe_playbook
 from fleetcuda.remedy.request import Request
 
 
@@ -67,6 +69,10 @@ class PlanOptions:
             name, equals, params[name] = pair.partition("=")
             if not equals:
                 raise InputError(f'--param "{pair}" should be written NAME=VALUE')
+        if self.playbook and is_probe_playbook(Path(self.playbook)):
+            raise InputError(
+                f"{self.playbook}: this is a probe playbook; give it to `fleetcuda survey` with --playbook"
+            )
         request = make_request(
             self.playbook,
             params,

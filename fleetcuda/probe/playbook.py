@@ -1,5 +1,6 @@
 """Probe playbooks: the built-in one and users' own, in the same format."""
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -7,9 +8,9 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
-from fleetcuda.errors import did_you_mean
+from fleetcuda.errors import InputError, did_you_mean
 from fleetcuda.files import read_text
 from fleetcuda.resources import playbooks_folder
 from fleetcuda.tomlfile import FormatVersion, Table, TomlFile, as_list
@@ -66,6 +67,21 @@ class _PlaybookFile(Table):
     probes: Annotated[tuple[_ProbeEntry, ...], BeforeValidator(as_list)]
 
 
+class _Outline(BaseModel, defer_build=True):
+    """The keys that tell the two kinds of playbook apart."""
+
+    probes: Any = None
+    steps: Any = None
+
+    @property
+    def is_of_probes(self) -> bool:
+        return self.model_fields_set == {"probes"}
+
+    @property
+    def is_of_steps(self) -> bool:
+        return self.model_fields_set == {"steps"}
+
+
 @dataclass(frozen=True)
 class Probe:
     name: str
@@ -86,8 +102,18 @@ def load_probes(playbooks: Iterable[Path] = (), timeout: int | None = None) -> l
     return [replace(probe, timeout=timeout or probe.timeout) for probe in probes.values()]
 
 
+def is_probe_playbook(path: Path) -> bool:
+    """Tell a probe playbook from a fix playbook. A pipe is not read, since it can be read only once."""
+    try:
+        return os.path.isfile(path) and TomlFile.read(path).parse(_Outline).is_of_probes  # noqa: PTH113 - never raises
+    except InputError:
+        return False
+
+
 def _add_playbook(probes: dict[str, Probe], path: Path, *, built_in: bool) -> None:
     file = TomlFile.read(path)
+    if not built_in and file.parse(_Outline).is_of_steps:
+        file.refuse((), "this is a fix playbook; give it to `fleetcuda fix` or `plan` with --playbook")
     for index, entry in enumerate(file.parse(_PlaybookFile).probes):
         if entry.name in probes:
             whose = "a built-in probe" if probes[entry.name].built_in else "an earlier probe"
