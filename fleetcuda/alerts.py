@@ -23,8 +23,11 @@ _BODY_REFUSED = ("400", "413", "422")
 
 @dataclass(frozen=True)
 class Destination:
-    """`name` is the service and where its URL is written. `digest` stands for the URL in the history, and
-    `source` for the file or variable that holds it."""
+    """One Apprise URL.
+
+    `name` gives its service and where the URL is written. The history holds `digest` in place of the URL, and `source`
+    in place of the file or variable that it came from.
+    """
 
     name: str
     digest: str
@@ -32,7 +35,10 @@ class Destination:
     sender: Any = field(repr=False)
 
     def send(self, alert: Alert) -> str | None:
-        """Why it failed, or None. A body that is refused must not hold up later alerts, so the title goes alone."""
+        """Send the alert, and return why that failed, or None.
+
+        If the body is refused, the title is sent alone, so that later alerts are not held up.
+        """
         status = self._notify(alert, alert.body)
         if status in _BODY_REFUSED:
             status = self._notify(alert, "The details were refused here; `fleetcuda history` has them.")
@@ -41,7 +47,7 @@ class Destination:
         return f"it answered with status {status}" if status else "it could not be reached, or refused the message"
 
     def _notify(self, alert: Alert, body: str) -> str | None:
-        """None on success, and otherwise the HTTP status, if there is one."""
+        """Return None on success, and otherwise the HTTP status, which is empty where there is none."""
         import apprise
 
         with apprise.LogCapture(level=logging.WARNING) as log:  # type: ignore[no-untyped-call]
@@ -52,7 +58,7 @@ class Destination:
 
 
 def load_destinations(file: Path | None) -> list[Destination]:
-    """From the environment and the file. Raises InputError."""
+    """Read the URLs in the environment and in the file. Raises InputError."""
     if file and ":/" in str(file):
         raise InputError(f"--alerts-file takes a file of URLs, not a URL; a URL can also go in {URLS_VARIABLE}")
     urls = {url: place for place, url in _urls(file)}
@@ -78,7 +84,7 @@ def load_destinations(file: Path | None) -> list[Destination]:
 
 
 def deliver(outbox: Outbox, destinations: Sequence[Destination], time: datetime) -> list[str]:
-    """Sends each destination what it lacks, in order. Returns a sentence for each that failed."""
+    """Send each destination the alerts that it lacks, in order. Return a sentence for each one that failed."""
     failures = []
     for destination in destinations:
         due = [each for each in outbox.waiting() if destination.digest not in each.delivered]

@@ -9,10 +9,10 @@ from pathlib import Path
 from fleetcuda.alerts import Destination, deliver
 from fleetcuda.history.drift import Drift
 from fleetcuda.history.location import locked
-from fleetcuda.history.moments import now, shown
 from fleetcuda.history.outbox import AlertOn, Outbox
 from fleetcuda.history.recording import compare, record
 from fleetcuda.history.store import History
+from fleetcuda.history.times import format_time, now
 from fleetcuda.inventory import Inventory, Selection
 from fleetcuda.probe import Probe
 from fleetcuda.report.alert import alert_for
@@ -38,12 +38,15 @@ class DriftRun:
     def carried_out(
         self, survey: Callable[[], Sequence[TargetResult]], on_wait: Callable[[], None]
     ) -> Iterator[tuple[Report, Drift]]:
-        """Locks from the survey to the end of the context: else an older view could be written after a newer one."""
+        """Survey, compare, record and alert, and yield the report.
+
+        The lock is held until the context ends, so that an older report is never written over a newer one.
+        """
         with locked(self.folder, on_wait), History.open(self.folder, create=True) as history:
             comparison = compare(history, self.inventory, self.selection, survey(), now())
             drift, outbox = comparison.drift, Outbox(history)
             if comparison.clock_was_wrong:
-                log.warning("the history's last run is dated %s; a clock was wrong", shown(drift.time))
+                log.warning("the history's last run is dated %s; a clock was wrong", format_time(drift.time))
             report = Report(self.inventory, drift.time, drift.results, self.probes, drift, connecting=self.connecting)
             if not self.dry_run:
                 with history.transaction():

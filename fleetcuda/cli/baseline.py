@@ -10,7 +10,7 @@ from fleetcuda.cli.surveying import run_survey
 from fleetcuda.errors import InputError
 from fleetcuda.files import check_writable, write_atomically
 from fleetcuda.history.baseline import baseline_path
-from fleetcuda.history.drafting import HEADER, draft, extended, group_of
+from fleetcuda.history.baseline_draft import HEADER, draft_table, group_of, with_table
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.probe import load_probes
 
@@ -39,13 +39,13 @@ def baseline(
         check_writable(path)
     model = run_survey(fleet, Selection.exactly(source), load_probes((), connect.probe_timeout), connect)[0]
     whom = ",".join(limit) if limit else group_of(fleet, model.target)
-    table = draft(model, whom)
+    table = draft_table(model, whom)
     if codes := dict.fromkeys(finding.code for finding in model.findings if finding.severity == "error"):
-        print(f"warning: builds fail on {source} itself: {', '.join(codes)}", file=sys.stderr)
+        print(f"warning: {source} itself has errors: {', '.join(codes)}", file=sys.stderr)
     if str(path) == "-":
         sys.stdout.write(HEADER + table)
         return
-    write_atomically(path, extended(path, table, whom))
+    write_atomically(path, with_table(path, table, whom))
     print(f"Wrote the wanted state of {whom or 'every target'} to {path}, from {source}.")
     if path.resolve() == baseline_path(fleet).resolve():
         print("Edit its ranges. Surveys and drift runs now report departures from it.")

@@ -29,11 +29,12 @@ from fleetcuda.nightly import DriftRun
 from fleetcuda.probe import load_probes
 from fleetcuda.report.console import make_console, plain
 from fleetcuda.report.content import Report
-from fleetcuda.report.documents import drift_csv, drift_json
+from fleetcuda.report.documents import drift_json
 from fleetcuda.report.drift import print_drift, print_news
 from fleetcuda.report.html import html_page
 from fleetcuda.report.markdown import drift_markdown
 from fleetcuda.report.metrics import prometheus_text
+from fleetcuda.report.spreadsheet import drift_csv
 from fleetcuda.results import TargetResult
 
 

@@ -6,9 +6,9 @@ import typer
 from fleetcuda.cli.options import InventoryPath, StateDir, TextFormat, TextOrJson
 from fleetcuda.errors import InputError
 from fleetcuda.history.location import state_folder
-from fleetcuda.history.moments import DATE_FORMS, parse_moment, shown
 from fleetcuda.history.search import find_events
 from fleetcuda.history.store import History
+from fleetcuda.history.times import DATE_FORMS, format_time, parse_time
 from fleetcuda.inventory import load_inventory
 from fleetcuda.report.console import make_console
 from fleetcuda.report.documents import HistoryDocument
@@ -25,7 +25,7 @@ def history(
 ) -> None:
     """Show when things changed, from what the drift runs recorded. Connects to nothing."""
     fleet = load_inventory(inventory)
-    start = parse_moment(since, start_of_day=True) if since else None
+    start = parse_time(since, start_of_day=True) if since else None
     if since and not start:
         raise InputError(f'--since: "{since}" is not a date; write it like {DATE_FORMS}')
     with History.open(state_folder(fleet, state_dir)) as stored:
@@ -36,6 +36,6 @@ def history(
     elif events:
         print_events(make_console(), events)
     elif first and last:
-        print(f"Nothing of the kind in the runs from {shown(first)} to {shown(last)}.")
+        print(f"Nothing of the kind in the runs from {format_time(first)} to {format_time(last)}.")
     else:
         print("No run is recorded yet.")

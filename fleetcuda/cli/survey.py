@@ -19,16 +19,18 @@ from fleetcuda.cli.outputs import HtmlFile, PrometheusFile, ReportFiles
 from fleetcuda.cli.surveying import run_survey
 from fleetcuda.errors import InputError
 from fleetcuda.history.location import state_folder
-from fleetcuda.history.moments import now
 from fleetcuda.history.policy import Policy
 from fleetcuda.history.store import History
+from fleetcuda.history.times import now
 from fleetcuda.inventory import Selection, load_inventory
 from fleetcuda.probe import load_probes
-from fleetcuda.report import formats
 from fleetcuda.report.console import make_console
 from fleetcuda.report.content import Report
+from fleetcuda.report.formats import survey_json
 from fleetcuda.report.html import html_page
+from fleetcuda.report.markdown import survey_markdown
 from fleetcuda.report.metrics import prometheus_text
+from fleetcuda.report.spreadsheet import survey_csv
 from fleetcuda.report.terminal import print_survey, print_table_alone
 
 
@@ -86,11 +88,11 @@ def survey(
         if options and any(finding.fixable for result in results for finding in result.findings):
             print(f"Give `fleetcuda fix` {' '.join(options)} too.")
     elif output_format is Format.JSON:
-        sys.stdout.writelines(formats.survey_json(results))
+        sys.stdout.writelines(survey_json(results))
     else:
         writers = {
-            Format.CSV: lambda: formats.survey_csv(results, probes),
-            Format.MARKDOWN: lambda: formats.survey_markdown(results, probes, inventory),
+            Format.CSV: lambda: survey_csv(results, probes),
+            Format.MARKDOWN: lambda: survey_markdown(results, probes, inventory),
             Format.HTML: lambda: html_page(report),
             Format.PROMETHEUS: lambda: prometheus_text(report),
         }

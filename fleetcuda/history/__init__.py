@@ -1,1 +1,1 @@
-"""What targets were, what they should be, and how far they have moved from either."""
+"""The history of targets, their baselines and acceptances, and their drift from each."""

@@ -62,7 +62,7 @@ def baseline_path(inventory: Inventory) -> Path:
 
 
 def load_baseline(inventory: Inventory) -> tuple[Wanted, ...]:
-    """One that the inventory names must exist; the default one need not. Raises InputError."""
+    """Read the inventory's baseline. The file may be absent unless the inventory names it. Raises InputError."""
     path = baseline_path(inventory)
     if not inventory.baseline and not path.exists():
         return ()
@@ -73,7 +73,7 @@ def load_baseline(inventory: Inventory) -> tuple[Wanted, ...]:
 
 
 def combined(tables: Iterable[Wanted]) -> Wanted:
-    """Where several tables are about one target, a later one wins, key by key."""
+    """Merge the tables about one target. A later table wins, key by key."""
     content: dict[str, Any] = {}
     for table in tables:
         content = _overlaid(content, table.model_dump(exclude_unset=True, exclude={"limit"}))

@@ -55,7 +55,7 @@ class DamageError(Exception):
 
 @contextmanager
 def connect(path: Path) -> Iterator[sqlite3.Connection]:
-    """Checks the file and brings its schema up to date. Raises InputError, also for what fails later."""
+    """Open and check the file, and migrate its schema. Any failure, also a later one, raises InputError."""
     try:
         if not path.exists():
             _create(path)
@@ -82,7 +82,7 @@ def transaction(database: sqlite3.Connection) -> Iterator[None]:
 
 
 def _create(path: Path) -> None:
-    """Whole or not at all, so that an empty file can only be a damaged one."""
+    """Create the file atomically, so that an empty file can only be a damaged one."""
     draft = path.with_name(f"{path.name}.new")
     with closing(sqlite3.connect(draft, isolation_level=None)) as database:
         _prepare(database, path)

@@ -1,4 +1,4 @@
-"""Drift from a baseline, as ordinary findings. What could not be seen departs from nothing."""
+"""Turns departures from a baseline into findings. A version that could not be seen is no departure."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,7 @@ from fleetcuda.facts import Facts, PythonEnv
 from fleetcuda.history.baseline import Wanted, WantedPython
 from fleetcuda.history.ranges import allows, specifier
 from fleetcuda.history.state import torch_cuda
-from fleetcuda.history.traits import NONE, Traits
+from fleetcuda.history.versions import NONE, Versions
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding, Remedy, Severity
 from fleetcuda.rules.outside import BASELINE_DEPARTURE
@@ -21,24 +21,24 @@ from fleetcuda.text import listing
 def departures(result: TargetResult, wanted: Wanted) -> Iterator[Finding]:
     if not (facts := result.facts):
         return
-    traits = Traits.of(result)
-    for key, span, found in (("driver", wanted.driver, traits.driver), ("kernel", wanted.kernel, traits.kernel)):
+    versions = Versions.of(result)
+    for key, span, found in (("driver", wanted.driver, versions.driver), ("kernel", wanted.kernel, versions.kernel)):
         if span and found and not _meets(span, found):
             yield _departure(key, span, found, f"The {key}", [Remedy((f"install a {key} in that range, and reboot",))])
     for span in wanted.toolkits:
-        if traits.toolkits is not None and not any(allows(span, version) for version in traits.toolkits):
+        if versions.toolkits is not None and not any(allows(span, version) for version in versions.toolkits):
             advice = ("install a toolkit in that range",)
             remedies = [Remedy(advice, choice.installation()) for choice in _choices(facts, span)] or [Remedy(advice)]
-            yield _departure("toolkits", span, ", ".join(traits.toolkits) or NONE, "The installed toolkit", remedies)
-    if wanted.nvcc and traits.nvcc is not None:
-        odd = [version for version in traits.nvcc or [NONE] if not _meets(wanted.nvcc, version)]
+            yield _departure("toolkits", span, ", ".join(versions.toolkits) or NONE, "The installed toolkit", remedies)
+    if wanted.nvcc and versions.nvcc is not None:
+        odd = [version for version in versions.nvcc or [NONE] if not _meets(wanted.nvcc, version)]
         if odd:
             yield _other_nvcc(facts, result.toolchains, wanted.nvcc, ", ".join(odd))
-    environments = {env.prefix: env for env in traits.python}
+    environments = {env.prefix: env for env in versions.python}
     for prefix, wanted_python in wanted.python.items():
         if prefix in environments:
             yield from _in_environment(facts, environments[prefix], wanted_python)
-        elif traits.all_python:
+        elif versions.all_python:
             yield _departure("python", "*", NONE, f"The Python environment {prefix}", [Remedy(("create it",))], prefix)
 
 

@@ -1,4 +1,4 @@
-"""Drift over time: holds a survey against each target's last known state. Pure."""
+"""Compares a survey with each target's last known state. Nothing here does I/O."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from fleetcuda.history.acceptances import ACCEPTED, acceptance_key, acceptance_s
 from fleetcuda.history.events import OUT_OF_VIEW, Change, Event, Night, RunLabel, Unseen
 from fleetcuda.history.snapshot import Snapshot, differences, is_error, shown_key
 from fleetcuda.history.state import COMPOSE_SERVICE, PRESENT, PROBE, upgraded
-from fleetcuda.history.store import Known, Sighting
+from fleetcuda.history.store import LastKnown, Sighting
 from fleetcuda.inventory import Inventory, Selection, Target
 from fleetcuda.results import TargetResult
 
@@ -23,7 +23,7 @@ _CONTAINER = "container"
 
 @dataclass
 class Drift:
-    """What one run found. `results` also has the known containers of nodes that could not list them."""
+    """What one drift run found. `results` includes the known containers of nodes that could not list them."""
 
     time: datetime
     previous: datetime | None
@@ -36,7 +36,7 @@ class Drift:
 
     @property
     def moved(self) -> bool:
-        """Is there news? A target that stays unseen is none."""
+        """Whether there is news. A target that stays unseen is no news."""
         news = self.changes or self.returned or any(each.new for each in self.unseen)
         return self.previous is not None and bool(news)
 
@@ -51,14 +51,17 @@ class Drift:
 
 
 class Comparison:
-    """`drift` is for people; `sightings`, `snapshots`, `retired` and `night` are what history must store."""
+    """A survey compared with the last known states.
+
+    `drift` is the result to report. `sightings`, `snapshots`, `retired` and `night` are what the history must store.
+    """
 
     def __init__(
         self,
         inventory: Inventory,
         selection: Selection,
         results: Sequence[TargetResult],
-        known: Mapping[str, Known],
+        known: Mapping[str, LastKnown],
         time: datetime,
         previous: datetime | None,
     ) -> None:
@@ -80,12 +83,12 @@ class Comparison:
 
     @property
     def clock_was_wrong(self) -> bool:
-        """Is the run before this one dated more than a day after it?"""
+        """Whether the run before this one is dated more than a day after it."""
         return self.drift.time - self.clock > timedelta(days=1)
 
     @property
     def night(self) -> Night:
-        """Targets outside the selection count as they were, so that `--limit` puts no dent in the trend."""
+        """The run's totals. Targets outside `--limit` count with their last status, to keep the trend whole."""
         sightings = {name: known.sighting for name, known in self._known.items()} | self.sightings
         retired = set(self.retired)
         statuses = Counter(sighting.status for name, sighting in sightings.items() if name not in retired)
@@ -108,7 +111,7 @@ class Comparison:
                 self.retired.append(old)
 
     def _account_for_absent(self, selection: Selection) -> None:
-        """A known target without a result is outside the selection, hidden behind another, or gone."""
+        """Sort the known targets that have no result: outside the selection, hidden by their host, or gone."""
         surveyed = {result.target.name: result for result in self.drift.results}
         for name in sorted(name for name in self._known if name not in surveyed and name not in self._listed):
             try:
@@ -187,7 +190,10 @@ class Comparison:
         return unasked | missing if facts else last.missing | missing
 
     def _is_new_container(self, target: Target) -> bool:
-        """Only if the node has listed its containers before. What is added to the inventory is no surprise."""
+        """Tell whether a container has appeared on a machine that has listed its containers before.
+
+        A container that was added to the inventory is not new in this sense.
+        """
         node = self._known.get(target.name.rpartition("/")[0] or target.name)
         section = GUESTS_SECTION if target.guest else "containers"
         has_listed = node is not None and node.sighting.missing.get(section, node.sighting.seen) is not None

@@ -45,7 +45,7 @@ def newly_collected(result: TargetResult, keys: Iterable[str]) -> tuple[str, ...
 
 
 def was_misread(key: str, value: str | None) -> bool:
-    """The first edition took the whole CCCL of CUDA 13 for an incomplete one."""
+    """Tell whether the first edition got this value wrong. It took the whole CCCL of CUDA 13 for an incomplete one."""
     return key.endswith(": CCCL headers") and value == "incomplete"
 
 

@@ -18,7 +18,7 @@ class RunLabel(Fact):
 
 
 class Change(Fact):
-    """`before` is null for what is new, and `after` for what is gone."""
+    """One key of a target that has moved. `before` is null for what is new, and `after` for what is gone."""
 
     target: str
     key: str
@@ -28,7 +28,10 @@ class Change(Fact):
 
 
 class Unseen(Fact):
-    """`since` is when it was last seen, or null for never. With no `sections`, nothing of it was seen."""
+    """A target that was not seen, or only in part.
+
+    `since` is when it was last seen, or null for never. With no `sections`, nothing of it was seen.
+    """
 
     target: str
     since: datetime | None
@@ -38,7 +41,7 @@ class Unseen(Fact):
 
 
 class Event(Fact):
-    """One line of a target's history. `changed` has a key; `unseen` has its reason in `after`."""
+    """One line of a target's history. Only `changed` has a key, and `unseen` has its reason in `after`."""
 
     time: datetime
     kind: Literal["recorded", "changed", "unseen", "returned"]

@@ -22,7 +22,7 @@ def state_folder(inventory: Inventory, state_dir: Path | None) -> Path:
 
 
 def short_name(inventory: Inventory) -> str:
-    """Safe as the name of a file or a unit. The digest keeps apart names that would look alike."""
+    """Name the inventory safely for a file or a systemd unit. A digest keeps similar names apart."""
     words = re.findall(r"[a-z0-9]+", inventory.name.lower().removesuffix(".toml"))
     digest = hashlib.sha256(inventory.name.encode(errors="backslashreplace")).hexdigest()[:8]
     return "-".join([*(word[:24] for word in words[-2:]), digest])
@@ -30,7 +30,7 @@ def short_name(inventory: Inventory) -> str:
 
 @contextmanager
 def making(folder: Path) -> Iterator[None]:
-    """Turns a failure to make a folder for state into an InputError."""
+    """Turn a failure to make a folder for state into an InputError."""
     try:
         yield
     except OSError as error:
@@ -39,7 +39,7 @@ def making(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def locked(folder: Path, waiting: Callable[[], None]) -> Iterator[None]:
-    """Makes the folder and waits for its lock, which ends with its holder however that ends. Raises InputError."""
+    """Make the folder and wait for its lock. The lock ends with its process, however that ends. Raises InputError."""
     with making(folder):
         folder.mkdir(parents=True, exist_ok=True)
         file = (folder / "drift.lock").open("a")

@@ -27,8 +27,8 @@ class Alert(Fact):
 
 
 @dataclass(frozen=True)
-class Waiting:
-    """`delivered` holds the digests of the destinations and sources that have it."""
+class PendingAlert:
+    """An alert in the outbox. `delivered` holds the digests of the destinations and sources that have it."""
 
     id: int
     alert: Alert
@@ -44,26 +44,28 @@ class Outbox:
         self._database.execute(query, [time.timestamp(), alert.model_dump_json()])
 
     def is_due(self, drift: Drift, alert_on: AlertOn, *, has_destinations: bool) -> bool:
-        """A run with nowhere to send its news leaves it for the destinations of recent runs."""
+        """Tell whether the run raises an alert. One with no destinations still does, for those of recent runs."""
         if alert_on is AlertOn.NEVER or not (has_destinations or self.listening(drift.time)):
             return False
         return drift.moved or alert_on is AlertOn.ALWAYS
 
-    def waiting(self) -> list[Waiting]:
-        """Oldest first."""
+    def waiting(self) -> list[PendingAlert]:
+        """List the undelivered alerts, with the oldest first."""
         rows = self._database.execute("SELECT id, alert, delivered FROM alerts ORDER BY id")
-        return [Waiting(number, parse(Alert, alert), frozenset(delivered.split())) for number, alert, delivered in rows]
+        return [
+            PendingAlert(number, parse(Alert, alert), frozenset(delivered.split())) for number, alert, delivered in rows
+        ]
 
     def mark_delivered(self, number: int, digest: str) -> None:
         self._database.execute("UPDATE alerts SET delivered = delivered || ' ' || ? WHERE id = ?", [digest, number])
 
     def listening(self, time: datetime) -> set[str]:
-        """The sources of URLs that recent runs were given. An alert is owed to them, whichever run raises it."""
+        """Return the sources of URLs that recent runs were given. Every alert is owed to each of them."""
         since = (time - _LISTENS_FOR).timestamp()
         return {name for (name,) in self._database.execute("SELECT name FROM alert_sources WHERE time >= ?", [since])}
 
     def settle(self, sources: Mapping[str, set[str]], time: datetime) -> None:
-        """Notes which alerts each source's destinations all have, and drops those that are owed to no source."""
+        """Note which sources have received each alert, and drop the alerts that no source is still owed."""
         if not sources:
             return
         rows = [(source, time.timestamp()) for source in sources]

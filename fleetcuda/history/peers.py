@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from fleetcuda.facts import Fact
-from fleetcuda.history.traits import Traits
+from fleetcuda.history.versions import Versions
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Severity
 
@@ -13,7 +13,7 @@ _ONE_ODD_IN = 5
 
 
 class Outlier(Fact):
-    """`targets` have `value` for `key`, where `agreeing` of the `peers` in `among` have `usual`."""
+    """Odd ones out: `targets` have `value` for `key`, where `agreeing` of the `peers` in `among` have `usual`."""
 
     targets: tuple[str, ...]
     key: str
@@ -29,7 +29,7 @@ def find_outliers(results: Sequence[TargetResult]) -> list[Outlier]:
 
     A majority is no norm for a target if most of it has an error that the target lacks.
     """
-    traits = {result.target.name: Traits.of(result).by_name() for result in results}
+    versions = {result.target.name: Versions.of(result).by_name() for result in results}
     errors = {
         result.target.name: {
             each.code for each in (*result.findings, *result.accepted) if each.severity is Severity.ERROR
@@ -38,9 +38,9 @@ def find_outliers(results: Sequence[TargetResult]) -> list[Outlier]:
     }
     named: set[tuple[str, str]] = set()
     outliers = []
-    for among, names in sorted(_cohorts(results), key=lambda cohort: len(cohort[1])):
-        for key in dict.fromkeys(key for name in names for key in traits[name]):
-            values = {name: traits[name][key] for name in names if key in traits[name]}
+    for among, names in sorted(_peer_groups(results), key=lambda group: len(group[1])):
+        for key in dict.fromkeys(key for name in names for key in versions[name]):
+            values = {name: versions[name][key] for name in names if key in versions[name]}
             usual, agreeing = Counter(values.values()).most_common(1)[0]
             if len(values) < _FEWEST_PEERS or len(values) - agreeing > max(1, len(values) // _ONE_ODD_IN):
                 continue
@@ -68,15 +68,15 @@ def find_outliers(results: Sequence[TargetResult]) -> list[Outlier]:
     return sorted(outliers, key=lambda outlier: outlier.targets)
 
 
-def _cohorts(results: Sequence[TargetResult]) -> Iterator[tuple[str, list[str]]]:
-    """Hosts, nodes and containers are built for different work, so each kind has its own peers."""
+def _peer_groups(results: Sequence[TargetResult]) -> Iterator[tuple[str, list[str]]]:
+    """Yield each rack and group with its targets. Hosts, nodes and containers do different work, so are kept apart."""
     nodes = {result.target.host.name for result in results if result.target.container is not None}
-    cohorts: dict[tuple[str, str], list[str]] = {}
+    groups: dict[tuple[str, str], list[str]] = {}
     for target in (result.target for result in results):
         if target.guest:
             continue  # images differ on purpose
         kind = "container" if target.container is not None else "node" if target.name in nodes else "host"
         places = [f"group {group}" for group in target.groups] + ([f"rack {target.rack}"] if target.rack else [])
         for place in places or ["the fleet"]:
-            cohorts.setdefault((place, kind), []).append(target.name)
-    return ((place, names) for (place, _), names in cohorts.items())
+            groups.setdefault((place, kind), []).append(target.name)
+    return ((place, names) for (place, _), names in groups.items())

@@ -12,7 +12,7 @@ _BARE = re.compile(r"\d+(\.\d+)*([-+.]?[a-z][\w.+-]*)?|\d+\.\d+\.\d+-\d[\w.+-]*|
 
 
 def parse_range(text: str) -> str:
-    """The range in its plain spelling: `*`, a version's beginning, or comparisons with commas. Raises ValueError."""
+    """Normalise a range to `*`, the beginning of a version, or comparisons with commas. Raises ValueError."""
     tidy = re.sub(r"\.[x*]$", "", text.strip().lower().removeprefix("v")) if text.strip()[:1] not in "=!" else text
     if tidy == "*" or _BARE.fullmatch(tidy):
         return tidy
@@ -25,7 +25,7 @@ def parse_range(text: str) -> str:
 
 @lru_cache(maxsize=4096)
 def allows(wanted: str, version: str) -> bool:
-    """`wanted` comes from parse_range. "13.0" allows 13.0.88, and "13.1" does not allow 13.10."""
+    """Tell whether a parsed range allows a version. "13.0" allows 13.0.88, and "13.1" does not allow 13.10."""
     if wanted == "*" or re.match(rf"{re.escape(wanted)}($|[-+._])", version.lower()):
         return True
     try:
@@ -35,14 +35,14 @@ def allows(wanted: str, version: str) -> bool:
 
 
 def specifier(wanted: str) -> str:
-    """The range as pip reads it."""
+    """Spell the range as pip reads it."""
     if wanted == "*" or not _BARE.fullmatch(wanted):
         return wanted.removeprefix("*")
     return f"=={wanted}.*" if re.fullmatch(r"[\d.]+", wanted) else f"=={wanted}"
 
 
 def _comparable(version: str) -> Version:
-    """A kernel such as 6.8.0-45-generic counts as 6.8.0-45."""
+    """Parse a version leniently. A kernel such as 6.8.0-45-generic counts as 6.8.0-45."""
     try:
         return Version(version)
     except InvalidVersion:

@@ -19,7 +19,7 @@ def compare(
 
 
 def record(history: History, comparison: Comparison, keep_days: int) -> Drift:
-    """Call it inside a transaction, together with whatever must be stored with the run or not at all."""
+    """Store a run. Call it inside a transaction, together with whatever must be stored with the run."""
     drift = comparison.drift
     for name, snapshot in comparison.snapshots.items():
         history.set_snapshot(name, snapshot, drift.time)

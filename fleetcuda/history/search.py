@@ -14,7 +14,7 @@ from fleetcuda.inventory.targets import split_name
 def find_events(
     history: History, inventory: Inventory, limit: str | None, key: str | None, since: datetime | None
 ) -> list[Event]:
-    """`key` is text that a key must hold, in any case, with `*` for anything. Raises InputError."""
+    """Find the events of the selected targets. `key` is text that a key must hold, in any case. Raises InputError."""
     names = select_names(inventory, history.names(), Selection([limit] if limit else ()))
     return [
         event
@@ -24,7 +24,7 @@ def find_events(
 
 
 def select_names(inventory: Inventory, names: Iterable[str], selection: Selection) -> set[str]:
-    """Among recorded names, which may be of containers that a node found, or of targets now gone."""
+    """Apply a selection to recorded names, which may be of unlisted containers or of targets that are gone."""
     listed = {target.name: target for target in inventory.targets}
     targets = {}
     for name in dict.fromkeys([*listed, *names]):

@@ -48,9 +48,10 @@ _SOURCES: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
 
 
 class Snapshot(Fact):
-    """Of keys that start with one of `blind` nothing is known; those under `unsure` may be missing.
+    """A target's state, with what could not be seen of it.
 
-    `doubts` are the reasons. What was seen despite some doubts would be seen again despite the same.
+    Nothing is known of the keys that start with one of `blind`, and keys under `unsure` may be missing. `doubts` are
+    the reasons. A key that was seen despite some doubts would be seen again despite the same doubts.
     """
 
     values: dict[str, str] = {}
@@ -90,7 +91,7 @@ class Snapshot(Fact):
 
     @classmethod
     def sight_of(cls, result: TargetResult) -> "Snapshot":
-        """Only what could not be seen, without the values."""
+        """Return a snapshot with no values, which says only what could not be seen."""
         if not (facts := result.facts):
             return cls(blind=("",))
         sections = {gap.section for gap in facts.gaps} - {"containers", GUESTS_SECTION, *facts.custom}
@@ -108,9 +109,9 @@ class Snapshot(Fact):
         return cls(blind=blind, unsure=tuple(dict.fromkeys(unsure)), doubts=tuple(doubts))
 
     def updated(self, seen: "Snapshot") -> "Snapshot":
-        """The last known state: what is seen now, and this snapshot's values for what is not.
+        """Return the last known state: what is seen now, and this snapshot's values for what is not.
 
-        A custom probe that was not asked for has not gone.
+        A custom probe that was not asked for keeps its value too.
         """
         more_doubts = not set(seen.doubts) <= set(self.doubts)
         kept = {
@@ -134,16 +135,16 @@ class Snapshot(Fact):
         )
 
     def still_sees(self, workload_id: str) -> bool:
-        """A login's id grows longer once it activates an environment."""
+        """Tell whether a workload is in view. A login's id grows longer once it activates an environment."""
         return any(each == workload_id or each.startswith(f"{workload_id}:/") for each in self.in_view)
 
     def may_hide(self, key: str) -> bool:
-        """A part is hidden only together with its owner."""
+        """Tell whether a key may be missing only for lack of sight. A part is hidden only together with its owner."""
         return key.startswith(self.unsure) and owner_of(key) not in self.values
 
 
 def differences(old: Snapshot, new: Snapshot) -> list[tuple[str, str | None, str | None]]:
-    """Key, before and after. A key on one side alone is no difference if only that side could see it."""
+    """List each key that differs, with its old and new value. A key that only one side could see does not differ."""
     if old.values == new.values:
         return []
     keys = sorted({key for key, _ in old.values.items() ^ new.values.items()})
@@ -160,7 +161,7 @@ def shown_key(key: str, *snapshots: Snapshot) -> str:
 
 
 def _view_of(result: TargetResult) -> dict[str, Any]:
-    """A process is never counted as in view, and a failed service only once it runs."""
+    """Note the workloads in view, and those behind each finding. A failed service is in view only once it runs."""
     services = (result.facts.services if result.facts else None) or ()
     in_view = [each.workload.id for each in result.toolchains if each.workload.is_lasting]
     seen_in: dict[str, tuple[str, ...]] = {}

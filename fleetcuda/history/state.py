@@ -38,7 +38,7 @@ _SESSION_FOLDER = re.compile(r"(?<![^:])(?:/run/|/tmp/|[^:]*multishells/)[^:]*")
 
 
 def state_of(result: TargetResult) -> dict[str, str]:
-    """Empty for a target that was not seen. Baselines and acceptances change nothing in it."""
+    """Flatten a target's facts and findings into keys and values. Baselines and acceptances change none of them."""
     if not (facts := result.facts):
         return {}
     findings = (each for each in _whole_findings(result) if each.code not in _NOT_OF_THE_TARGET)
@@ -66,7 +66,7 @@ def shown_keys(result: TargetResult) -> dict[str, str]:
 
 
 def upgraded_key(key: str) -> str:
-    """Format version 1 stored a workload's name where its id now stands."""
+    """Upgrade a key of format version 1, which held a workload's name where its id now stands."""
     return NVCC_IN + id_from_name(key.removeprefix(NVCC_IN)) if key.startswith(NVCC_IN) else key
 
 
@@ -160,7 +160,7 @@ def _toolkit(facts: Facts, toolkit: Toolkit) -> Entries:
 
 
 def _libraries(facts: Facts) -> Entries:
-    """A link shows the file that it leads to, so that an upgrade is one change and not a removal and an addition."""
+    """Yield CUDA's libraries. A link's value is the file that it leads to, so that an upgrade is one change."""
     for path, folder in (facts.folders or {}).items():
         leads_to = {name: posixpath.basename(target) for name, target in folder.links.items()}
         names = [name for name in (*folder.files, *folder.dangling) if re.match(r"lib.*\.(so|a)\b", name)]
@@ -173,7 +173,7 @@ def _libraries(facts: Facts) -> Entries:
 
 
 def _picked(toolchain: Toolchain) -> str | None:
-    """One version where the tools agree, and otherwise who picks which."""
+    """Describe the nvcc of a workload: one version where the tools agree, and otherwise which tool picks which."""
     tools: dict[str, list[str]] = {}
     for tool, pick in toolchain.picks.items():
         if toolchain.uses(tool):

@@ -17,8 +17,8 @@ from fleetcuda.errors import InputError
 from fleetcuda.facts import Fact
 from fleetcuda.history.database import FILE_NAME, DamageError, connect, transaction
 from fleetcuda.history.events import TREND_NIGHTS, Event, Night, RunLabel
-from fleetcuda.history.moments import now
 from fleetcuda.history.snapshot import Snapshot
+from fleetcuda.history.times import now
 
 Stored = TypeVar("Stored", bound=Fact)
 
@@ -37,7 +37,9 @@ class Sighting(Fact):
 
 
 @dataclass(frozen=True)
-class Known:
+class LastKnown:
+    """What the history has of one target. One that was never seen has no snapshot."""
+
     sighting: Sighting
     snapshot: Snapshot | None
 
@@ -49,7 +51,7 @@ class History:
     @classmethod
     @contextmanager
     def open(cls, folder: Path, *, create: bool = False) -> Iterator["History"]:
-        """Raises InputError."""
+        """Open the history in an inventory's state folder. Raises InputError."""
         if not create and not cls.exists(folder):
             raise InputError(f"this inventory has no history in {folder.parent} yet; `fleetcuda drift` starts it")
         with connect(folder / FILE_NAME) as database:
@@ -61,7 +63,7 @@ class History:
 
     @classmethod
     def recent_nights_in(cls, folder: Path) -> list[Night]:
-        """Starts no history where there is none."""
+        """Read the nights for the trend, without creating a history where there is none."""
         if not cls.exists(folder):
             return []
         with cls.open(folder) as history:
@@ -73,13 +75,13 @@ class History:
     def first_and_last_run(self) -> tuple[datetime | None, datetime | None]:
         query = "SELECT (SELECT min(time) FROM runs), (SELECT max(time) FROM runs)"
         first, last = self.database.execute(query).fetchone()
-        return (None, None) if first is None else (_moment(first), _moment(last))
+        return (None, None) if first is None else (_time(first), _time(last))
 
-    def known(self) -> dict[str, Known]:
-        """The last known state of every target. It reads nothing of earlier nights."""
+    def known(self) -> dict[str, LastKnown]:
+        """Read the last known state of every target, and nothing of earlier nights."""
         snapshots = self._snapshots("until IS NULL")
         return {
-            name: Known(parse(Sighting, sighting), snapshots.get(name))
+            name: LastKnown(parse(Sighting, sighting), snapshots.get(name))
             for name, sighting in self.database.execute("SELECT name, sighting FROM targets")
         }
 
@@ -91,16 +93,16 @@ class History:
         return [name for (name,) in self.database.execute(query)]
 
     def events(self, since: datetime | None = None) -> Iterator[Event]:
-        """Oldest first."""
+        """Yield the events, with the oldest first."""
         query = "SELECT time, kind, target, key, before, after, run FROM events WHERE time >= ? ORDER BY time, rowid"
         for time, kind, target, key, before, after, run in self.database.execute(query, [_seconds(since)]):
             label = parse(RunLabel, run) if run else None
-            yield Event(time=_moment(time), kind=kind, target=target, key=key, before=before, after=after, run=label)
+            yield Event(time=_time(time), kind=kind, target=target, key=key, before=before, after=after, run=label)
 
     def nights(self, since: datetime | None = None) -> list[Night]:
         query = "SELECT time, statuses, changed FROM runs WHERE time >= ? ORDER BY time"
         return [
-            Night(time=_moment(time), statuses=json.loads(statuses), changed=changed)
+            Night(time=_time(time), statuses=json.loads(statuses), changed=changed)
             for time, statuses, changed in self.database.execute(query, [_seconds(since)])
         ]
 
@@ -142,12 +144,12 @@ class History:
         )
 
     def retire(self, name: str, time: datetime) -> None:
-        """The target is no more. Its past stays for as long as any other."""
+        """Forget the present state of a target that is gone. Its past is kept as long as any other."""
         self._end_span(name, time)
         self.database.execute("DELETE FROM targets WHERE name = ?", [name])
 
     def forget(self, before: datetime) -> None:
-        """A target's last known state stays, however old it is."""
+        """Delete what is older than this time. A target's last known state stays, however old it is."""
         limit = [before.timestamp()]
         released = self.database.execute("SELECT snapshot FROM spans WHERE until < ?", limit).fetchall()
         self.database.execute("DELETE FROM spans WHERE until < ?", limit)
@@ -183,7 +185,7 @@ def _dumped(label: RunLabel | None) -> str | None:
     return label.model_dump_json() if label else None
 
 
-def _moment(seconds: float) -> datetime:
+def _time(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fleetcuda.errors import InputError
-from fleetcuda.history.contrast import Side, contrast_fleets, contrast_targets
+from fleetcuda.history.diff import Side, diff_fleets, diff_targets
 from fleetcuda.history.events import Change
 from fleetcuda.history.location import state_folder
-from fleetcuda.history.moments import DATE_FORMS, parse_moment
-from fleetcuda.history.saved import load_survey
+from fleetcuda.history.saved_survey import load_survey
 from fleetcuda.history.search import select_names
 from fleetcuda.history.store import History
+from fleetcuda.history.times import DATE_FORMS, parse_time
 from fleetcuda.inventory import Inventory, Selection
 from fleetcuda.results import TargetResult
 
@@ -49,7 +49,7 @@ class Comparer:
             live = Selection.exactly(*(name for name, when in named if name and when == _NOW))
             sides = {when: self._side(when, live) for when in dict.fromkeys([old_when, new_when])}
             old, new = sides[old_when].only(old_name), sides[new_when].only(new_name)
-            return Contrast(old, new, contrast_targets(old, new), of_fleets=False)
+            return Contrast(old, new, diff_targets(old, new), of_fleets=False)
         if old_name or new_name:
             raise InputError(
                 f'"{old_name or new_name}" is taken for a target, and cannot be compared with a whole fleet. '
@@ -59,7 +59,7 @@ class Comparer:
         old, new = self._side(old_when, selection), self._side(new_when, selection)
         names = select_names(self.inventory, [*old.snapshots, *new.snapshots], selection)
         old, new = old.among(names), new.among(names)
-        return Contrast(old, new, contrast_fleets(old, new), of_fleets=True)
+        return Contrast(old, new, diff_fleets(old, new), of_fleets=True)
 
     def _parse(self, word: str) -> tuple[str | None, str]:
         """The target, if one is named, and when it was seen."""
@@ -68,11 +68,11 @@ class Comparer:
         name, at, when = word.partition("@")
         if at and not Path(word).is_file():
             return name, when or _NOW
-        is_fleet = word == _NOW or word.endswith(".json") or parse_moment(word) or Path(word).is_file()
+        is_fleet = word == _NOW or word.endswith(".json") or parse_time(word) or Path(word).is_file()
         return (None, word) if is_fleet or self.inventory is NO_INVENTORY else (word, _NOW)
 
     def _side(self, when: str, selection: Selection) -> Side:
-        time = parse_moment(when)
+        time = parse_time(when)
         if when != _NOW and not time:
             return Side.surveyed(when, load_survey(Path(when)))
         if self.inventory is NO_INVENTORY:

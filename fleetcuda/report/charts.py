@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from fleetcuda import hostsets
 from fleetcuda.history.events import TREND_NIGHTS, Night
 from fleetcuda.history.state import torch_cuda
-from fleetcuda.history.traits import Traits
+from fleetcuda.history.versions import Versions
 from fleetcuda.results import Status, TargetResult
 
 _VERSIONS_SHOWN = 6
@@ -25,7 +25,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Day:
-    """`shares` is empty for a night without a run. `changed` is relative to the busiest night."""
+    """One day of the trend. `shares` is empty without a run, and `changed` is relative to the busiest day."""
 
     day: date
     shares: Sequence[Share]
@@ -33,7 +33,7 @@ class Day:
 
 
 def natural(text: str) -> list[tuple[str, int]]:
-    """A sort key under which r2 comes before r10."""
+    """Return a sort key under which r2 comes before r10."""
     return [(word, int(number or 0)) for word, number in re.findall(r"(\D*)(\d{0,18})", text)]
 
 
@@ -45,19 +45,19 @@ def racks(results: Iterable[TargetResult]) -> dict[str, list[TargetResult]]:
 
 
 def version_spread(results: Iterable[TargetResult]) -> dict[str, list[Share]]:
-    """For each trait its commonest versions. A target with two versions counts for both."""
+    """Count the commonest versions of the driver, nvcc and the rest. A target with two versions counts for both."""
     spread: dict[str, dict[str, list[str]]] = {}
     for result in results:
-        traits = Traits.of(result)
-        versions: dict[str, Iterable[str | None]] = {
-            "Driver": [traits.driver],
-            "nvcc in use": traits.nvcc or (),
-            "Toolkits installed": traits.toolkits or (),
-            "torch": (env.packages.get("torch") for env in traits.python),
-            "torch's CUDA": map(torch_cuda, traits.python),
-            "Kernel": [traits.kernel],
+        versions = Versions.of(result)
+        found_by_title: dict[str, Iterable[str | None]] = {
+            "Driver": [versions.driver],
+            "nvcc in use": versions.nvcc or (),
+            "Toolkits installed": versions.toolkits or (),
+            "torch": (env.packages.get("torch") for env in versions.python),
+            "torch's CUDA": map(torch_cuda, versions.python),
+            "Kernel": [versions.kernel],
         }
-        for title, found in versions.items():
+        for title, found in found_by_title.items():
             by_version = spread.setdefault(title, {})
             for version in dict.fromkeys(filter(None, found)):
                 by_version.setdefault(version, []).append(result.target.name)
@@ -73,7 +73,7 @@ def _shares(by_version: dict[str, list[str]]) -> list[Share]:
 
 
 def trend(nights: Iterable[Night], today: date) -> list[Day]:
-    """A day shows the statuses of its last run, and the changed targets of all its runs."""
+    """List the recent days. Each has the statuses of its last run, and the changed targets of all its runs."""
     last: dict[date, Night] = {}
     changed: Counter[date] = Counter()
     days = [today - timedelta(days=back) for back in reversed(range(TREND_NIGHTS))]

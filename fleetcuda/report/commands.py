@@ -22,9 +22,10 @@ class Commands:
     plan_file: Path | None = None
 
     def spell(self, command: str, names: Iterable[str]) -> str:
-        """`command` is a subcommand, and may have options after it.
+        """Spell a subcommand, which may have options after it, for these targets.
 
-        Two stand for the command that is ending. `replan` plans in the same way, and `again` applies the same plan.
+        Two words stand for the command that is ending: `replan` plans in the same way, and `again` applies the same
+        plan.
         """
         verb, *options = command.split()
         subject = self.inventory
@@ -60,6 +61,6 @@ def _path(path: Path) -> str:
 
 
 def with_inventory(text: str, inventory: Path, names: Iterable[str]) -> str:
-    """Rules and actions know no inventory, so their commands say INVENTORY. Put the real one there."""
+    """Fill in the real inventory where the advice of a rule or an action says INVENTORY."""
     arguments = fix_command(inventory, names).removeprefix("fleetcuda fix ")
     return re.sub(r"(fleetcuda \w+) INVENTORY\b", lambda match: f"{match[1]} {arguments}", text)

@@ -22,7 +22,7 @@ _PIPE_WIDTH = 200
 
 
 def make_console(*, stderr: bool = False) -> Console:
-    """No markup, so that brackets in names stay brackets. In a pipe, rows stay on one line for grep."""
+    """Make a console that reads no markup in names. In a pipe it is wide, so that a row stays on one line."""
     console = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not (sys.stderr if stderr else sys.stdout).isatty() and "COLUMNS" not in os.environ:
         console.width = _PIPE_WIDTH
@@ -34,7 +34,7 @@ def plain(text: object, style: str = "") -> Text:
 
 
 def print_indented(console: Console, renderable: RenderableType, indent: int) -> None:
-    """Wrapped, and without the trailing blanks that padding would leave."""
+    """Print with wrapping and an indent, and without the trailing blanks that padding would leave."""
     options = console.options.update_width(max(console.width - indent, 20))
     for segments in console.render_lines(renderable, options, pad=False):
         line = Text.assemble(" " * indent, *((each.text, each.style or "") for each in segments))
@@ -43,7 +43,7 @@ def print_indented(console: Console, renderable: RenderableType, indent: int) ->
 
 
 def print_steps(console: Console, label: str, lines: Iterable[str], indent: int) -> None:
-    """Lines under one label. A command (`$ ...`) is never wrapped, so that it can be copied."""
+    """Print lines under one label. A command (`$ ...`) is never wrapped, so that it can be copied."""
     lead = Text(" " * indent + label, "bold")
     for line in lines:
         is_command = line.startswith("$ ")

@@ -13,16 +13,15 @@ from fleetcuda.history.drift import Drift
 from fleetcuda.history.events import Change, Event, Unseen
 from fleetcuda.history.peers import Outlier
 from fleetcuda.operations.executing import Execution
-from fleetcuda.report.changes import by_run
 from fleetcuda.report.content import Report
-from fleetcuda.report.editors import editor_schemas
-from fleetcuda.report.formats import csv_text, json_document
+from fleetcuda.report.formats import json_document
+from fleetcuda.report.toml_schemas import toml_schemas
 from fleetcuda.results import Status
 from fleetcuda.rules import AcceptedFinding, Finding
 
 
 class Document(Fact):
-    """Keys may be added under the same `schema` number. None is renamed or removed."""
+    """A command's JSON. Keys may be added under the same `schema` number, but none is renamed or removed."""
 
     model_config = ConfigDict(populate_by_name=True)
 
@@ -93,7 +92,7 @@ class ExecDocument(Document):
 
 
 def schemas() -> dict[str, str]:
-    """The JSON Schema of each command's output, and of each file that people write, as text."""
+    """Return the JSON Schema of each command's output, and of each file that people write, as text."""
     models: dict[str, type[Document]] = {
         "survey": SurveyDocument,
         "drift": DriftDocument,
@@ -102,7 +101,7 @@ def schemas() -> dict[str, str]:
         "exec": ExecDocument,
     }
     dialect = {"$schema": GenerateJsonSchema.schema_dialect}
-    described = editor_schemas() | {name: model.model_json_schema() for name, model in models.items()}
+    described = toml_schemas() | {name: model.model_json_schema() for name, model in models.items()}
     return {name: json.dumps(dialect | schema, indent=1) + "\n" for name, schema in described.items()}
 
 
@@ -125,8 +124,3 @@ def drift_json(report: Report, drift: Drift) -> str:
             for each in report.results
         ],
     ).text()
-
-
-def drift_csv(drift: Drift) -> str:
-    rows = [[each.target, each.key, each.before or "", each.after or "", by_run(each.run)] for each in drift.changes]
-    return csv_text([["target", "key", "before", "after", "run"], *rows])

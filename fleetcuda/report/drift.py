@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from fleetcuda.history.events import Change, Event
-from fleetcuda.history.moments import shown
+from fleetcuda.history.times import format_time
 from fleetcuda.report.causes import cause_heading, print_cause
 from fleetcuda.report.changes import ChangeLine, group_changes
 from fleetcuda.report.console import STYLES, plain, print_indented, print_steps
@@ -81,7 +81,7 @@ def print_events(console: Console, events: Sequence[Event]) -> None:
         of_run = list(same_time)
         if number:
             console.print()
-        console.print(plain(shown(time), "bold"))
+        console.print(plain(format_time(time), "bold"))
         others = (event for event in of_run if event.kind != "changed")
         for names, what in fold_notes(
             (each.target, ": ".join(filter(None, [each.kind, each.after]))) for each in others

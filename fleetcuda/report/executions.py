@@ -12,7 +12,7 @@ from fleetcuda.text import printable
 
 
 def print_executions(console: Console, executions: Sequence[Execution]) -> None:
-    """Targets with the same answer share one copy of it. The odd ones come last, where they are seen."""
+    """Print each distinct answer once, with its targets. The rare ones come last, where they are seen."""
     alike: dict[tuple[Reached, int | None, str | None, str], list[str]] = {}
     for each in executions:
         alike.setdefault((each.status, each.exit_code, each.reason, each.output), []).append(each.name)
@@ -28,13 +28,13 @@ def print_executions(console: Console, executions: Sequence[Execution]) -> None:
 
 
 def print_line(name: str, line: str) -> None:
-    """Of a progress bar, only its last state is shown."""
+    """Print one line of live output. Of a progress bar, only the last state is shown."""
     shown = line.rstrip("\r").rpartition("\r")[2]
     print(f"{name}: {printable(shown.expandtabs())}", flush=True)
 
 
 def _indented(output: str) -> str:
-    """Tabs stay. All at once, since it may have millions of lines."""
+    """Indent output and escape all control characters but tabs, in one pass, since it may have millions of lines."""
     text = output.removesuffix("\n").replace("\r\n", "\n").removesuffix("\r")
     escapes = {ord(each): printable(each) for each in set(text) - {"\t"}}
     return "  " + text.translate(escapes | {ord("\n"): "\n  "}) + "\n"

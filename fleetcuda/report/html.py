@@ -7,8 +7,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from fleetcuda.history.moments import shown
 from fleetcuda.history.state import FINDING, owner_of, shown_keys, state_of
+from fleetcuda.history.times import format_time
 from fleetcuda.report import charts
 from fleetcuda.report.causes import shortened
 from fleetcuda.report.changes import importance
@@ -34,7 +34,7 @@ def html_page(report: Report) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
     )
-    environment.filters |= {"shown": shown, "counted": count, "listing": listing, "shortened": shortened}
+    environment.filters |= {"format_time": format_time, "counted": count, "listing": listing, "shortened": shortened}
     environment.filters["number"] = "{:,}".format
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     style, script = ((_PAGE / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
@@ -59,7 +59,7 @@ def html_page(report: Report) -> str:
 
 
 def _details(results: Sequence[TargetResult]) -> dict[str, Any]:
-    """For the script to show on demand. Targets are much alike, so each entry and each list of them is sent once."""
+    """Collect what the page's script shows on a click. Targets are much alike, so equal entries are sent once."""
     entries: dict[tuple[str, str], int] = {}
     states: dict[tuple[int, ...], int] = {}
     targets = []

@@ -45,7 +45,7 @@ def _cause_as_json(suspect: Suspect) -> dict[str, object]:
 
 
 def print_suspects(console: Console, suspects: Sequence[Suspect]) -> None:
-    """Each line of the log once, with its best cause in full and the others by name."""
+    """Print each line of the log once, with its likeliest cause in full and the others by name."""
     by_line: dict[tuple[int, str], list[Suspect]] = {}
     for each in suspects:
         by_line.setdefault((each.clue.line_number, each.clue.line), []).append(each)

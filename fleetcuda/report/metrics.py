@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from fleetcuda.history.traits import Traits
+from fleetcuda.history.versions import Versions
 from fleetcuda.report.content import Report
 from fleetcuda.results import Status
 from fleetcuda.text import printable
@@ -11,7 +11,7 @@ _INFO = ("driver", "kernel", "nvcc")
 
 
 class _Gauges:
-    """Every sample names its inventory and command, so that several files can share a folder."""
+    """Collects samples. Each names its inventory and command, so that several files can share a folder."""
 
     def __init__(self, report: Report) -> None:
         self._common = {"inventory": report.inventory.name, "command": "drift" if report.drift else "survey"}
@@ -38,10 +38,10 @@ def prometheus_text(report: Report) -> str:
     for status in Status:
         gauges.set("targets", "Targets with this status.", statuses[status], status=status.value)
     for result in report.results:
-        target, traits = result.target.name, Traits.of(result).by_name()
-        versions = {name: traits.get(name, "") for name in _INFO}
+        target, versions = result.target.name, Versions.of(result).by_name()
+        info = {name: versions.get(name, "") for name in _INFO}
         gauges.set("target_status", "1 for the target's status.", 1, target=target, status=result.status.value)
-        gauges.set("target_info", "Always 1.", 1, target=target, rack=result.target.rack or "", **versions)
+        gauges.set("target_info", "Always 1.", 1, target=target, rack=result.target.rack or "", **info)
         for name, findings in (("findings", result.findings), ("accepted_findings", result.accepted)):
             for (code, severity), number in Counter((each.code, each.severity.value) for each in findings).items():
                 description = f"The target's {name.replace('_', ' ')} with this code."

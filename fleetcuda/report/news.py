@@ -8,9 +8,9 @@ from fleetcuda import hostsets
 from fleetcuda.history.acceptances import ACCEPTANCE, acceptance_key
 from fleetcuda.history.drift import Drift
 from fleetcuda.history.events import OUT_OF_VIEW, Change, RunLabel
-from fleetcuda.history.moments import shown
 from fleetcuda.history.snapshot import is_error
 from fleetcuda.history.state import finding_code, finding_key
+from fleetcuda.history.times import format_time
 from fleetcuda.report.causes import Cause, group_by_cause
 from fleetcuda.report.changes import ChangeGroup, describe_run, group_changes, is_resolution
 from fleetcuda.report.commands import Commands
@@ -126,8 +126,8 @@ class News:
         changed = count(len(self._changed_names), "target") if sentences else brief_names(self._changed_names)
         returned = [f"{brief_names(drift.returned)} returned."] * bool(drift.returned)
         if self._changed_names:
-            return [*sentences, f"{changed} changed since {shown(drift.previous)}.", *returned]
-        return [*sentences, *returned, f"No changes since {shown(drift.previous)}."]
+            return [*sentences, f"{changed} changed since {format_time(drift.previous)}.", *returned]
+        return [*sentences, *returned, f"No changes since {format_time(drift.previous)}."]
 
     def _newly_unseen(self) -> list[str]:
         """A target with a new error has its headline, and the error is the likely reason for what is unseen there."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from fleetcuda import hostsets
 from fleetcuda.history.events import Unseen
-from fleetcuda.history.moments import shown
 from fleetcuda.history.peers import Outlier
+from fleetcuda.history.times import format_time
 from fleetcuda.results import TargetResult
 from fleetcuda.text import count, listing
 
@@ -87,7 +87,7 @@ def unseen_notes(unseen: Iterable[Unseen]) -> list[Note]:
 
 
 def describe_unseen(unseen: Unseen) -> str:
-    when = f"unseen since {shown(unseen.since)}" if unseen.since else "never seen"
+    when = f"unseen since {format_time(unseen.since)}" if unseen.since else "never seen"
     if not unseen.sections:
         return f"{when}: {unseen.reason}"
     reason = unseen.reason.removeprefix(f"{', '.join(unseen.sections)}: ")

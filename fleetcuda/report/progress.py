@@ -16,7 +16,7 @@ SLOW_SECONDS = 2
 
 
 class SurveyProgress(ProgressColumn):
-    """Shown on a terminal only, and erased at the end."""
+    """A survey's progress bar. It is shown only on a terminal, and erased at the end."""
 
     def __init__(self, console: Console) -> None:
         super().__init__(Column(no_wrap=True, overflow="ellipsis", ratio=1))

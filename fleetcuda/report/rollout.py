@@ -25,7 +25,7 @@ _OUTPUT_LINES = 10
 
 
 class RolloutView:
-    """On a terminal, a live line for each target at work; in a log, a line for each step. Outcomes stay."""
+    """Shows a rollout: on a terminal with a live line for each target, and in a log with a line for each step."""
 
     def __init__(self, progress: Console, outcomes: Console, total: int, inventory: Path) -> None:
         self._inventory = inventory

@@ -56,7 +56,7 @@ def cells(result: TargetResult, probes: Sequence[Probe]) -> tuple[str, ...]:
 
 
 def fold_rows(results: Iterable[TargetResult], probes: Sequence[Probe]) -> list[Row]:
-    """Outliers first: the worst status, and within it the fewest targets."""
+    """Give targets that look alike one row. The worst status comes first, and within it the smallest rows."""
     alike: dict[tuple[Status, tuple[str, ...], str], list[str]] = {}
     for result in results:
         codes = dict.fromkeys(each.code for each in result.findings if each.severity is not Severity.INFO)
@@ -80,7 +80,7 @@ def _gpus(facts: Facts) -> str:
 
 
 def _active_nvcc(result: TargetResult, facts: Facts) -> str:
-    """Every release that some tool in some workload would run."""
+    """Name every release of nvcc that some tool in some workload would run."""
     picks = [
         pick
         for toolchain in result.toolchains

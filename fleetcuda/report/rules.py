@@ -1,4 +1,4 @@
-"""Rules explained."""
+"""The rules, as `explain` prints them."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Past runs."""
+"""Past runs, as `runs`, `rollback` and `prune` print them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from fleetcuda import hostsets
-from fleetcuda.history.moments import shown
+from fleetcuda.history.times import format_time
 from fleetcuda.remedy.record import UNFINISHED, Record
 from fleetcuda.remedy.runs import Run
 from fleetcuda.report.console import plain, print_indented, print_steps
@@ -17,7 +17,9 @@ from fleetcuda.text import listing
 
 
 def print_run(console: Console, run: Run) -> None:
-    print_indented(console, Text("  ").join([plain(run.id, "bold"), plain(shown(run.time)), plain(run.first.who)]), 0)
+    print_indented(
+        console, Text("  ").join([plain(run.id, "bold"), plain(format_time(run.time)), plain(run.first.who)]), 0
+    )
     alike: dict[tuple[str, str, bool], list[str]] = {}
     for target, record in run.records.items():
         alike.setdefault((_state(record), listing(_playbooks(record)), record.state in UNFINISHED), []).append(
@@ -29,7 +31,7 @@ def print_run(console: Console, run: Run) -> None:
 
 
 def print_undo(console: Console, records: Mapping[str, Record]) -> None:
-    """What a rollback would do, folded over equal targets."""
+    """Print what a rollback would do, once for all targets with the same steps."""
     alike: dict[tuple[str, ...], list[str]] = {}
     for name, record in records.items():
         steps = [record.plan.steps[index] for index in record.to_undo()]

@@ -24,7 +24,7 @@ _BY_HAND = "survey"
 
 @dataclass(frozen=True)
 class WhatIsLeft:
-    """`results` show the targets as they are now, and `drafts` as they were planned for."""
+    """What a run leaves to do. `results` show the targets as they are now, and `drafts` as they were planned for."""
 
     commands: Commands
     retry: str

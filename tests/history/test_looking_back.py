@@ -81,6 +81,14 @@ def test_a_target_against_its_own_past(past):
     assert differences(outcome) == {("gpu01", "kernel"): ("6.8.0", "6.9.1")}
 
 
+@pytest.mark.parametrize("name", ["gpu01/docker:chat-llm-1", "pve1/200/podman:train@ann"])
+def test_a_saved_survey_may_hold_guests(site, name):
+    old, new = site.folder / "old.json", site.folder / "new.json"
+    old.write_text(site.run("survey", "--limit", "gpu01", "--format", "json").out.replace('"gpu01"', f'"{name}"'))
+    new.write_text(old.read_text().replace('"6.8.0"', '"6.9.1"'))
+    assert differences(site.command("diff", old, new, "--format", "json")) == {(name, "kernel"): ("6.8.0", "6.9.1")}
+
+
 def test_two_saved_surveys(site):
     old, new = site.folder / "old.json", site.folder / "new.json"
     old.write_text(site.run("survey", "--format", "json").out)

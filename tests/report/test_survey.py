@@ -9,6 +9,8 @@ from rich.console import Console
 
 from fleetcuda.facts import Gpu
 from fleetcuda.report import formats, progress
+from fleetcuda.report.markdown import survey_markdown
+from fleetcuda.report.spreadsheet import survey_csv
 from fleetcuda.report.target import print_target
 from fleetcuda.report.terminal import print_survey
 from fleetcuda.results import TargetResult
@@ -102,12 +104,12 @@ def test_host_text_cannot_steer_the_terminal(hostile):
 
 
 def test_host_text_is_no_formula(hostile):
-    _, first, second = csv.reader(io.StringIO(formats.survey_csv(hostile, PROBES)))
+    _, first, second = csv.reader(io.StringIO(survey_csv(hostile, PROBES)))
     assert first[4].startswith("'=cmd") and second[-1].startswith("'=cmd")
 
 
 def test_host_text_is_no_markup(hostile):
-    html = MarkdownIt("commonmark").enable("table").render(formats.survey_markdown(hostile, PROBES))
+    html = MarkdownIt("commonmark").enable("table").render(survey_markdown(hostile, PROBES))
     assert not any(tag in html for tag in ("<script", "<img", "<a ", "<h1"))
     assert (html.count("<tr>"), html.count("<td>")) == (3, 16)
 

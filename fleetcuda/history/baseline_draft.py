@@ -10,7 +10,7 @@ from fleetcuda import hostsets
 from fleetcuda.errors import InputError
 from fleetcuda.history.baseline import BaselineFile
 from fleetcuda.history.state import torch_cuda
-from fleetcuda.history.traits import NONE, Traits, chosen_packages
+from fleetcuda.history.versions import NONE, Versions, chosen_packages
 from fleetcuda.inventory import Inventory, Target
 from fleetcuda.results import TargetResult
 from fleetcuda.tomlfile import TomlFile
@@ -23,7 +23,10 @@ version = 1
 
 
 def group_of(inventory: Inventory, target: Target) -> str:
-    """The selection that a target stands for: its smallest group, or else all. A container's leaves out nodes."""
+    """Return the selection that a target is a model for: its smallest group, or else all targets.
+
+    The selection for a container leaves out the nodes.
+    """
     members = {group: [each for each in inventory.targets if group in each.groups] for group in target.groups}
     group = min(members, key=lambda name: len(members[name]), default=None)
     peers = members[group] if group else inventory.targets
@@ -35,8 +38,8 @@ def group_of(inventory: Inventory, target: Target) -> str:
     return f"group:{group}" if group else ""
 
 
-def extended(path: Path, table: str, limit: str) -> str:
-    """The file's text with one more table; comments and edits stay. Raises InputError."""
+def with_table(path: Path, table: str, limit: str) -> str:
+    """Return the file's text with one more table, keeping its comments and edits. Raises InputError."""
     if not path.is_file():
         return HEADER + table
     file = TomlFile.read(path)
@@ -49,20 +52,20 @@ def extended(path: Path, table: str, limit: str) -> str:
     return text
 
 
-def draft(result: TargetResult, limit: str) -> str:
-    """One [[wanted]] table. Raises InputError."""
+def draft_table(result: TargetResult, limit: str) -> str:
+    """Write the target's versions as one [[wanted]] table. Raises InputError."""
     if result.facts is None or result.reason:
         raise InputError(f"{result.target.name} was not seen whole, so it is no model: {result.reason or 'stopped'}")
-    traits = Traits.of(result)
+    versions = Versions.of(result)
     table: dict[str, Any] = {
         "limit": limit,
-        "driver": _branch(traits.driver),
-        "kernel": _series(traits.kernel),
-        "toolkits": list(dict.fromkeys(filter(None, map(_series, traits.toolkits or ())))),
-        "nvcc": _covering(traits.nvcc or ()),
+        "driver": _branch(versions.driver),
+        "kernel": _series(versions.kernel),
+        "toolkits": list(dict.fromkeys(filter(None, map(_series, versions.toolkits or ())))),
+        "nvcc": _covering(versions.nvcc or ()),
     }
     parts = [f"\n# From {result.target.name}\n[[wanted]]\n", _toml(table)]
-    for env in traits.python:
+    for env in versions.python:
         packages = {name: _series(version) for name, version in chosen_packages(env).items()}
         if packages:
             key = tomli_w.dumps({env.prefix: 0}).removesuffix(" = 0\n")
@@ -76,13 +79,13 @@ def _toml(table: dict[str, Any]) -> str:
 
 
 def _series(version: str | None) -> str | None:
-    """Major and minor: patch releases are no departure."""
+    """Cut a version to its major and minor, so that a patch release is no departure."""
     match = re.match(r"\d+(\.\d+)?", version or "")
     return match[0] if match else None
 
 
 def _branch(driver: str | None) -> str | None:
-    """This driver, or a later one of its branch."""
+    """Return the range of this driver and the later ones of its branch."""
     return f">={driver}, <{int(driver.partition('.')[0]) + 1}" if driver and driver != NONE else None
 
 

@@ -18,8 +18,11 @@ _CHOSEN_PACKAGES = re.compile(
 
 
 @dataclass(frozen=True)
-class Traits:
-    """None is "could not tell". `all_python` says that no environment can be missing from `python`."""
+class Versions:
+    """The main versions of a target, where None means "could not tell".
+
+    `all_python` says that no environment can be missing from `python`.
+    """
 
     driver: str | None = None
     kernel: str | None = None
@@ -29,7 +32,7 @@ class Traits:
     all_python: bool = False
 
     @classmethod
-    def of(cls, result: TargetResult) -> "Traits":
+    def of(cls, result: TargetResult) -> "Versions":
         if not (facts := result.facts):
             return cls()
         snapshot = Snapshot.sight_of(result)
@@ -52,7 +55,7 @@ class Traits:
         )
 
     def by_name(self) -> dict[str, str]:
-        """Those that are known, as text."""
+        """Return the known versions as text, by the name that reports give them."""
         named = {"driver": self.driver, "kernel": self.kernel}
         for name, versions in (("toolkits", self.toolkits), ("nvcc", self.nvcc)):
             named[name] = None if versions is None else ", ".join(versions) or NONE
@@ -63,7 +66,7 @@ class Traits:
 
 
 def chosen_packages(env: PythonEnv) -> dict[str, str]:
-    """Those that people install on purpose, and the compiler's parts. The rest follow from them."""
+    """Return the packages that people install on purpose, and the compiler's parts. The rest follow from them."""
     return {name: version for name, version in env.packages.items() if _CHOSEN_PACKAGES.fullmatch(name)}
 
 

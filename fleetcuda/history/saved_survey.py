@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 from fleetcuda.errors import InputError
 from fleetcuda.facts import Fact, Facts
 from fleetcuda.inventory import Host, Target
+from fleetcuda.inventory.targets import GUEST_NAME, RUNTIMES
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import AcceptedFinding, Finding
 from fleetcuda.text import printable
@@ -17,7 +18,7 @@ _VERSION = 1
 
 
 class _SavedTarget(Fact):
-    name: Annotated[str, Field(pattern=r"^\w[\w.:-]*(/\d+)?$")]
+    name: Annotated[str, Field(pattern=rf"^\w[\w.:-]*(/\d+)?(/({'|'.join(RUNTIMES)}):{GUEST_NAME})?$")]
     facts: Facts
     findings: tuple[Finding, ...]
     accepted: tuple[AcceptedFinding, ...] = ()
@@ -30,7 +31,7 @@ class _SavedSurvey(Fact):
 
 
 def load_survey(path: Path) -> list[TargetResult]:
-    """With the findings of its day, not judged again. Raises InputError."""
+    """Read a saved survey. It keeps the findings of its day, and is not judged again. Raises InputError."""
     hint = "`fleetcuda survey INVENTORY --format json` writes one"
     try:
         content = json.loads(path.read_bytes())

@@ -8,8 +8,8 @@ from fleetcuda.errors import InputError
 DATE_FORMS = "2027-03-31, 2027-03-31T03:00, today, yesterday or 7d"
 
 
-def parse_moment(text: str, *, start_of_day: bool = False) -> datetime | None:
-    """A day stands for its end, unless told otherwise. None if the text is no date at all. Raises InputError."""
+def parse_time(text: str, *, start_of_day: bool = False) -> datetime | None:
+    """Read a time, or return None if the text is no date. A day stands for its end by default. Raises InputError."""
     word = {"today": "0d", "yesterday": "1d"}.get(text.lower(), text)
     try:
         if days := re.fullmatch(r"(\d{1,4})d", word):
@@ -17,9 +17,9 @@ def parse_moment(text: str, *, start_of_day: bool = False) -> datetime | None:
         elif re.fullmatch(r"\d{4}-\d\d-\d\d", word):
             day = date.fromisoformat(word)
         elif re.match(r"\d{4}-\d\d-\d\d[T ]", word):
-            moment = datetime.fromisoformat(word).astimezone()
+            when = datetime.fromisoformat(word).astimezone()
             # Reports show minutes, and a time copied from one should take in the run that it names.
-            return moment if start_of_day or moment.second else moment.replace(second=59, microsecond=999_999)
+            return when if start_of_day or when.second else when.replace(second=59, microsecond=999_999)
         elif re.fullmatch(r"\d{1,4}([-/.])\d\d?\1\d{1,4}", word):
             raise ValueError("its order is not certain")
         else:
@@ -33,5 +33,5 @@ def now() -> datetime:
     return datetime.now().astimezone()
 
 
-def shown(moment: datetime) -> str:
-    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+def format_time(when: datetime) -> str:
+    return f"{when.astimezone():%Y-%m-%d %H:%M}"

@@ -17,7 +17,7 @@ _A_PARAMETER = {"type": "string", "pattern": r"\$\{\w+"}
 
 
 class _AsWritten(GenerateJsonSchema):
-    """TOML has no null, and wherever we take a list we take one item too."""
+    """Describes a model as people write it in TOML: with no null, and with one item allowed for any list."""
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])
@@ -36,7 +36,7 @@ class _AsWritten(GenerateJsonSchema):
         return False
 
 
-def editor_schemas() -> dict[str, JsonSchemaValue]:
+def toml_schemas() -> dict[str, JsonSchemaValue]:
     probe_playbook = _schema(probes._PlaybookFile, "A fleetcuda probe playbook")
     column = probe_playbook["$defs"]["_ProbeEntry"]["properties"]["column"]
     column["type"] = ["string", "boolean"]
@@ -55,7 +55,7 @@ def _schema(model: type[BaseModel], title: str) -> JsonSchemaValue:
 
 
 def _fix_playbook() -> JsonSchemaValue:
-    """Steps are plain tables until their parameters are filled in, so the model does not describe them."""
+    """Describe a fix playbook. Its model leaves the steps as plain tables, so their schemas are added here."""
     playbook = _schema(fixes.PlaybookFile, "A fleetcuda fix playbook")
     by_action = []
     for name, action in ACTIONS.items():

@@ -6,16 +6,16 @@ from datetime import datetime
 
 from fleetcuda.errors import InputError, did_you_mean
 from fleetcuda.history.events import Change
-from fleetcuda.history.moments import shown
 from fleetcuda.history.snapshot import Snapshot, differences, shown_key
 from fleetcuda.history.state import PRESENT
 from fleetcuda.history.store import History
+from fleetcuda.history.times import format_time
 from fleetcuda.results import TargetResult
 
 
 @dataclass(frozen=True)
 class Side:
-    """`unseen` says why a target was not seen, or not whole."""
+    """The old or the new side of a diff. `unseen` says why a target was not seen, or only in part."""
 
     label: str
     snapshots: Mapping[str, Snapshot]
@@ -29,26 +29,26 @@ class Side:
 
     @classmethod
     def stored(cls, history: History, time: datetime) -> "Side":
-        """Each target's last known state at that time. Raises InputError."""
+        """Read each target's last known state at that time from the history. Raises InputError."""
         nights = [night for night in history.nights() if night.time <= time]
         if not nights:
             first, _ = history.first_and_last_run()
-            start = f"starts on {shown(first)}" if first else "is empty"
-            raise InputError(f"nothing is known of {shown(time)}: the history {start}")
+            start = f"starts on {format_time(first)}" if first else "is empty"
+            raise InputError(f"nothing is known of {format_time(time)}: the history {start}")
         unseen = {}
         for event in history.events():
             if event.time <= time and event.kind == "unseen":
-                unseen[event.target] = f"unseen from {shown(event.time)}: {event.after}"
+                unseen[event.target] = f"unseen from {format_time(event.time)}: {event.after}"
             elif event.time <= time and event.kind == "returned":
                 unseen.pop(event.target, None)
-        return cls(shown(nights[-1].time), history.snapshots_at(time), unseen)
+        return cls(format_time(nights[-1].time), history.snapshots_at(time), unseen)
 
     def among(self, names: Container[str]) -> "Side":
         snapshots = {name: each for name, each in self.snapshots.items() if name in names}
         return Side(self.label, snapshots, {name: why for name, why in self.unseen.items() if name in names})
 
     def only(self, name: str) -> "Side":
-        """Raises InputError."""
+        """Narrow the side to one target. Raises InputError if it has no such target."""
         if name not in self.snapshots:
             raise InputError(f'there is no target "{name}" in {self.label}.{did_you_mean(name, self.snapshots)}')
         stopped = {name: "stopped"} if not self.snapshots[name].values else {}
@@ -56,7 +56,7 @@ class Side:
         return Side(name if self.label == "now" else f"{name} ({self.label})", {name: self.snapshots[name]}, unseen)
 
 
-def contrast_fleets(old: Side, new: Side) -> list[Change]:
+def diff_fleets(old: Side, new: Side) -> list[Change]:
     changes = []
     for name in dict.fromkeys([*old.snapshots, *new.snapshots]):
         before, after = old.snapshots.get(name), new.snapshots.get(name)
@@ -70,7 +70,7 @@ def contrast_fleets(old: Side, new: Side) -> list[Change]:
     return changes
 
 
-def contrast_targets(left: Side, right: Side) -> list[Change]:
+def diff_targets(left: Side, right: Side) -> list[Change]:
     (before,), ((name, after),) = left.snapshots.values(), right.snapshots.items()
     return _changes(name, before, after)
 
