@@ -47,8 +47,8 @@ def accept(
     if not inventory.is_file() and (inventory.exists() or str(inventory).startswith((PREFIX, "-"))):
         raise InputError("only a TOML inventory file can hold an acceptance; `fleetcuda import` makes one")
     selection.check(load_inventory(inventory).targets)
-    for term in selection.open_terms:
-        raise InputError(f'--limit: "{term.text}" needs the scheduler, which an acceptance never asks: name the hosts')
+    if terms := selection.open_terms:
+        raise InputError(f'--limit: "{terms[0].text}" needs the scheduler, which accept never asks: name the hosts')
 
     was_renewed = record_acceptance(inventory, acceptance)
     workloads = f" in {listing(acceptance.workload)}" if acceptance.workload else ""

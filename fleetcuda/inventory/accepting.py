@@ -37,8 +37,8 @@ def record_acceptance(path: Path, acceptance: Acceptance) -> bool:
         old = file.parse(InventoryFile)
         try:
             text = _with_table(file.text, acceptance)
-            if acceptance.workload:
-                text = _VERSION_1.sub(r"\g<1>2", text, count=int("version" in old.model_fields_set and old.version < 2))
+            if acceptance.workload and "version" in old.model_fields_set and old.version == 1:
+                text = _VERSION_1.sub(r"\g<1>2", text, count=1)
             is_sound = _differs_only_by(old, TomlFile(path, text).parse(InventoryFile), acceptance)
         except (TOMLKitError, InputError):
             is_sound = False

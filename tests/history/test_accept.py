@@ -88,6 +88,12 @@ def test_naming_a_workload_raises_the_files_version(site):
     assert site.inventory.read_text().startswith("version = 2  # the format\n")
 
 
+def test_a_script_that_looks_like_a_version_is_left_alone(site):
+    site.configure('health.serve = """\nversion=1\n"""\n')
+    assert accept(site, "--workload", "ann").code == 0
+    assert "\nversion=1\n" in site.inventory.read_text()
+
+
 def test_writers_at_the_same_time_lose_nothing(site):
     wanted = [Acceptance(code="gpus-hidden", workload=f"user{number}", reason="x") for number in range(8)]
     with ThreadPoolExecutor(8) as pool:
