@@ -7,13 +7,15 @@ from typing import Any
 
 from markupsafe import Markup
 
-from fleetcuda.history.moments import shown
 from fleetcuda.history.state import FINDING, owner_of, shown_keys, state_of
+from fleetcuda.history.times import format_time
 from fleetcuda.report import charts
-from fleetcuda.report.causes import group_unchecked, shortened
+from fleetcuda.report.causes import shortened
+from fleetcuda.report.changes import importance
 from fleetcuda.report.content import Report
+from fleetcuda.report.news import RESOLVED
+from fleetcuda.report.notes import unchecked_notes
 from fleetcuda.report.rows import cells, headings, summary
-from fleetcuda.report.stories import BROKEN, importance
 from fleetcuda.resources import PACKAGE
 from fleetcuda.results import Status, TargetResult
 from fleetcuda.text import count, listing, printable
@@ -32,7 +34,7 @@ def html_page(report: Report) -> str:
         lstrip_blocks=True,
         finalize=lambda value: printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
     )
-    environment.filters |= {"shown": shown, "counted": count, "listing": listing, "shortened": shortened}
+    environment.filters |= {"format_time": format_time, "counted": count, "listing": listing, "shortened": shortened}
     environment.filters["number"] = "{:,}".format
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     style, script = ((_PAGE / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
@@ -42,22 +44,22 @@ def html_page(report: Report) -> str:
         script=Markup(script),
         script_digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         zone=report.time.astimezone().tzname(),
-        broken=BROKEN,
+        resolved=RESOLVED,
         statuses=list(Status),
         summary=summary(report.results),
-        changed={name for story in report.stories for name in story.names},
+        changed={change.target for change in report.drift.changes} if report.drift else set(),
         racks=charts.racks(report.results),
         spread=charts.version_spread(report.results),
         trend=charts.trend(report.nights, report.time.astimezone().date()),
         headings=headings(report.probes),
         rows=[(result, cells(result, report.probes)) for result in report.results],
-        unchecked=group_unchecked(report.results),
+        unchecked=unchecked_notes(report.results),
         details=_details(report.results),
     )
 
 
 def _details(results: Sequence[TargetResult]) -> dict[str, Any]:
-    """For the script to show on demand. Targets are much alike, so each entry and each list of them is sent once."""
+    """Collect what the page's script shows on a click. Targets are much alike, so equal entries are sent once."""
     entries: dict[tuple[str, str], int] = {}
     states: dict[tuple[int, ...], int] = {}
     targets = []
