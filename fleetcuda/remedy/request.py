@@ -43,12 +43,12 @@ class Request:
 
     def findings_in(self, result: TargetResult) -> list[Finding]:
         """Return the findings that the filters let through, of any severity. Accepted ones are left out."""
-        accepted, workloads = {each.code for each in result.accepted}, self.workload_ids(result)
+        workloads = self.workload_ids(result)
         passing = {each.workload.id for each in result.toolchains if not each.workload.is_lasting}
         return [
             each
             for each in result.diagnosis.by_workload
-            if each.code not in accepted
+            if not result.is_accepted(each)
             and each.workload_id not in passing
             and (not self.only or each.code in self.only)
             and (

@@ -10,6 +10,7 @@ from fleetcuda.history.policy import Policy
 from fleetcuda.inventory import load_inventory
 from fleetcuda.inventory.accepting import record_acceptance
 from fleetcuda.inventory.policy import Acceptance
+from fleetcuda.remedy.request import Request
 from tests.support.nights import HOSTILE, INVENTORY, changed, result_for, seen
 
 TODAY, YESTERDAY = date.today(), date.today() - timedelta(days=1)
@@ -167,8 +168,7 @@ class TestByWorkload:
         inventory = load_inventory(site.inventory)
         once = Policy(inventory).applied_to(result_for(inventory.targets[0], seen("pve1-200")))
         assert Policy(inventory).applied_to(once) == once
-        standing = [each for each in once.diagnosis.by_workload if each.code == MISMATCH and not once.is_accepted(each)]
-        assert [each.workload_id for each in standing] == ["service:sglang"]
+        assert [each.workload_id for each in Request(only=[MISMATCH]).findings_in(once)] == ["service:sglang"]
 
     def test_a_failed_service_goes_by_its_name(self, site):
         site.fleet["gpu01"] = seen("launcher-that-crashed")
