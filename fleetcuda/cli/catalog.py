@@ -39,6 +39,7 @@ JOBS = {
         "history": "To learn when something changed, from what drift recorded.",
         "diff": "To learn how two targets, dates or saved surveys differ.",
         "baseline": "When one target is right: hold its group to its versions.",
+        "accept": "When you can live with a finding: record why, and until when.",
     },
     "Use with other tools": {
         "script": "To audit the probe, or run it without SSH: print it.",

@@ -1,7 +1,7 @@
-"""Drift over time: holds a survey against each target's last known state. Pure."""
+"""Compares a survey with each target's last known state. Nothing here does I/O."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
@@ -9,11 +9,11 @@ from fnmatch import fnmatchcase
 from fleetcuda.errors import InputError
 from fleetcuda.facts import RunMark
 from fleetcuda.facts.guests import GUESTS_SECTION
+from fleetcuda.history.acceptances import ACCEPTED, acceptance_key, acceptance_states, ended
 from fleetcuda.history.events import OUT_OF_VIEW, Change, Event, Night, RunLabel, Unseen
-from fleetcuda.history.policy import Acceptances
 from fleetcuda.history.snapshot import Snapshot, differences, is_error, shown_key
-from fleetcuda.history.state import COMPOSE_SERVICE, PRESENT, PROBE, finding_code, upgraded
-from fleetcuda.history.store import Known, Sighting
+from fleetcuda.history.state import COMPOSE_SERVICE, PRESENT, PROBE, upgraded
+from fleetcuda.history.store import LastKnown, Sighting
 from fleetcuda.inventory import Inventory, Selection, Target
 from fleetcuda.results import TargetResult
 
@@ -23,7 +23,7 @@ _CONTAINER = "container"
 
 @dataclass
 class Drift:
-    """What one run found. `results` also has the known containers of nodes that could not list them."""
+    """What one drift run found. `results` includes the known containers of nodes that could not list them."""
 
     time: datetime
     previous: datetime | None
@@ -36,7 +36,7 @@ class Drift:
 
     @property
     def moved(self) -> bool:
-        """Is there news? A target that stays unseen is none."""
+        """Whether there is news. A target that stays unseen is no news."""
         news = self.changes or self.returned or any(each.new for each in self.unseen)
         return self.previous is not None and bool(news)
 
@@ -51,14 +51,17 @@ class Drift:
 
 
 class Comparison:
-    """`drift` is for people; `sightings`, `snapshots`, `retired` and `night` are what history must store."""
+    """A survey compared with the last known states.
+
+    `drift` is the result to report. `sightings`, `snapshots`, `retired` and `night` are what the history must store.
+    """
 
     def __init__(
         self,
         inventory: Inventory,
         selection: Selection,
         results: Sequence[TargetResult],
-        known: Mapping[str, Known],
+        known: Mapping[str, LastKnown],
         time: datetime,
         previous: datetime | None,
     ) -> None:
@@ -72,7 +75,6 @@ class Comparison:
         self._known = dict(known)
         self._inventory = inventory
         self._ignored = inventory.drift.ignore
-        self._acceptances = Acceptances(inventory, self.clock.astimezone().date())
         self._listed = {target.name for target in inventory.targets}
         self._follow_compose_services()
         self._account_for_absent(selection)
@@ -81,12 +83,12 @@ class Comparison:
 
     @property
     def clock_was_wrong(self) -> bool:
-        """Is the run before this one dated more than a day after it?"""
+        """Whether the run before this one is dated more than a day after it."""
         return self.drift.time - self.clock > timedelta(days=1)
 
     @property
     def night(self) -> Night:
-        """Targets outside the selection count as they were, so that `--limit` puts no dent in the trend."""
+        """The run's totals. Targets outside `--limit` count with their last status, to keep the trend whole."""
         sightings = {name: known.sighting for name, known in self._known.items()} | self.sightings
         retired = set(self.retired)
         statuses = Counter(sighting.status for name, sighting in sightings.items() if name not in retired)
@@ -109,7 +111,7 @@ class Comparison:
                 self.retired.append(old)
 
     def _account_for_absent(self, selection: Selection) -> None:
-        """A known target without a result is outside the selection, hidden behind another, or gone."""
+        """Sort the known targets that have no result: outside the selection, hidden by their host, or gone."""
         surveyed = {result.target.name: result for result in self.drift.results}
         for name in sorted(name for name in self._known if name not in surveyed and name not in self._listed):
             try:
@@ -126,44 +128,41 @@ class Comparison:
                 section = GUESTS_SECTION if target.guest else "containers"
                 if not (reason := _why_unlisted(surveyed.get(around.name), section)):
                     self.retired.append(name)
-                    self._note(target, Change(target=name, key=_CONTAINER, before=PRESENT, after=None))
+                    self._note(Change(target=name, key=_CONTAINER, before=PRESENT, after=None))
                 elif self._known[name].snapshot:
                     surveyed[name] = TargetResult(target, reason=f"its {'host' if target.guest else 'node'}: {reason}")
                     self.drift.results.append(surveyed[name])
 
     def _compare(self, result: TargetResult) -> None:
-        name, facts = result.target.name, result.facts
+        name = result.target.name
         known = self._known.get(name)
         last = known.sighting if known else Sighting(status=result.status)
-        runs = last.runs
         if is_new_container := not known and self._is_new_container(result.target):
-            self._note(result.target, Change(target=name, key=_CONTAINER, before=None, after=PRESENT))
-        if facts:
-            old, seen = known.snapshot if known else None, Snapshot.of(result)
-            new = old.updated(seen) if old else seen
-            if new != old:
-                self.snapshots[name] = new
-            if old is None:
-                self.drift.first_seen.append(name)
-                # Unlike one that was just added to the inventory, this one turned up by itself.
-                for key, value in new.values.items() if known or is_new_container else ():
-                    if is_error(key, value):
-                        self._note(result.target, Change(target=name, key=key, before=None, after=value))
-            fresh = [mark for mark in facts.runs or () if runs.get(mark.id) != mark.state]
-            for key, before, after in differences(old or new, new):
-                label = _label(fresh, key, after)
-                has_vanished = old and after is None and not all(map(new.still_sees, old.seen_in.get(key, ())))
-                shown = shown_key(key, new, old or new)
-                now = OUT_OF_VIEW if has_vanished else after
-                self._note(result.target, Change(target=name, key=shown, before=before, after=now, run=label))
-            # A run whose work is out of sight tonight keeps its claim for the night that shows it.
-            settled = [mark for mark in fresh if not any(key.startswith(seen.blind) for key in mark.changed)]
-            runs = runs | {mark.id: mark.state for mark in settled}
-        self.sightings[name] = Sighting(
-            status=result.status,
-            seen=self.drift.time if facts else last.seen,
-            missing=self._track_sight(result, last),
-            runs=runs,
+            self._note(Change(target=name, key=_CONTAINER, before=None, after=PRESENT))
+        sighting = last.model_copy(update={"status": result.status, "missing": self._track_sight(result, last)})
+        self.sightings[name] = sighting
+        if not result.facts:
+            return
+
+        old, seen = known.snapshot if known else None, Snapshot.of(result)
+        new = old.updated(seen) if old else seen
+        if new != old:
+            self.snapshots[name] = new
+        fresh = [mark for mark in result.facts.runs or () if last.runs.get(mark.id) != mark.state]
+        acceptances = acceptance_states(result, last.acceptances)
+        if old:
+            changes = [*_changes(name, old, new, fresh), *_expiries(name, old, new, last.acceptances, acceptances)]
+        else:
+            self.drift.first_seen.append(name)
+            # Errors are news on a target that turned up by itself, and not on one that was added to the inventory.
+            changes = _errors(name, new) if known or is_new_container else []
+        for change in changes:
+            self._note(change, is_accepted=acceptances.get(change.key) == ACCEPTED)
+
+        # A run whose work is out of sight tonight keeps its claim for the night that shows it.
+        settled = {mark.id: mark.state for mark in fresh if not any(key.startswith(seen.blind) for key in mark.changed)}
+        self.sightings[name] = sighting.model_copy(
+            update={"seen": self.drift.time, "runs": last.runs | settled, "acceptances": acceptances}
         )
 
     def _track_sight(self, result: TargetResult, last: Sighting) -> dict[str, datetime | None]:
@@ -191,7 +190,10 @@ class Comparison:
         return unasked | missing if facts else last.missing | missing
 
     def _is_new_container(self, target: Target) -> bool:
-        """Only if the node has listed its containers before. What is added to the inventory is no surprise."""
+        """Tell whether a container has appeared on a machine that has listed its containers before.
+
+        A container that was added to the inventory is not new in this sense.
+        """
         node = self._known.get(target.name.rpartition("/")[0] or target.name)
         section = GUESTS_SECTION if target.guest else "containers"
         has_listed = node is not None and node.sighting.missing.get(section, node.sighting.seen) is not None
@@ -199,12 +201,30 @@ class Comparison:
             return False  # the first edition knew no guests
         return has_listed and target.name not in self._listed
 
-    def _note(self, target: Target, change: Change) -> None:
-        if any(fnmatchcase(change.key, pattern) for pattern in self._ignored):
-            return
-        code = finding_code(change.key)
-        accepted = code and self._acceptances.in_force(target, code)
-        (self.drift.accepted_changes if accepted else self.drift.changes).append(change)
+    def _note(self, change: Change, *, is_accepted: bool = False) -> None:
+        if not any(fnmatchcase(change.key, pattern) for pattern in self._ignored):
+            (self.drift.accepted_changes if is_accepted else self.drift.changes).append(change)
+
+
+def _changes(name: str, old: Snapshot, new: Snapshot, runs: Sequence[RunMark]) -> Iterator[Change]:
+    for key, before, after in differences(old, new):
+        has_vanished = after is None and not all(map(new.still_sees, old.seen_in.get(key, ())))
+        now = OUT_OF_VIEW if has_vanished else after
+        yield Change(target=name, key=shown_key(key, new, old), before=before, after=now, run=_label(runs, key, after))
+
+
+def _expiries(
+    name: str, old: Snapshot, new: Snapshot, before: Mapping[str, str], now: Mapping[str, str]
+) -> Iterator[Change]:
+    """Yield a change for each acceptance that has ended, unless its finding is new and so is news by itself."""
+    for key, state in ended(before, now).items():
+        if key in old.values or key not in new.values:
+            yield Change(target=name, key=acceptance_key(key), before=ACCEPTED, after=state)
+
+
+def _errors(name: str, snapshot: Snapshot) -> list[Change]:
+    errors = ((key, value) for key, value in snapshot.values.items() if is_error(key, value))
+    return [Change(target=name, key=key, before=None, after=value) for key, value in errors]
 
 
 def _why_unlisted(node: TargetResult | None, section: str) -> str | None:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from fleetcuda import hostsets
 from fleetcuda.cuda.picks import Tool
@@ -28,7 +29,7 @@ class Row:
     cells: tuple[str, ...]
     cause: str
 
-    @property
+    @cached_property
     def targets(self) -> str:
         return hostsets.fold(self.names)
 
@@ -55,7 +56,7 @@ def cells(result: TargetResult, probes: Sequence[Probe]) -> tuple[str, ...]:
 
 
 def fold_rows(results: Iterable[TargetResult], probes: Sequence[Probe]) -> list[Row]:
-    """Outliers first: the worst status, and within it the fewest targets."""
+    """Give targets that look alike one row. The worst status comes first, and within it the smallest rows."""
     alike: dict[tuple[Status, tuple[str, ...], str], list[str]] = {}
     for result in results:
         codes = dict.fromkeys(each.code for each in result.findings if each.severity is not Severity.INFO)
@@ -79,7 +80,7 @@ def _gpus(facts: Facts) -> str:
 
 
 def _active_nvcc(result: TargetResult, facts: Facts) -> str:
-    """Every release that some tool in some workload would run."""
+    """Name every release of nvcc that some tool in some workload would run."""
     picks = [
         pick
         for toolchain in result.toolchains

@@ -9,6 +9,8 @@ from rich.console import Console
 
 from fleetcuda.facts import Gpu
 from fleetcuda.report import formats, progress
+from fleetcuda.report.markdown import survey_markdown
+from fleetcuda.report.spreadsheet import survey_csv
 from fleetcuda.report.target import print_target
 from fleetcuda.report.terminal import print_survey
 from fleetcuda.results import TargetResult
@@ -75,6 +77,14 @@ def test_a_wide_table_has_one_line_a_row():
     ]
 
 
+def test_a_long_cause_wraps_in_its_column_even_beside_long_names():
+    (long,) = (replace(each, reason="it took far too long " * 8) for each in copies("gpu06", ["long"]))
+    results = [long, *copies("gpu04", ["short"]), *copies("gpu01", (f"gpu{n}" for n in range(0, 500, 7)))]
+    header, *table = "\n".join(printed(results, 110)).partition("\n\n")[0].splitlines()
+    causes = " ".join(line[header.index("CAUSE") :] for line in table)
+    assert (causes.count("it took far too long"), "headers-missing" in causes) == (8, True)
+
+
 def test_a_shared_cause_is_told_once():
     lines = printed(copies("pve1-200", ["a1"]) + copies("pve1-202", ["a2"]))
     assert [line for line in lines if line.startswith("error  link")] == ["error  link-libraries-missing  a[1-2]"]
@@ -94,12 +104,12 @@ def test_host_text_cannot_steer_the_terminal(hostile):
 
 
 def test_host_text_is_no_formula(hostile):
-    _, first, second = csv.reader(io.StringIO(formats.survey_csv(hostile, PROBES)))
+    _, first, second = csv.reader(io.StringIO(survey_csv(hostile, PROBES)))
     assert first[4].startswith("'=cmd") and second[-1].startswith("'=cmd")
 
 
 def test_host_text_is_no_markup(hostile):
-    html = MarkdownIt("commonmark").enable("table").render(formats.survey_markdown(hostile, PROBES))
+    html = MarkdownIt("commonmark").enable("table").render(survey_markdown(hostile, PROBES))
     assert not any(tag in html for tag in ("<script", "<img", "<a ", "<h1"))
     assert (html.count("<tr>"), html.count("<td>")) == (3, 16)
 

@@ -55,8 +55,7 @@ def driver_library_mismatch(target: ProbedTarget) -> Iterator[Finding]:
         symptom=MISMATCH_SYMPTOM,
         remedies=steps.repair(
             owner.steps(*_remedy(owner, on_disk)),
-            "reload-driver" if owner.awaits_reboot and state.place != "container" else None,
-            version=on_disk,
+            *(steps.reload(owner, on_disk) if on_disk and owner.awaits_reboot and state.place != "container" else ()),
         ),
     )
 
