@@ -98,7 +98,7 @@ def test_a_node_moves_with_two_containers_while_each_controller_is_killed(new_ra
 
     for moment in ("building what works now", "step 1 of 3", "step 2 of 3", "step 3 of 3", "rebooting", "proving it"):
         with start(new_rack, *command, "--reboot", *PATIENT) as controller:
-            said = list(takewhile(lambda line: moment not in line, controller.stdout))  # noqa: B023
+            said = "".join(takewhile(lambda line: moment not in line, controller.stdout))  # noqa: B023
             time.sleep(1)
             controller.kill()
         assert controller.returncode == -signal.SIGKILL, said
