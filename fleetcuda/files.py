@@ -1,15 +1,17 @@
 """Reads the files that people write, and writes those that other programs read meanwhile."""
 
 import hashlib
-import json
 import os
 import re
 import secrets
 from pathlib import Path
 
+import chardet
+
 from fleetcuda.errors import InputError
 
 MAX_BYTES = 16 * 1024 * 1024
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def read_text(path: Path) -> str:
@@ -21,11 +23,9 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(raw) > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
-    try:
-        text = raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError:  # libraries that guess this either misread some valid UTF-8, or slow every start
-        text = raw.decode("cp1252", errors="replace")
-    return re.sub(r"\r\n?", "\n", text)
+    if not (encoding := chardet.detect(raw, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]):
+        raise InputError(f"{path}: not a text file")
+    return re.sub(r"\r\n?", "\n", raw.decode(encoding, errors="replace"))
 
 
 def sha256_of(path: Path) -> str:
