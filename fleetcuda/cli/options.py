@@ -92,7 +92,7 @@ class ConnectOptions:
         Settings.per_node
     )
     connect_timeout: Annotated[int | None, _seconds("To connect and log in [default: SSH config, or 15].")] = None
-    probe_timeout: Annotated[int | None, _seconds("For each probe [default: its own, 10 or 20].")] = None
+    probe_timeout: Annotated[int | None, _seconds("For each probe [default: its own, 10 to 30].")] = None
     timeout: Annotated[
         int | None, _seconds("For each target [default: the sum of its probes; for a plain exec, 600].")
     ] = None

@@ -156,8 +156,17 @@ fc_output=$(
 [ $? = 0 ] && [ ${#fc_output} -le 4000000 ] || fc_output="$fc_marker flood"
 printf "%s\n" "$fc_output"'
 
-# fc_section NAME SECONDS RUNNER: runs $fc_probe on $fc_input, prints the section, and keeps it in $fc_output.
+# Whether more than four tasks for each core are waiting, now or over the last minute. A sound probe can then be late.
+fc_is_busy() {
+    set -- /sys/devices/system/cpu/cpu[0-9]*
+    IFS=' ./' read -r fc_load _ _ _ _ _ fc_runnable _ </proc/loadavg &&
+        [ $((fc_load > fc_runnable ? fc_load : fc_runnable)) -gt $((4 * $#)) ]
+}
+
+# fc_section NAME SECONDS RUNNER [SECONDS_IF_BUSY]: runs $fc_probe on $fc_input, prints the section, and keeps it in
+# $fc_output.
 fc_section() {
+    if [ -n "${4:-}" ] && fc_is_busy; then set -- "$1" "$4" "$3"; fi
     if [ -z "$fc_input" ]; then
         fc_output=$(exec </dev/null && "$3" "$@")
     elif [ -n "${BASH_VERSION:-}${KSH_VERSION:-}${ZSH_VERSION:-}" ]; then

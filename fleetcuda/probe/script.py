@@ -89,6 +89,8 @@ class ProbeScript:
         script = probe.script if probe.built_in else shell.call("fc_capped", probe.script)
         runner = "fc_in_subshell" if probe.built_in else "fc_in_fresh_shell"
         call = f"fc_section {probe.name} {probe.timeout} {runner}"
+        if probe.built_in:
+            call += f" {max(each.timeout for each in self.probes if each.built_in)}"
         if probe.built_in and probe.name in _HAS_WORK:
             call = f"if {_HAS_WORK[probe.name]}; then {call}; else fc_skip {probe.name}; fi"
         given = f'fc_probe={shell.quote(script)}\nfc_input="{earlier}"'

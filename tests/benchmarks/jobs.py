@@ -16,8 +16,6 @@ from tests.benchmarks.measuring import Job
 from tests.lab.targets import ADDRESS
 
 AT_ONCE = Settings.concurrency
-# That many hosts on our cores starve a probe past a short deadline. With the longest, a hung host gets no more time.
-PROBE_SECONDS = max(probe.timeout for probe in load_probes())
 PEERS = Path(__file__).with_name("peers")
 PROBE_END = rb"fleetcuda-[0-9a-f]+ end$"
 PROGRAMS = Path(sys.executable).parent
@@ -52,7 +50,7 @@ def survey(name, path, statuses):
         counted = {word: int(number.replace(",", "")) for number, word in re.findall(r"[:,] ([\d,]+) (\w+)", totals)}
         assert (status, counted) == (_exit_status(statuses), statuses), output.read_text()
 
-    return Job(name, [PROGRAMS / "fleetcuda", "survey", path, "--probe-timeout", PROBE_SECONDS], check)
+    return Job(name, [PROGRAMS / "fleetcuda", "survey", path], check)
 
 
 def survey_as_json(name, path, statuses, open_files, wrong_rows):

@@ -158,6 +158,25 @@ def test_a_late_built_in_probe_leaves_no_process_and_spares_its_neighbours(tmp_p
     assert [has_ended(pid) for pid in (tmp_path / "pids").read_text().split()] == [True] * 3
 
 
+@pytest.mark.parametrize(
+    ("load_average", "expected"),
+    [
+        ("0.08 99.00 9999.00 1/9999 9999", None),
+        ("9999.00 0.00 0.00 1/1 1", "fine"),
+        ("0.00 0.00 0.00 9999/1 1", "fine"),
+    ],
+    ids=["busy a while ago", "busy for a minute", "busy now"],
+)
+def test_on_a_busy_host_each_built_in_probe_gets_the_longest_deadline(tmp_path, load_average, expected):
+    (tmp_path / "loadavg").write_text(f"{load_average}\n")
+    probes = [built_in("slow", "sleep 3 && echo fine", timeout=1), built_in("long", "true", timeout=20)]
+    script = script_for(probes).replace(b"/proc/loadavg", bytes(tmp_path / "loadavg"))
+
+    output = subprocess.run(["sh", "-s"], input=script, capture_output=True, check=True)
+
+    assert parse_facts(output.stdout.decode(), probes).custom["slow"] == expected
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP, signal.SIGTERM])
 def test_a_signal_to_the_script_ends_a_built_in_probe_that_ignores_it(tmp_path, number):
     pid = tmp_path / "pid"
