@@ -1,10 +1,11 @@
 """What the probe costs a host: beside the last release, and with 50 users and 100 environments of torch.
 
-Name `healthy` or `crowded` to measure only that host.
+Name `healthy` or `crowded` to measure only that host, or `profile` to see what each probe costs the healthy one.
 """
 
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from fleetcuda.probe import load_probes, parse_facts
@@ -40,11 +41,22 @@ def surveys_until_all_is_seen(host):
     raise AssertionError("some binaries are never judged")
 
 
+def profile(host):
+    """Each row runs one more of the probes, in place of an empty one. Its step from the row above is that probe's cost."""
+    probes, keys = load_probes(), surveys_until_all_is_seen(host)[1]
+    empty = [replace(probe, script=":") for probe in probes]
+    names = ["every probe empty", *(f"and {probe.name}" for probe in probes)]
+    scripts = {name: script(keys, probes[:count] + empty[count:]) for count, name in enumerate(names)}
+    on_the_host(host, "healthy, binaries remembered", scripts, 21)
+
+
 def main(folder, names):
     (folder / "release").mkdir()
     release = export(RELEASE, folder / "release")
     released = fleetcuda("script", cwd=release, PYTHONPATH=str(release)).stdout
     with Rack(folder) as rack:
+        if "profile" in names:
+            profile(rack.add_host("profiled", HEALTHY_LAYERS, HEALTHY_SETUP))
         for name, setup, rounds in (("healthy", HEALTHY_SETUP, 21), ("crowded", CROWD, 3)):
             if names and name not in names:
                 continue

@@ -23,9 +23,9 @@ PROGRAMS = Path(sys.executable).parent
 PYINFRA_PYTHON = PROGRAMS.parent / "pyinfra/bin/python"
 
 
-def script(remembered=()):
+def script(remembered=(), probes=None):
     """The probe, as a survey sends it to a host whose binaries have these keys."""
-    return for_standard_input(ProbeScript(load_probes()).body(None, remembered))
+    return for_standard_input(ProbeScript(probes or load_probes()).body(None, remembered))
 
 
 def keys_in(output):
