@@ -42,7 +42,7 @@ def surveys_until_all_is_seen(host):
 
 
 def profile(host):
-    """Each row runs one more of the probes, in place of an empty one. Its step from the row above is that probe's cost."""
+    """Each row runs one more probe in place of an empty one, so its step from the row above is what that costs."""
     probes, keys = load_probes(), surveys_until_all_is_seen(host)[1]
     empty = [replace(probe, script=":") for probe in probes]
     names = ["every probe empty", *(f"and {probe.name}" for probe in probes)]
