@@ -41,8 +41,8 @@ def playbooks_page():
 
 
 def docs():
-    (DOCS / "rules.md").write_text(rules_page(RULES.values()))
-    (DOCS / "built-in-playbooks.md").write_text(playbooks_page())
+    (DOCS / "reference/rules.md").write_text(rules_page(RULES.values()))
+    (DOCS / "reference/built-in-playbooks.md").write_text(playbooks_page())
     for name, text in schemas().items():
         (DOCS / "schema" / f"{name}.json").write_text(text)
 

@@ -1,6 +1,7 @@
 """Keeps what the loader said of each target's binaries, so that the next survey need not ask it again.
 
-The probe names each piece of work by a checksum of the files that went into it. docs/stacks.md says what that misses.
+The probe names each piece of work by a checksum of the files that went into it.
+docs/reference/stacks.md says what that misses.
 """
 
 import hashlib

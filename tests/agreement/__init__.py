@@ -1,1 +1,4 @@
-"""The static verdict held against real builds, on seeded toolchain states. docs/agreement.md has the method."""
+"""The static verdict held against real builds, on seeded toolchain states.
+
+docs/reference/agreement.md has the method.
+"""

@@ -202,7 +202,7 @@ def test_a_new_user_who_is_not_root_installs_the_wheel():
         assert run(f'{completion}; _fleetcuda_completion fleetcuda; echo "${{COMPREPLY[@]}}"') == "nvcc-conflict\n"
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in guides.GUIDES.glob("*.md")))
+@pytest.mark.parametrize("name", guides.names())
 def test_a_guides_commands_parse(name):
     """tests/rack/test_guides.py runs them."""
     lines = [re.sub(r" 2?>\S+", "", line) for line, _ in guides.commands(name) if line.startswith("fleetcuda ")]
@@ -210,7 +210,7 @@ def test_a_guides_commands_parse(name):
 
 
 def test_the_guide_to_what_is_run_has_every_probe():
-    table = (guides.GUIDES / "on-a-host.md").read_text().partition("## Other commands")[0]
+    table = (guides.DOCS / "reference/on-a-host.md").read_text().partition("## Other commands")[0]
     first_cells = "".join(re.findall(r"^\| (`[^|]+)\|", table, re.MULTILINE))
     assert sorted(re.findall(r"`([\w-]+)`", first_cells)) == sorted(probe.name for probe in load_probes())
 

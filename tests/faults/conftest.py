@@ -1,4 +1,4 @@
-"""Bad nights. docs/limits.md says what each fault must look like to the operator."""
+"""Bad nights. docs/reference/limits.md says what each fault must look like to the operator."""
 
 import os
 

@@ -243,7 +243,7 @@ class TestPeers:
 
 
 def test_the_manuals_examples_are_valid(site):
-    manual = (Path(__file__).parents[2] / "docs/drift.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/history.md").read_text()
     settings, baseline, accept = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     site.configure(settings + accept)
     site.baseline.write_text(baseline)

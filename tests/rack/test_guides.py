@@ -29,7 +29,7 @@ GUIDES = {
 
 
 def test_every_guide_is_followed():
-    assert {path.stem for path in guides.GUIDES.glob("*.md")} == GUIDES.keys()
+    assert set(guides.names()) == GUIDES.keys()
 
 
 @pytest.mark.slow

@@ -109,7 +109,7 @@ def test_a_bad_playbook_is_refused_on_loading(load, text, message):
 def test_playbooks_lists_and_shows_what_the_manual_describes():
     listed = fleetcuda("playbooks").stdout
     assert all(name in listed for name in built_in_playbooks())
-    assert (TESTS.parent / "docs/built-in-playbooks.md").read_text() == playbooks_page(), "run make docs"
+    assert (TESTS.parent / "docs/reference/built-in-playbooks.md").read_text() == playbooks_page(), "run make docs"
     assert fleetcuda("playbooks", "align-wheels").stdout == built_in_playbooks()["align-wheels"].file.text
 
 

@@ -120,7 +120,7 @@ def test_every_rule_has_a_case_and_a_near_miss(code):
 
 
 def test_the_reference_page_is_current():
-    assert (TESTS.parent / "docs/rules.md").read_text() == rules_page(RULES.values()), "run make docs"
+    assert (TESTS.parent / "docs/reference/rules.md").read_text() == rules_page(RULES.values()), "run make docs"
 
 
 @pytest.mark.parametrize("name", ["gpu04", "gpu05", "gpu06", "pve1-200", "pve1-201", "pve1-202"])

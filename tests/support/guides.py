@@ -1,13 +1,27 @@
-"""The guides in docs/guides, as steps to carry out."""
+"""The manual's worked examples, as steps to carry out.
+
+A code block belongs to a guide if its opening fence names one, as in "```sh guide=first-survey". A guide's blocks are
+taken from top to bottom, and from its pages in the order of their names.
+"""
 
 import re
 from pathlib import Path
 
-GUIDES = Path(__file__).parents[2] / "docs/guides"
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def _marked_blocks():
+    """Each as its language, its guide and its text."""
+    for page in sorted(DOCS.rglob("*.md")):
+        yield from re.findall(r"^```(\w+) guide=(\S+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def names():
+    return sorted({guide for _, guide, _ in _marked_blocks()})
 
 
 def blocks(name):
-    return re.findall(r"^```(\w+)\n(.*?)^```", (GUIDES / f"{name}.md").read_text(), re.MULTILINE | re.DOTALL)
+    return [(kind, text) for kind, guide, text in _marked_blocks() if guide == name]
 
 
 def files(name):

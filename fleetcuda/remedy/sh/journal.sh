@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# The lock and the journal on a target. docs/fixing.md describes the folder.
+# The lock and the journal on a target. docs/reference/runs.md describes the folder.
 
 STATE=$FC_STATE
 RUN=$STATE/runs/${FC_RUN:-}
