@@ -1,7 +1,7 @@
 """Keeps what the loader said of each target's binaries, so that the next survey need not ask it again.
 
 The probe names each piece of work by a checksum of the files that went into it.
-docs/reference/stacks.md says what that misses.
+docs/reference/diagnosis.md says what that misses.
 """
 
 import hashlib
