@@ -35,7 +35,7 @@ def rules_page(rules):
 
 
 def playbooks_page():
-    head = "# Built-in playbooks\n\n`make docs` writes this page. [Fix playbooks](playbooks.md) says how to use them.\n"
+    head = "# Built-in playbooks\n\n`make docs` writes this page. [Repairs](repairs.md) says how to use them.\n"
     rows = (f"| `{name}` | {each.content.description} |\n" for name, each in built_in_playbooks().items())
     return f"{head}\n| Playbook | Does |\n|---|---|\n{''.join(rows)}"
 
