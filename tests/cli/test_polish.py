@@ -202,11 +202,12 @@ def test_a_new_user_who_is_not_root_installs_the_wheel():
         assert run(f'{completion}; _fleetcuda_completion fleetcuda; echo "${{COMPREPLY[@]}}"') == "nvcc-conflict\n"
 
 
-@pytest.mark.parametrize("name", guides.names())
-def test_a_guides_commands_parse(name):
-    """tests/rack/test_guides.py runs them."""
-    lines = [re.sub(r" 2?>\S+", "", line) for line, _ in guides.commands(name) if line.startswith("fleetcuda ")]
-    assert [parsed(*shlex.split(line, comments=True)[1:]) for line in lines]
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(guides.DOCS.rglob("*.md"))], ids=lambda page: page.name)
+def test_the_manuals_commands_parse(page):
+    """tests/rack/test_guides.py also runs those that belong to a guide."""
+    shell = "".join(re.findall(r"^```(?:sh|console)\b.*?\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))
+    for line in re.findall(r"(?:^|^\$ |\| |bin/)fleetcuda (\w.*)", shell, re.MULTILINE):
+        parsed(*shlex.split(re.sub(r" 2?>\S+", "", line), comments=True))
 
 
 def test_the_guide_to_what_is_run_has_every_probe():
