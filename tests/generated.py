@@ -35,14 +35,14 @@ def rules_page(rules):
 
 
 def playbooks_page():
-    head = "# Built-in playbooks\n\n`make docs` writes this page. [Fix playbooks](playbooks.md) says how to use them.\n"
+    head = "# Built-in playbooks\n\n`make docs` writes this page. [Repairs](repairs.md) says how to use them.\n"
     rows = (f"| `{name}` | {each.content.description} |\n" for name, each in built_in_playbooks().items())
     return f"{head}\n| Playbook | Does |\n|---|---|\n{''.join(rows)}"
 
 
 def docs():
-    (DOCS / "rules.md").write_text(rules_page(RULES.values()))
-    (DOCS / "built-in-playbooks.md").write_text(playbooks_page())
+    (DOCS / "reference/rules.md").write_text(rules_page(RULES.values()))
+    (DOCS / "reference/built-in-playbooks.md").write_text(playbooks_page())
     for name, text in schemas().items():
         (DOCS / "schema" / f"{name}.json").write_text(text)
 
