@@ -32,8 +32,8 @@ def wire(night, settings=""):
     [
         ("ssh", IMPATIENT, "the connection was lost"),
         pytest.param("openssh", IMPATIENT, "the connection was lost", marks=slow),
-        pytest.param("ssh", "", "hung: no output for 30 s", marks=slow),
-        pytest.param("openssh", "", "hung: no output for 30 s", marks=slow),
+        pytest.param("ssh", "", "hung: no output for 40 s", marks=slow),
+        pytest.param("openssh", "", "hung: no output for 40 s", marks=slow),
     ],
     ids=["keepalive", "keepalive-openssh", "silence", "silence-openssh"],
 )
