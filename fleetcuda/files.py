@@ -11,7 +11,7 @@ import chardet
 from fleetcuda.errors import InputError
 
 MAX_BYTES = 16 * 1024 * 1024
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def read_text(path: Path) -> str:
@@ -23,9 +23,18 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(raw) > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
-    if not (encoding := chardet.detect(raw, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]):
-        raise InputError(f"{path}: not a text file")
-    return re.sub(r"\r\n?", "\n", raw.decode(encoding, errors="replace"))
+    return re.sub(r"\r\n?", "\n", raw.decode(_encoding_of(raw), errors="replace"))
+
+
+def rewrite(path: Path, text: str) -> None:
+    """Replace a file's text, and keep its encoding and its line endings. Raises InputError."""
+    raw = path.read_bytes()
+    encoding = _encoding_of(raw)
+    try:
+        data = text.replace("\n", "\r\n" if "\r\n" in raw.decode(encoding) else "\n").encode(encoding)
+    except UnicodeError:
+        raise InputError(f"{path}: its encoding cannot hold this text; save the file as UTF-8") from None
+    write_atomically(path, data)
 
 
 def sha256_of(path: Path) -> str:
@@ -48,9 +57,9 @@ def check_writable(path: Path) -> None:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str | bytes) -> None:
     """Write a file so that a reader sees the old file or the new one, never a part. Raises InputError."""
-    data = text.encode(errors="backslashreplace")
+    data = text if isinstance(text, bytes) else text.encode(errors="backslashreplace")
     try:
         if _is_device(path):
             path.write_bytes(data)
@@ -80,6 +89,12 @@ def end_last_line(path: Path) -> None:
     if path.exists() and path.read_bytes()[-1:] not in (b"", b"\n"):
         with path.open("a") as file:
             file.write("\n")
+
+
+def _encoding_of(raw: bytes) -> str:
+    """Plain ASCII counts as UTF-8. So does a file with control characters, for which chardet names no encoding."""
+    found = chardet.detect(raw, max_bytes=MAX_BYTES, include_encodings=_ENCODINGS)["encoding"]
+    return found if found and found != "ascii" else "utf-8"
 
 
 def _is_device(path: Path) -> bool:

@@ -13,7 +13,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array
 
 from fleetcuda.errors import InputError
-from fleetcuda.files import check_writable, write_atomically
+from fleetcuda.files import check_writable, rewrite
 from fleetcuda.inventory.formats import read_source
 from fleetcuda.inventory.policy import Acceptance
 from fleetcuda.inventory.schema import InventoryFile
@@ -44,7 +44,7 @@ def record_acceptance(path: Path, acceptance: Acceptance) -> bool:
             is_sound = False
         if not is_sound:
             raise InputError(f"{path}: its acceptances cannot be edited as they are written. Make each an [[accept]].")
-        write_atomically(path, text.replace("\n", "\r\n") if b"\r\n" in path.read_bytes() else text)
+        rewrite(path, text)
     return any(table.scope == acceptance.scope for table in old.accept)
 
 

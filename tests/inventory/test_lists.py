@@ -55,6 +55,12 @@ def test_a_file_of_names(tmp_path, text):
     assert selected(load_inventory(tmp_path / "hosts.txt")) == ["gpu01", "gpu02"]
 
 
+@pytest.mark.parametrize("text", ["# \x1b[1mrack 1\x1b[0m\ngpu01\n", "gpu01\r\n# end\x1a"])
+def test_a_control_character_in_a_comment_does_no_harm(tmp_path, text):
+    (tmp_path / "hosts.txt").write_text(text)
+    assert selected(load_inventory(tmp_path / "hosts.txt")) == ["gpu01"]
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [

@@ -128,7 +128,7 @@ def test_a_mistake_gets_file_place_and_cause(load, before, after, message):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b"", "no hosts"), (b"#" * ((16 << 20) + 1), "16 MiB"), (bytes(range(256)), "not a text file")],
+    [(b"", "no hosts"), (b"#" * ((16 << 20) + 1), "16 MiB"), (bytes(range(256)), "inventory.toml:1")],
     ids=["empty", "huge", "binary"],
 )
 def test_files_that_are_no_inventory(load, content, message):
