@@ -4,6 +4,8 @@ import hashlib
 import logging
 import os
 import re
+import shlex
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -67,7 +69,7 @@ def load_destinations(file: Path | None) -> list[Destination]:
     try:
         import apprise
     except ImportError:
-        raise InputError("alerts need Apprise: in fleetcuda's folder, run `pip install '.[alerts]'`") from None
+        raise InputError(f"alerts need Apprise: run `{shlex.quote(sys.executable)} -m pip install apprise`") from None
     logging.getLogger("apprise").propagate = False
     destinations = []
     for url, place in urls.items():

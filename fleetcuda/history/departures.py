@@ -1,6 +1,7 @@
 """Turns departures from a baseline into findings. A version that could not be seen is no departure."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 from fleetcuda.cuda.choice import INSTALLABLE, suits
 from fleetcuda.cuda.releases import release
@@ -8,7 +9,7 @@ from fleetcuda.cuda.toolchains import Toolchain
 from fleetcuda.facts import Facts, PythonEnv
 from fleetcuda.history.baseline import Wanted, WantedPython
 from fleetcuda.history.ranges import allows, specifier
-from fleetcuda.history.state import torch_cuda
+from fleetcuda.history.state import NVCC_IN, torch_cuda
 from fleetcuda.history.versions import NONE, Versions
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding, Remedy, Severity
@@ -40,6 +41,20 @@ def departures(result: TargetResult, wanted: Wanted) -> Iterator[Finding]:
             yield from _in_environment(facts, environments[prefix], wanted_python)
         elif versions.all_python:
             yield _departure("python", "*", NONE, f"The Python environment {prefix}", [Remedy(("create it",))], prefix)
+
+
+def departs_through(finding: Finding, changed_keys: Iterable[str]) -> bool:
+    """Tell whether a finding is a departure in a version that is among the changes."""
+    if not (wanted := finding.wanted.get("key")):
+        return False
+    python = f"python {finding.wanted.get('python')}"
+    pattern = {
+        "toolkits": r"toolkit .*: nvcc",
+        "nvcc": rf"{NVCC_IN}.*",
+        "python": re.escape(python),
+        "torch_cuda": re.escape(f"{python}: torch's CUDA"),
+    }.get(wanted, re.escape(wanted.replace("packages.", f"{python}: ", 1)))
+    return any(re.fullmatch(pattern, key) for key in changed_keys)
 
 
 def _in_environment(facts: Facts, env: PythonEnv, wanted: WantedPython) -> Iterator[Finding]:

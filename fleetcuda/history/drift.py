@@ -12,10 +12,11 @@ from fleetcuda.facts.guests import GUESTS_SECTION
 from fleetcuda.history.acceptances import ACCEPTED, acceptance_key, acceptance_states, ended
 from fleetcuda.history.events import OUT_OF_VIEW, Change, Event, Night, RunLabel, Unseen
 from fleetcuda.history.snapshot import Snapshot, differences, is_error, shown_key
-from fleetcuda.history.state import COMPOSE_SERVICE, PRESENT, PROBE, upgraded
+from fleetcuda.history.state import COMPOSE_SERVICE, PRESENT, PROBE, finding_code, upgraded
 from fleetcuda.history.store import LastKnown, Sighting
 from fleetcuda.inventory import Inventory, Selection, Target
 from fleetcuda.results import TargetResult
+from fleetcuda.rules import RULES
 
 _EVERYTHING = "*"
 _CONTAINER = "container"
@@ -157,7 +158,9 @@ class Comparison:
             # Errors are news on a target that turned up by itself, and not on one that was added to the inventory.
             changes = _errors(name, new) if known or is_new_container else []
         for change in changes:
-            self._note(change, is_accepted=acceptances.get(change.key) == ACCEPTED)
+            self._note(
+                change, is_accepted=acceptances.get(change.key) == ACCEPTED and not _is_changed_error(change, old)
+            )
 
         # A run whose work is out of sight tonight keeps its claim for the night that shows it.
         settled = {mark.id: mark.state for mark in fresh if not any(key.startswith(seen.blind) for key in mark.changed)}
@@ -208,9 +211,25 @@ class Comparison:
 
 def _changes(name: str, old: Snapshot, new: Snapshot, runs: Sequence[RunMark]) -> Iterator[Change]:
     for key, before, after in differences(old, new):
-        has_vanished = after is None and not all(map(new.still_sees, old.seen_in.get(key, ())))
-        now = OUT_OF_VIEW if has_vanished else after
+        now = OUT_OF_VIEW if after is None and _is_out_of_view(key, old, new) else after
         yield Change(target=name, key=shown_key(key, new, old), before=before, after=now, run=_label(runs, key, after))
+
+
+def _is_out_of_view(key: str, old: Snapshot, new: Snapshot) -> bool:
+    """Tell whether a finding may only seem gone: its workload has left, or a new fault there can hide it."""
+    workloads, rule = set(old.seen_in.get(key, ())), RULES.get(finding_code(key) or "")
+    newcomers = (
+        RULES.get(finding_code(other) or "")
+        for other, theirs in new.seen_in.items()
+        if other not in old.values and workloads.intersection(theirs)
+    )
+    return not all(map(new.still_sees, workloads)) or any(rule and each and each.can_hide(rule) for each in newcomers)
+
+
+def _is_changed_error(change: Change, old: Snapshot | None) -> bool:
+    """Tell whether a finding that the target already had has become an error, or another error than it was."""
+    codes = map(finding_code, old.values if old else ())
+    return is_error(change.key, change.after or "") and finding_code(change.key) in codes
 
 
 def _expiries(

@@ -113,7 +113,7 @@ def _changes(group: ChangeGroup) -> Paragraph:
 def _level(news: News) -> Literal["info", "success", "warning", "failure"]:
     if news.impacts:
         return "failure"
-    if news.unaccepted or any(each.new for each in news.drift.unseen):
+    if news.unaccepted or news.worsened or any(each.new for each in news.drift.unseen):
         return "warning"
     return "success" if news.mended else "info"
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from fleetcuda import hostsets
 from fleetcuda.history.acceptances import ACCEPTANCE, acceptance_key
+from fleetcuda.history.departures import departs_through
 from fleetcuda.history.drift import Drift
 from fleetcuda.history.events import OUT_OF_VIEW, Change, RunLabel
 from fleetcuda.history.snapshot import is_error
@@ -31,7 +32,10 @@ class News:
 
     @cached_property
     def causes(self) -> list[Cause]:
-        """The findings that are new, have changed or are accepted no longer, with the gravest first."""
+        """The findings that are new, have changed or are accepted no longer, with the gravest first.
+
+        An accepted error is among them on the night that it changes.
+        """
         results = [replace(result, findings=tuple(self._findings_of(result))) for result in self._changed]
         causes = group_by_cause(results, self.commands.inventory, self.commands.connecting)
         return sorted(causes, key=_gravity)
@@ -43,17 +47,18 @@ class News:
         for result in self._changed:
             own = self._changes_of[result.target.name]
             new = {key for key, change in own.items() if not is_error(key, change.before or "")}
-            if impact := gravest_impact(each for each in result.findings if finding_key(each) in new):
+            findings = (*result.findings, *result.accepted)
+            if impact := gravest_impact(each for each in findings if finding_key(each) in new):
                 impacts[result.target.name] = impact
         return impacts
 
     @cached_property
     def mended(self) -> set[str]:
-        """The targets whose last error is resolved. None of their findings may merely be out of view."""
+        """The targets whose last error is resolved. None may have one that is accepted, or merely out of view."""
         return {
             result.target.name
             for result in self._changed
-            if result.status is not Status.ERROR and not result.reason
+            if result.status is not Status.ERROR and not result.reason and not gravest_impact(result.accepted)
             for own in [self._changes_of[result.target.name].values()]
             if any(is_error(each.key, each.before or "") for each in own)
             and all(each.after != OUT_OF_VIEW for each in own)
@@ -65,9 +70,15 @@ class News:
         return {change.target for change in self.drift.changes if change.key.startswith(ACCEPTANCE)}
 
     @cached_property
+    def worsened(self) -> set[str]:
+        """The targets on which an accepted error has changed."""
+        return {result.target.name for result in self._changed if self._accepted_news(result)}
+
+    @cached_property
     def groups(self) -> list[ChangeGroup]:
         """The changes that neither a cause, a resolution nor a run of fleetcuda tells."""
         told = {(name, finding_key(cause.finding)) for cause in self.causes for name in cause.names}
+        told |= {(name, acceptance_key(key)) for name, key in told}
         rest = (
             change
             for change in self.drift.changes
@@ -121,6 +132,7 @@ class News:
             f"{impact.new} on {brief_names(names)}." for impact, names in names_by_impact(self.impacts).items()
         ]
         sentences += [f"An acceptance has ended on {brief_names(self.unaccepted)}."] * bool(self.unaccepted)
+        sentences += [f"An accepted error has changed on {brief_names(self.worsened)}."] * bool(self.worsened)
         sentences += self._newly_unseen()
         sentences += [f"No error is left on {brief_names(self.mended)}."] * bool(self.mended)
         changed = count(len(self._changed_names), "target") if sentences else brief_names(self._changed_names)
@@ -145,12 +157,23 @@ class News:
     def _findings_of(self, result: TargetResult) -> Iterable[Finding]:
         """Yield the target's findings that are news. One that has changed says what it was before."""
         own = self._changes_of[result.target.name]
-        for finding in result.findings:
+        for finding in (*result.findings, *self._accepted_news(result)):
             change = own.get(finding_key(finding))
             if change and change.before:
                 yield finding.model_copy(update={"evidence": (f"was {change.before}", *finding.evidence)})
-            elif change or acceptance_key(finding_key(finding)) in own:
+            elif change or acceptance_key(finding_key(finding)) in own or departs_through(finding, own):
                 yield finding
+
+    def _accepted_news(self, result: TargetResult) -> list[Finding]:
+        """Return the accepted findings that are news. They offer no `fix`, since that leaves them alone."""
+        standing = set(map(finding_key, result.findings))
+        return [
+            each.model_copy(
+                update={"evidence": (f"is accepted: {each.reason}", *each.evidence), "fixable": False, "remedies": ()}
+            )
+            for each in result.accepted
+            if finding_key(each) in self._changes_of[result.target.name] and finding_key(each) not in standing
+        ]
 
     @cached_property
     def _changes_of(self) -> dict[str, dict[str, Change]]:

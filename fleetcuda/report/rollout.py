@@ -1,5 +1,6 @@
 """A rollout as it goes, and how it ended."""
 
+import re
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from rich.text import Text
 
 from fleetcuda.remedy.outcomes import Ending, Outcome
 from fleetcuda.report.commands import with_inventory
-from fleetcuda.report.console import plain, print_indented
+from fleetcuda.report.console import plain, print_indented, print_steps
 from fleetcuda.text import count
 
 ENDING_STYLES = {
@@ -76,6 +77,6 @@ def _print_outcome(console: Console, outcome: Outcome) -> None:
         for line in lines[-_OUTPUT_LINES:]:
             print_indented(console, plain(line, "dim"), 4)
     for note in outcome.notes:
-        print_indented(console, plain(note), 2)
+        print_steps(console, "", re.sub(r": (?=fleetcuda \w+ )", ":\n$ ", note, count=1).splitlines(), 2)
     for finding in outcome.remaining:
         print_indented(console, plain(f"now shows {finding.code}: {finding.message}", "yellow"), 2)

@@ -22,7 +22,7 @@ _MARKETING = re.compile(r"^(NVIDIA|Tesla) (?!device)|GeForce | Blackwell.*| Gene
 
 @dataclass(frozen=True)
 class Row:
-    """Targets that look alike. `cause` is their finding codes, and what was not seen or not judged."""
+    """Targets that look alike. `cause` is their finding codes, and what is unseen, unjudged or accepted."""
 
     names: tuple[str, ...]
     status: Status
@@ -61,7 +61,8 @@ def fold_rows(results: Iterable[TargetResult], probes: Sequence[Probe]) -> list[
     for result in results:
         codes = dict.fromkeys(each.code for each in result.findings if each.severity is not Severity.INFO)
         unjudged = f"{len(result.unchecked):,} not judged" if result.unchecked else ""
-        cause = "; ".join(filter(None, [", ".join(codes), result.reason, unjudged]))
+        accepted = f"{len(result.accepted):,} accepted" if result.accepted else ""
+        cause = "; ".join(filter(None, [", ".join(codes), result.reason, unjudged, accepted]))
         alike.setdefault((result.status, cells(result, probes), cause), []).append(result.target.name)
     rows = [Row(tuple(names), *key) for key, names in alike.items()]
     return sorted(rows, key=lambda row: (list(Status).index(row.status), len(row.names)))

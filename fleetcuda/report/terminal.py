@@ -41,6 +41,8 @@ def totals(results: Sequence[TargetResult]) -> Text:
     parts = [plain(f"{number:,} {status}", STYLES[status]) for status, number in summary(results)]
     if unjudged := sum(len(result.unchecked) for result in results):
         parts.append(plain(f"{count(unjudged, 'thing')} not judged"))
+    if accepted := sum(len(result.accepted) for result in results):
+        parts.append(plain(f"{count(accepted, 'finding')} accepted"))
     return Text(f"{count(len(results), 'target')}: ") + Text(", ").join(parts)
 
 

@@ -84,7 +84,7 @@ def test_an_option_means_one_thing():
 
 def test_hosts_stand_wherever_an_inventory_does():
     takes = {name for name, command in COMMANDS.items() if any("--hosts" in each.opts for each in command.params)}
-    assert takes == COMMANDS.keys() - {"init", "discover", "script", "playbooks", "schema"}
+    assert takes == COMMANDS.keys() - {"accept", "init", "discover", "script", "playbooks", "schema"}
     show = parsed("show", "gpu02", "--hosts", "gpu[01-02]", "--hosts=pve1")
     assert (str(show["inventory"]), show["target"]) == ("hosts:gpu[01-02],pve1", "gpu02")
     assert str(parsed("apply", "plan.toml", "--hosts", "a")["inventory"]) == "hosts:a"

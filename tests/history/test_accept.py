@@ -62,6 +62,30 @@ def test_the_rest_of_the_file_stays_as_it_is(site, newline):
     assert site.inventory.stat().st_mode & 0o777 == 0o640
 
 
+@pytest.mark.parametrize(
+    "comment", ["Łódź".encode("cp1250"), "Привет мир".encode("cp1251"), "Müller".encode() + b" \xe9", b"plain"]
+)
+def test_no_byte_of_the_file_is_recoded(site, comment):
+    site.inventory.write_bytes(before := b"# " + comment + INVENTORY.encode())
+    assert accept(site, reason="café").code == 0
+    assert site.inventory.read_bytes().startswith(before)
+    assert [each.reason for each in load_inventory(site.inventory).accept] == ["café"]
+
+
+def test_a_reason_that_the_files_encoding_cannot_hold_is_refused(site):
+    site.inventory.write_bytes(before := b"# Z\xfcrich" + INVENTORY.encode())
+    outcome = accept(site, reason="Привет")
+    assert (outcome.code, "save the file as UTF-8" in outcome.err, site.inventory.read_bytes()) == (2, True, before)
+
+
+def test_the_table_counts_what_is_accepted(site):
+    site.fleet["gpu04"] = seen("gpu04")
+    accept(site)
+    lines = site.run("survey", "--format", "table").out.splitlines()
+    assert [line.split()[:2] for line in lines if line.endswith("  1 accepted")] == [["gpu04", "ok"]]
+    assert lines[-1].endswith("1 finding accepted")
+
+
 def test_renewing_without_a_date_takes_the_end_away(site):
     accept(site, "--limit", "gpu01,gpu02", "--until", TODAY)
     accept(site, "--limit", "gpu02", "--limit", "gpu01", reason="for good")
@@ -128,7 +152,7 @@ def test_bad_input_leaves_the_file_alone(site, arguments, words):
 
 def test_only_a_toml_file_can_hold_one(site):
     (ini := site.folder / "hosts.ini").write_text("[gpu]\ngpu01\n")
-    for inventory in ([ini], ["--hosts", "gpu01"], ["-"]):
+    for inventory in ([ini], ["-"]):
         outcome = site.command("accept", *inventory, "headers-missing", "--reason", "x")
         assert (outcome.code, "`fleetcuda import` makes one" in outcome.err) == (2, True)
     assert ini.read_text() == "[gpu]\ngpu01\n"

@@ -162,4 +162,4 @@ def test_a_url_in_place_of_the_file_is_not_shown(site):
 def test_without_apprise_the_extra_is_named(recorded, hook, monkeypatch):
     monkeypatch.setitem(sys.modules, "apprise", None)
     night = recorded.night()
-    assert (night.code, "[alerts]" in night.err) == (2, True)
+    assert (night.code, "pip install apprise" in night.err) == (2, True)

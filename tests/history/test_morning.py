@@ -148,6 +148,54 @@ def test_an_acceptance_that_expires_alerts(site, alert):
     assert (first.partition(" headers")[0], command(second)[1]) == ("gpu04: CUDA 13.0 lacks cuRAND", "fix")
     assert third.endswith("its acceptance has ended")
     assert f"was accepted until {last_day}: unused" in printed
+    assert "~ acceptance" not in message["message"] + printed
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "code", "title", "level"),
+    [
+        ("another-minor", "gpu06", "torch-toolkit-mismatch", "Builds now fail on gpu04.", "failure"),
+        ("one-curand-header-short", "one-cublas-header-short", "headers-missing", "An accepted error has", "warning"),
+    ],
+)
+def test_an_accepted_finding_that_becomes_another_error_is_news_once(site, alert, before, after, code, title, level):
+    site.configure(f'[[accept]]\ncode = "{code}"\nreason = "harmless"')
+    site.fleet["gpu04"] = seen(before)
+    site.night()
+    site.fleet["gpu04"] = seen(after)
+    message, printed = alert()
+    assert (title in message["title"], message["type"]) == (True, level)
+    assert command(message["message"].splitlines()[1])[1] == "show"
+    assert "is accepted: harmless" in printed
+    assert site.night().code == 0
+
+
+@pytest.mark.parametrize("accepted", ["cuda-home-invalid", "gpus-hidden"])
+def test_a_fault_that_a_new_one_hides_is_not_resolved(site, alert, accepted):
+    site.configure(f'[[accept]]\ncode = "{accepted}"\nreason = "being rebuilt"')
+    site.fleet["gpu04"] = seen("gpu04")
+    site.night()
+    site.fleet["gpu04"] = seen("cuda-home-without-compiler")
+    message, printed = alert()
+    assert message["type"] != "success"
+    assert "-> out of view" in printed and "headers-missing is gone" not in printed
+
+
+@pytest.mark.parametrize(
+    ("wanted", "after"),
+    [
+        ('kernel = "6.8"', with_kernel(seen("pve1-203"), "6.9.1")),
+        ('python."/srv/venv".packages.nvidia-nvvm = "13.0"', upgraded_nvvm()),
+    ],
+    ids=["kernel", "package"],
+)
+def test_a_change_that_departs_from_the_baseline_is_told_so_once(site, alert, wanted, after):
+    site.baseline.write_text(f'[[wanted]]\nlimit = "pve1/203"\n{wanted}')
+    site.night()
+    site.fleet["pve1/203"] = after
+    assert "but the baseline wants" in alert()[0]["message"]
+    site.fleet["pve1/203"] = changed(after, driver="595.45.04")
+    assert "but the baseline wants" not in alert()[0]["message"]
 
 
 def test_colour_means_good_or_bad(site, monkeypatch):

@@ -35,7 +35,10 @@ class Choice:
 
     def selection(self, *places: Place) -> tuple[Call, ...]:
         params = {"toolkit": self.home, "release": str(self.release)}
-        return (*self.installation(), *(Call("select-toolkit", params | place.params) for place in places))
+        return (
+            *self.installation(),
+            *(Call("select-toolkit", params | place.params) for place in dict.fromkeys(places)),
+        )
 
     def places_for(self, toolchain: Toolchain, *, shared: bool) -> list[Place]:
         """Return where to select it, so that it wins over whatever selects another now."""
