@@ -17,7 +17,7 @@ from fleetcuda.inventory import Target
 from fleetcuda.inventory.hostlist import locator
 from fleetcuda.remote import UnreachableError
 from fleetcuda.remote.fabric import TargetConnection
-from fleetcuda.remote.host_keys import HostKeys
+from fleetcuda.remote.host_keys import HostKeyTrust
 from fleetcuda.remote.refusals import WAY_OUT
 
 __all__ = ["group", "plan", "show", "survey"]
@@ -33,7 +33,7 @@ def group(inventory: str | os.PathLike[str], limit: api.Limit = None, *, serial:
     """
     if logging.lastResort and not logging.root.handlers:  # a host that is left out must not go unnoticed
         logging.getLogger("fleetcuda").addHandler(logging.lastResort)
-    host_keys = HostKeys(accept_new=False)
+    host_keys = HostKeyTrust(accept_new=False)
     with ThreadPoolExecutor(1) as thread:  # the caller may have an event loop of its own
         targets = thread.submit(asyncio.run, api.targets(api.load(inventory), limit)).result()
     connections = [_connection(target, host_keys) for target in targets]
@@ -58,7 +58,7 @@ def show(context: Any, target: str, inventory: str = "") -> None:
     _run("show", _selection(context, inventory, "")[0], target)
 
 
-def _connection(target: Target, host_keys: HostKeys) -> TargetConnection:
+def _connection(target: Target, host_keys: HostKeyTrust) -> TargetConnection:
     way_out = f'leave it out with "!{target.name}"'
     if target.host.transport == "local":
         raise InputError(f'{target.name} has transport = "local", and Fabric needs SSH; {way_out}')

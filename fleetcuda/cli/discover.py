@@ -20,7 +20,7 @@ from fleetcuda.report.console import make_console
 from fleetcuda.report.terminal import print_survey
 
 
-class Kind(StrEnum):
+class ClusterKind(StrEnum):
     SLURM = "slurm"
     KUBERNETES = "kubernetes"
 
@@ -40,7 +40,8 @@ def discover(
         typer.Option("--inventory", metavar="INVENTORY", help="Reach NODE as this inventory says."),
     ] = None,
     scheduler: Annotated[
-        Kind | None, typer.Option(help="What to ask, where NODE has several. Default: Proxmox, then these in order.")
+        ClusterKind | None,
+        typer.Option(help="What to ask, where NODE has several. Default: Proxmox, then these in order."),
     ] = None,
 ) -> None:
     """Write the inventory of a Proxmox, Slurm or Kubernetes cluster. What has GPUs is in the group "gpu"."""

@@ -16,7 +16,7 @@ from fleetcuda.facts.compilers import Compilers
 from fleetcuda.facts.driver import DriverState
 from fleetcuda.facts.guests import AsGuest, Guests
 from fleetcuda.facts.loader import Loader
-from fleetcuda.facts.settings import Settings
+from fleetcuda.facts.settings import JobSettings
 from fleetcuda.facts.wheels import Wheels
 from fleetcuda.facts.workloads import Login as Login
 from fleetcuda.facts.workloads import Process as Process
@@ -153,7 +153,7 @@ class Facts(Fact):
     wheels: Wheels | None = None
     loader: Loader | None = None
     caches: Caches | None = None
-    settings: Settings | None = None
+    settings: JobSettings | None = None
     binaries: tuple[Trace, ...] | None = None
     guests: Guests | None = None
     as_guest: AsGuest | None = None

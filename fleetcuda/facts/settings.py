@@ -25,7 +25,7 @@ class AddressLimit(Fact):
     origin: str
 
 
-class Settings(Fact):
+class JobSettings(Fact):
     homes: dict[str, str] = {}
     #: /dev/shm, each package folder, and each folder in which a stack may compile.
     storage: dict[str, Storage] = {}

@@ -16,7 +16,7 @@ from fleetcuda.inventory import Host
 from fleetcuda.remote import refusals
 from fleetcuda.remote.base_dialer import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS, BaseDialer, hang_up
 from fleetcuda.remote.credentials import Credentials
-from fleetcuda.remote.host_keys import HostKeys
+from fleetcuda.remote.host_keys import HostKeyTrust
 from fleetcuda.remote.keyring import Keyring
 from fleetcuda.remote.routes import Route, find_route
 from fleetcuda.remote.settings import Settings
@@ -34,7 +34,7 @@ class _Client(asyncssh.SSHClient):
     asyncssh reports all refusals alike and, once it is given a known key, will not even look at one of another kind.
     """
 
-    def __init__(self, route: Route, host_keys: HostKeys) -> None:
+    def __init__(self, route: Route, host_keys: HostKeyTrust) -> None:
         self._route = route
         self._host_keys = host_keys
         self.refusal: UnreachableError | None = None
@@ -68,7 +68,7 @@ class Dialer(BaseDialer[Route, SSHClientConnection]):
         super().__init__()
         self._settings = settings
         self._keyring = Keyring(settings.ask_passphrase, settings.key_files)
-        self._host_keys = HostKeys(accept_new=settings.accept_new_host_keys)
+        self._host_keys = HostKeyTrust(accept_new=settings.accept_new_host_keys)
         self._routes: dict[Host, Route] = {}
         self.accepted_host_keys = self._host_keys.accepted
 

@@ -23,7 +23,7 @@ from asyncssh.public_key import CERT_TYPE_HOST, decode_ssh_certificate, decode_s
 from fleetcuda.inventory import Target
 from fleetcuda.remote import shell
 from fleetcuda.remote.base_dialer import DEFAULT_CONNECT_SECONDS, KEEPALIVE_SECONDS
-from fleetcuda.remote.host_keys import HostKeys
+from fleetcuda.remote.host_keys import HostKeyTrust
 from fleetcuda.remote.keyboard import relay
 from fleetcuda.remote.keyring import agent_socket, key_files
 from fleetcuda.remote.refusals import UNKNOWN_KEY, WAY_OUT
@@ -57,7 +57,7 @@ class _Agent(paramiko.Agent):
 class _Verify(paramiko.MissingHostKeyPolicy):
     """Verifies host keys as the built-in client does. Paramiko is given no known keys, so it asks about every one."""
 
-    def __init__(self, route: Route, host_keys: HostKeys) -> None:
+    def __init__(self, route: Route, host_keys: HostKeyTrust) -> None:
         self._route = route
         self._host_keys = host_keys
 
@@ -102,7 +102,7 @@ class TargetConnection(fabric.Connection):  # type: ignore[misc]
     def __init__(
         self,
         route: Route,
-        host_keys: HostKeys,
+        host_keys: HostKeyTrust,
         target: Target | None = None,
         passphrases: Mapping[Path, str] | None = None,
         proxy_command: str = "",
@@ -132,7 +132,7 @@ class TargetConnection(fabric.Connection):  # type: ignore[misc]
         self._agent_socket = agent_socket(route)
 
     @classmethod
-    def to(cls, target: Target, host_keys: HostKeys) -> "TargetConnection":
+    def to(cls, target: Target, host_keys: HostKeyTrust) -> "TargetConnection":
         """Make a connection to a target, without opening it. Raises UnreachableError."""
         host, proxy = target.host, ""
         for option in reversed(host.ssh_options):  # the first wins
@@ -193,7 +193,7 @@ def _as_ssh_runs(proxy_command: str, route: Route) -> str:
     return shell.join(["/bin/sh", "-c", f"exec {command}"])
 
 
-async def terminal(route: Route, host_keys: HostKeys, passphrases: Mapping[Path, str], command: str) -> int:
+async def terminal(route: Route, host_keys: HostKeyTrust, passphrases: Mapping[Path, str], command: str) -> int:
     """Runs a command on the user's terminal. Raises UnreachableError."""
     with TargetConnection(route, host_keys, passphrases=passphrases) as connection:
         try:

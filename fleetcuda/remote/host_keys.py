@@ -38,7 +38,7 @@ class KnownKeys:
         return [algorithm.decode() for algorithm in dict.fromkeys(ordered)]
 
 
-class HostKeys:
+class HostKeyTrust:
     """Decides whether to trust a host's key, and records new keys where that was asked for."""
 
     def __init__(self, *, accept_new: bool) -> None:

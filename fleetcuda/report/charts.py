@@ -16,7 +16,7 @@ _VERSIONS_SHOWN = 6
 
 
 @dataclass(frozen=True)
-class Share:
+class Segment:
     label: str
     number: int
     percent: float
@@ -28,8 +28,8 @@ class Day:
     """One day of the trend. `shares` is empty without a run, and `changed` is relative to the busiest day."""
 
     day: date
-    shares: Sequence[Share]
-    changed: Share
+    shares: Sequence[Segment]
+    changed: Segment
 
 
 def natural(text: str) -> list[tuple[str, int]]:
@@ -44,7 +44,7 @@ def racks(results: Iterable[TargetResult]) -> dict[str, list[TargetResult]]:
     return {name: by_rack[name] for name in sorted(by_rack, key=lambda name: (not name, natural(name)))}
 
 
-def version_spread(results: Iterable[TargetResult]) -> dict[str, list[Share]]:
+def version_spread(results: Iterable[TargetResult]) -> dict[str, list[Segment]]:
     """Count the commonest versions of the driver, nvcc and the rest. A target with two versions counts for both."""
     spread: dict[str, dict[str, list[str]]] = {}
     for result in results:
@@ -64,12 +64,12 @@ def version_spread(results: Iterable[TargetResult]) -> dict[str, list[Share]]:
     return {title: _shares(by_version) for title, by_version in spread.items() if by_version}
 
 
-def _shares(by_version: dict[str, list[str]]) -> list[Share]:
+def _shares(by_version: dict[str, list[str]]) -> list[Segment]:
     ranked = sorted(by_version.items(), key=lambda entry: -len(entry[1]))
     if len(rest := ranked[_VERSIONS_SHOWN:]) > 1:
         ranked[_VERSIONS_SHOWN:] = [(f"{len(rest):,} others", [name for _, names in rest for name in names])]
     total = sum(len(names) for _, names in ranked)
-    return [Share(label, len(names), 100 * len(names) / total, hostsets.fold(names)) for label, names in ranked]
+    return [Segment(label, len(names), 100 * len(names) / total, hostsets.fold(names)) for label, names in ranked]
 
 
 def trend(nights: Iterable[Night], today: date) -> list[Day]:
@@ -89,11 +89,11 @@ def trend(nights: Iterable[Night], today: date) -> list[Day]:
         Day(
             day,
             [
-                Share(status, number, 100 * number / tallest)
+                Segment(status, number, 100 * number / tallest)
                 for status in Status
                 if day in last and (number := last[day].statuses.get(status))
             ],
-            Share("changed", changed[day], 100 * changed[day] / busiest),
+            Segment("changed", changed[day], 100 * changed[day] / busiest),
         )
         for day in days
     ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from fleetcuda.cuda.toolchains import ProbedTarget, Toolchain
 from fleetcuda.facts import CannotTellError, Facts
-from fleetcuda.facts.settings import Settings
+from fleetcuda.facts.settings import JobSettings
 from fleetcuda.rules.finding import Finding, Severity, error_if
 from fleetcuda.rules.rule import FRESH_FACTS, Check, Proof, Rule
 from fleetcuda.stacks import stacks_in
@@ -95,7 +95,7 @@ SETTING_MALFORMED = Rule(
 _GIB = 1 << 30
 
 
-def settings_of(facts: Facts) -> Settings:
+def settings_of(facts: Facts) -> JobSettings:
     if facts.settings is None:
         raise CannotTellError("the machine's settings could not be examined")
     return facts.settings

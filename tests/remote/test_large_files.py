@@ -8,7 +8,7 @@ import pytest
 
 from fleetcuda.inventory import Host
 from fleetcuda.remote import UnreachableError
-from fleetcuda.remote.host_keys import HostKeys
+from fleetcuda.remote.host_keys import HostKeyTrust
 from fleetcuda.remote.routes import find_route
 from tests.remote.conftest import built_in_only, reaches, refusal
 from tests.support.sshd import hashed, new_key, public
@@ -26,7 +26,7 @@ def test_a_known_host_costs_one_hash_however_many_there_are(home, monkeypatch, a
     (home / ".ssh/known_hosts").write_text("".join(f"{hashed(f'gpu{n}')} {public(k)}\n" for n, k in enumerate(keys)))
     hashes, digest = [], hmac.digest
     monkeypatch.setattr(hmac, "digest", lambda *arguments: hashes.append(1) or digest(*arguments))
-    host_keys = HostKeys(accept_new=False)
+    host_keys = HostKeyTrust(accept_new=False)
     for number, key in enumerate(keys):
         route = find_route(Host("a", f"gpu{number}", "ssh"))
         host_keys.known_so_far(route)
@@ -53,7 +53,7 @@ def test_hashed_lines_mean_what_plain_ones_do(home, lines, refused_as, spelled):
     text = "".join(f"{marker}{blank}{spelled(name)} {key} a comment\r\n" for marker, blank, name, key in entries)
     (home / ".ssh/known_hosts").write_text(f"\ufeff{text}|1|x|y ssh-ed25519 z\n")
     try:
-        HostKeys(accept_new=False).admit(find_route(Host("a", "gpu", "ssh", port=2)), keys["ours"])
+        HostKeyTrust(accept_new=False).admit(find_route(Host("a", "gpu", "ssh", port=2)), keys["ours"])
     except UnreachableError as error:
         assert refused_as and error.reason.startswith(refused_as)
     else:

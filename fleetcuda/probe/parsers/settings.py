@@ -3,17 +3,17 @@
 import re
 
 from fleetcuda.facts import Variable
-from fleetcuda.facts.settings import AddressLimit, Settings, Storage
+from fleetcuda.facts.settings import AddressLimit, JobSettings, Storage
 from fleetcuda.probe.sections import Section, as_number
 
 _FULL_BELOW_MIB = 32
 
 
-def parse_settings(section: Section) -> Settings:
+def parse_settings(section: Section) -> JobSettings:
     denied: dict[str, dict[str, str]] = {}
     for user, device, mode in section.records("denied", fields=3):
         denied.setdefault(user, {})[device] = mode
-    return Settings(
+    return JobSettings(
         homes=section.pairs("home"),
         storage={path: _storage(section, real) for path, real in section.pairs("folder").items()},
         denied=denied,

@@ -27,7 +27,7 @@ _LAST_WORDS_SECONDS = 2
 _WATCH = 1
 
 
-class Command:
+class GatewayProgram:
     """A program on the last gateway. If its streams end and it has no `status`, the gateway was lost."""
 
     def __init__(self) -> None:
@@ -71,7 +71,7 @@ class Channel:
         self._settings = settings
         self._on_loss = on_loss
         self._numbers = itertools.count(_WATCH + 1)
-        self._commands: dict[int, Command] = {}
+        self._commands: dict[int, GatewayProgram] = {}
         self._users = 0
         self._is_retired = False
         self._last_words = b""
@@ -96,11 +96,11 @@ class Channel:
         return await self._open_files
 
     @contextmanager
-    def running(self, argv: Sequence[str], stdin: bytes) -> Iterator[Command]:
+    def running(self, argv: Sequence[str], stdin: bytes) -> Iterator[GatewayProgram]:
         """Run a program on the last gateway, until the context is left. Raises UnreachableError."""
         if self._reading.done():
             raise UnreachableError("the connection was lost")
-        number, command = next(self._numbers), Command()
+        number, command = next(self._numbers), GatewayProgram()
         self._commands[number] = command
         # An ending gateway kills the shell. The relay outlives that by a moment, to end its program.
         arguments = shell.join([command.tag, str(_MAX_BYTES), *argv])

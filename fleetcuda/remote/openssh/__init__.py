@@ -12,7 +12,7 @@ from pathlib import Path
 from fleetcuda.inventory import Host
 from fleetcuda.remote.base_dialer import BaseDialer, hang_up
 from fleetcuda.remote.openssh.config import SshRoute, SshRoutes
-from fleetcuda.remote.openssh.login import Login
+from fleetcuda.remote.openssh.login import MasterLogin
 from fleetcuda.remote.openssh.master import Master
 from fleetcuda.remote.openssh.questions import Questions
 from fleetcuda.remote.refusals import no_room_for_sockets
@@ -67,7 +67,7 @@ class OpenSshDialer(BaseDialer[SshRoute, Master]):
             self._folder = self._folder or Path(tempfile.mkdtemp(prefix="fleetcuda-"))
         except OSError as error:
             raise no_room_for_sockets(error) from None
-        login = Login(route, self._settings, self._questions, self._folder / str(next(self._numbers)))
+        login = MasterLogin(route, self._settings, self._questions, self._folder / str(next(self._numbers)))
         try:
             return await login.run(tunnel)
         finally:

@@ -34,7 +34,7 @@ _ALWAYS = (
 log = logging.getLogger(__name__)
 
 
-class Login:
+class MasterLogin:
     def __init__(self, route: SshRoute, settings: Settings, questions: Questions, place: Path) -> None:
         """`place` is a free name in a private folder."""
         self.transcript = Transcript()
