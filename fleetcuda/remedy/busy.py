@@ -13,6 +13,7 @@ from fleetcuda.text import listing
 
 # An idle GPU shows a few MiB in use, and one that drives a display a few hundred.
 _IDLE_MIB = 512
+_MAYBE_IDLE = ", though maybe idle: nvidia-smi does not match the module, and cannot tell"
 _CONTAINER = r"/lxc(/|\.payload[./])"
 
 
@@ -33,7 +34,8 @@ async def why_gpus_are_busy(node: Journal, targets: Sequence[Target], steps: Seq
         else:
             disturbed.append(name)
     if disturbed:
-        return f"{listing(disturbed, 2)} on the GPUs"
+        doubt = _MAYBE_IDLE if seen.first("mismatch") else ""
+        return f"{listing(disturbed, 2)} on the GPUs{doubt}"
     # An empty list of processes does not mean idle: a container's nvidia-smi sees only its own.
     used = [mib for mib in map(as_number, seen.values("memory")) if mib and mib > _IDLE_MIB]
     if sum(used) - spared_mib > _IDLE_MIB * len(used):

@@ -24,6 +24,7 @@ if ! smi_is_stuck 20 && processes=$(ask --query-compute-apps=pid,used_memory,pro
     printf '%s\n' "$memory" | sed -E "/GH200|GB[0-9]+/d; s/,.*//; s/^/memory$TAB/"
 elif [ "$FC_UID" = 0 ] && [ -z "$waiting" ] && ! ask -L >/dev/null && [ "$status" = 18 ]; then
     # After an upgrade nvidia-smi does not match the module. Whoever has a GPU open may be at work.
+    emit mismatch yes
     for pid in $(gpu_holders); do
         read -r name 2>/dev/null <"/proc/$pid/comm" || continue
         emit process "$pid" 0 "$name" "$(paste -sd / "/proc/$pid/cgroup" 2>/dev/null)"
