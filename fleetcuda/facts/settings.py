@@ -33,6 +33,8 @@ class JobSettings(Fact):
     denied: dict[str, dict[str, str]] = {}
     address_limits: tuple[AddressLimit, ...] = ()
     has_infiniband: bool = False
+    #: The PCI addresses of the GPUs whose memory accesses the IOMMU translates.
+    behind_iommu: tuple[str, ...] = ()
     #: The NCCL_SOCKET_IFNAME of each nccl.conf.
     nccl_interfaces: dict[str, Variable] = {}
     #: These three are read only where a variable names one.

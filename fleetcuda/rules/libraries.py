@@ -43,6 +43,7 @@ LIBRARY_MISSING = Rule(
         "Unable to load any of {libcudnn*": 3,
         "Could not load library libcudnn*": 3,
         "Failed to create CUDAExecutionProvider": 3,
+        "cuDNN is unavailable*for CUDA Execution Provider": 3,
         "Unable to load cu*. Is it installed?": 2,
         "not found in the system path": 2,
     },

@@ -1,14 +1,15 @@
-"""Do the interfaces and addresses that a GPU job is told to use belong to this host?"""
+"""Can the parts of a GPU job reach each other, over the network and from GPU to GPU?"""
 
 import re
 from collections.abc import Iterator
 
-from fleetcuda.cuda.toolchains import Toolchain
+from fleetcuda.cuda.drivers import is_nvswitch
+from fleetcuda.cuda.toolchains import ProbedTarget, Toolchain
 from fleetcuda.facts import Variable
 from fleetcuda.rules.finding import Finding, Severity, error_if
 from fleetcuda.rules.rule import FRESH_FACTS, Rule
 from fleetcuda.rules.settings import computes, settings_of
-from fleetcuda.text import listing
+from fleetcuda.text import count, listing
 
 NCCL_INTERFACE_MISSING = Rule(
     "nccl-interface-missing",
@@ -20,6 +21,16 @@ NCCL_INTERFACE_MISSING = Rule(
     needs=("settings", "python", "gpus"),
     proof=FRESH_FACTS,
     signs={"no socket interface found": 3, "Unable to find address for: *": 3, "ZMQError: Cannot assign requested": 2},
+)
+IOMMU_TRANSLATES = Rule(
+    "iommu-translates",
+    "The IOMMU stands between the GPUs",
+    "NVIDIA does not support copies from GPU to GPU over PCIe while the IOMMU translates their addresses. On some "
+    "boards, jobs on several GPUs then hang or get wrong data. Many others work, so this is an info. "
+    "`survey --deep --run-kernel` tries NCCL on all the GPUs, and so shows whether this host is affected.",
+    "Boot with iommu=pt. Until then, NCCL_P2P_DISABLE=1 avoids such copies, at some cost in speed.",
+    needs=("settings", "gpus", "driver_state"),
+    proof=FRESH_FACTS,
 )
 
 
@@ -69,3 +80,18 @@ def _not_ours(
         symptom=symptom,
         advice=[f"correct {name} where it is set, or remove it"],
     )
+
+
+@IOMMU_TRANSLATES.per_target
+def iommu(target: ProbedTarget) -> Iterator[Finding]:
+    """GPUs that are joined by an NVSwitch do not copy over PCIe."""
+    settings, state = target.facts.settings, target.facts.driver_state
+    if settings and len(settings.behind_iommu) > 1 and state and not any(map(is_nvswitch, state.pci)):
+        yield IOMMU_TRANSLATES.finding(
+            Severity.INFO,
+            None,
+            "IOMMU",
+            f"The IOMMU translates for {count(len(settings.behind_iommu), 'GPU')}, so jobs on several may hang.",
+            evidence=[listing(settings.behind_iommu, 4)],
+            advice=["if they do, add iommu=pt to the kernel's command line, and reboot"],
+        )

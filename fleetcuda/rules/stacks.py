@@ -59,6 +59,8 @@ def opened_libraries(toolchain: Toolchain) -> Iterator[Finding]:
         if name := next((name for name in names if name and name not in at_hand), None):
             subject, evidence = f"{wheel.name} in {env.prefix}", f"{stack.name} opens it when it first uses the GPU"
             severity = error_if("cuda" in wheel.name or env.named)  # the others may be meant for the CPU
+            if stack.loses_without_cudnn and binaries.stem_of(name) == "cudnn":
+                severity, evidence = Severity.WARNING, f"{stack.name} opens it for {stack.loses_without_cudnn}"
             yield missing_library(toolchain, str(wheel), subject, wheel, name, evidence, severity)
 
 

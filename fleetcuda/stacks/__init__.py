@@ -40,6 +40,8 @@ class Stack(BaseModel):
     cuda_since: dict[str, int] = {}
     #: The same for the cuDNN that it opens, with 0 for none.
     cudnn_since: dict[str, int] = {}
+    #: What fails without that cuDNN, if the rest of it still runs.
+    loses_without_cudnn: str = ""
     #: Whether its import fails beside a torch for another CUDA major.
     refuses_other_cuda: bool = False
     #: The CUDA libraries that it opens by name as it runs, which no binary lists.

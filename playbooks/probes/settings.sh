@@ -107,6 +107,9 @@ for value in $values; do
 done
 describe_nccl_conf /etc/nccl.conf
 for adapter in /sys/class/infiniband/*; do [ ! -e "$adapter" ] || emit infiniband "${adapter##*/}"; done
+for gpu in /proc/driver/nvidia/gpus/*; do
+    if read -r mode 2>/dev/null <"/sys/bus/pci/devices/${gpu##*/}/iommu_group/type"; then emit iommu "${gpu##*/}" "$mode"; fi
+done
 set -- /etc/security/limits.conf /etc/security/limits.d/*.conf
 [ -f "$2" ] || set -- "$1"
 [ -z "$sites" ] || awk '$3 == "as" && $1 !~ /^#/ { print "address-limit\t" $1 "\t" $4 "\t" FILENAME ":" FNR }' "$@" 2>/dev/null || :

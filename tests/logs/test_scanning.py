@@ -198,6 +198,7 @@ def test_every_sign_matches_itself_and_points_to_rules():
 def test_every_fault_that_shows_in_a_log_has_signs():
     silent = {"restart-pending", "build-check-failed", "baseline-departure", "service-failed", "driver-not-pinned"}
     silent |= {"package-shadowed", "process-libraries-stale", "container-failed", "container-gpus-at-risk"}
+    silent |= {"iommu-translates"}
     assert {code for sign in signs() for code in sign.weights} == RULES.keys() - silent
 
 

@@ -72,6 +72,7 @@ extension() {
     cc -shared -fPIC -o "$SITE/$file" -x c - -x none -Wl,--no-as-needed "$@"
     lists "$name" 1.0 "$file"
 }
+iommu() { for gpu in /sys/bus/pci/devices/*; do mkdir "$gpu/iommu_group"; echo "$1" >"$gpu/iommu_group/type"; done; }
 # user NAME [SHELL]
 user() { useradd -m -s "${2:-/bin/bash}" "$1"; }
 # own_env USER: gives the user an environment with the real torch, made of links.

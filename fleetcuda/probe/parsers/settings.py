@@ -23,6 +23,7 @@ def parse_settings(section: Section) -> JobSettings:
             if (kib := as_number(text))
         ),
         has_infiniband=bool(section.values("infiniband")),
+        behind_iommu=tuple(gpu for gpu, mode in section.pairs("iommu").items() if mode.startswith("DMA")),
         nccl_interfaces={
             file: Variable(value=value, origin=f"{file}:{line}")
             for file, line, value in section.records("nccl-conf", fields=3)
