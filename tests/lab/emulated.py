@@ -79,6 +79,9 @@ _DISK = Layer(
 )
 
 
+# Proxmox stops its guests at shutdown. Without that, systemd waits 90 seconds for them.
+_STOP_AT_SHUTDOWN = "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStop=-lxc-stop --kill --name %i\n"
+_BOOT_SECONDS = 300
 _KERNEL_OPTIONS = "root=/dev/vda rw console=ttyS0 net.ifnames=0 mitigations=off"
 
 
@@ -112,7 +115,8 @@ class EmulatedHost(Target):
         self.wait_for_another_boot()
 
     def wait_for_another_boot(self, earlier=""):
-        for _ in range(60):
+        deadline = time.monotonic() + _BOOT_SECONDS
+        while time.monotonic() < deadline:
             boot = self.run("systemctl is-system-running --wait >&2; cat /proc/sys/kernel/random/boot_id").stdout
             if boot not in ("", earlier):
                 return
@@ -126,7 +130,9 @@ class EmulatedHost(Target):
         self.write(f"{folder}/config", "".join(line for line in config.splitlines(True) if " bind,ro" not in line))
         devices = "".join(f"dev{n}: /dev/nvidia{name}\n" for n, name in enumerate(["0", "ctl", "-uvm"]))
         self.write(f"/etc/pve/lxc/{vmid}.conf", devices)
+        self.write("/etc/systemd/system/guest@.service", _STOP_AT_SHUTDOWN)
         self.check(f"mkdir {folder}/rootfs; touch {folder}/from-proxmox; pct start {vmid}")
+        self.check(f"systemctl add-wants multi-user.target guest@{vmid}; systemctl start guest@{vmid}")
         self.check(f"until pct exec {vmid} -- systemctl is-active -q multi-user.target; do sleep 2; done 2>/dev/null")
 
     def run(self, script, login=False, stdin=""):

@@ -104,7 +104,7 @@ def test_a_node_moves_with_two_containers_while_each_controller_is_killed(new_ra
         assert controller.returncode == -signal.SIGKILL, said
         if moment == "rebooting":
             host.wait_for_another_boot(boot)
-        boot, command = host.check(BOOT), ("resume", "--break-lock")
+        boot, command = host.check(BOOT), ("resume", "--break-lock", "--force")
 
     assert endings(operate(new_rack, "resume", *PATIENT, controller="other")) == (0, {"vm": "fixed"})
     assert host.check(f"{ASK}; for id in 200 201; do pct exec $id -- {ASK}; done").split() == [NEW] * 3
