@@ -5,7 +5,7 @@ import pytest
 from tests.lab import drivers, emulated, layers
 from tests.lab.drivers import ASK, NEW, OLD
 from tests.support.cli import surveyed
-from tests.support.drivers import SECURE_BOOT, START_CUDA, node_with_containers, plan, serve, versions
+from tests.support.drivers import HOLD, SECURE_BOOT, START_CUDA, node_with_containers, plan, serve, versions
 from tests.support.fixing import endings, operate
 
 pytestmark = pytest.mark.slow
@@ -19,6 +19,16 @@ def test_after_an_unattended_upgrade_the_module_is_reloaded_and_the_container_fo
     code, _ = operate(new_rack, "fix", "--driver")
 
     assert code == 0 and versions(node, container) == {NEW}
+
+
+def test_a_process_that_nvidia_smi_cannot_judge_makes_the_host_busy(new_rack):
+    (node,) = node_with_containers(new_rack)
+    node.check(f"{HOLD} </dev/null >/dev/null 2>&1 & apt-get install --yes libcuda1={NEW}-1 nvidia-kernel-dkms={NEW}-1")
+
+    code, outcomes = operate(new_rack, "fix", "--driver")
+
+    assert code == 3 and outcomes["pve1"]["reason"].startswith("busy: python3 on the GPUs, though maybe idle")
+    assert node.check("pgrep -c python3") == "1\n"
 
 
 @pytest.mark.parametrize(
