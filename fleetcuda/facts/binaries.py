@@ -35,3 +35,5 @@ class Trace(Fact):
     undefined: dict[str, tuple[str, ...]] = {}
     #: The file that is then loaded for each of CUDA's libraries.
     loads: dict[str, str] = {}
+    #: The libraries that ask for an executable stack, with their wheels.
+    executable_stacks: dict[str, Wheel] = {}

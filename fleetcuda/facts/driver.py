@@ -40,6 +40,8 @@ class Kernels(Fact):
     running: str
     modules: dict[str, str | None] = {}
     pinned: str | None = None
+    #: For each kernel for which DKMS's last build of the module failed, that build's log.
+    failed_builds: dict[str, str] = {}
 
 
 class FabricManager(Fact):

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterator
+from shlex import join
 
 from fleetcuda.cuda import binaries
 from fleetcuda.cuda.binaries import Package, is_torch_library, packages_of, stem_of
@@ -13,6 +14,7 @@ from fleetcuda.cuda.releases import release
 from fleetcuda.cuda.toolchains import Toolchain
 from fleetcuda.facts import CannotTellError
 from fleetcuda.facts.binaries import Trace, TracedBinary
+from fleetcuda.package_managers import pip_command
 from fleetcuda.rules.finding import Finding, Severity, error_if
 from fleetcuda.rules.libraries import (
     LIBRARY_MISSING,
@@ -23,9 +25,10 @@ from fleetcuda.rules.libraries import (
 )
 from fleetcuda.rules.remedies import install_wheel
 from fleetcuda.rules.remedies.wheels import match_extension
-from fleetcuda.rules.rule import FRESH_FACTS, Rule
+from fleetcuda.rules.rule import FRESH_FACTS, Check, Proof, Rule
 from fleetcuda.rules.torch import EXTENSION_MISMATCH
 from fleetcuda.rules.wheels import WHEEL_DAMAGED
+from fleetcuda.stacks import stack_of
 from fleetcuda.text import listing
 
 EXTENSION_ARCH_MISSING = Rule(
@@ -43,6 +46,16 @@ EXTENSION_ARCH_MISSING = Rule(
         "has no device code compatible with CUDA arch": 3,
         "invalid device function": 2,
     },
+)
+EXECUTABLE_STACK = Rule(
+    "executable-stack",
+    "A library asks for an executable stack, which this glibc refuses",
+    "From 2.41 on, glibc does not load such a library into a running program. Wheels that worked for years then fail "
+    "to import after an upgrade of the system. Nearly all of them ask for it by an accident of their build.",
+    "Install a newer release of the package, or clear the flag with patchelf.",
+    needs=("python", "binaries", "system"),
+    proof=Proof((Check.IMPORT,)),
+    signs={"cannot enable executable stack as shared object requires": 3},
 )
 
 _IN_EVERY_TORCH = {f"lib{name}.so" for name in ("c10", "c10_cuda", "torch", "torch_cpu", "torch_cuda", "torch_python")}
@@ -116,6 +129,10 @@ def _faults(toolchain: Toolchain, package: Package, binary: TracedBinary) -> Ite
             yield _mismatch(toolchain, package, Severity.ERROR, cause, binary.file)
         else:
             yield missing_library(toolchain, str(package), package.subject, package.wheel, name, binary.file)
+    for name in _not_brought_by_torch(toolchain, package, binary):
+        yield missing_library(
+            toolchain, str(package), package.subject, package.wheel, name, binary.file, Severity.WARNING
+        )
     for version, path in binary.versions.items():
         yield library_too_old(toolchain, package, binary.file, path, version)
     symbols = [each for each in package.trace.undefined.get(binary.file, ()) if _TORCH_SYMBOL.match(each)]
@@ -125,6 +142,16 @@ def _faults(toolchain: Toolchain, package: Package, binary: TracedBinary) -> Ite
         yield _mismatch(
             toolchain, package, Severity.ERROR, f"{cause} torch {env.torch.version}", binary.file, symbols[0]
         )
+
+
+def _not_brought_by_torch(toolchain: Toolchain, package: Package, binary: TracedBinary) -> list[str]:
+    """Before 2.6, torch loads only those of NVIDIA's wheels that it links. An extension must find the others itself."""
+    env = toolchain.workload.python
+    if not (env and env.torch and package.links_torch and _must_load(package)) or binaries.is_at_least(
+        env.torch.version, "2.6"
+    ):
+        return []
+    return [name for name in binary.shipped if binaries.is_cuda_library(name) and name not in package.trace.loads]
 
 
 def _must_load(package: Package) -> bool:
@@ -229,3 +256,32 @@ def architectures(toolchain: Toolchain) -> Iterator[Finding]:
                 symptom="no kernel image is available for execution on the device",
                 advice=match_extension(toolchain, package.wheel).advice,
             )
+
+
+@EXECUTABLE_STACK.per_workload
+def executable_stacks(toolchain: Toolchain) -> Iterator[Finding]:
+    workload, system = toolchain.workload, toolchain.facts.system
+    if not (workload.python and system and system.glibc and binaries.is_at_least(system.glibc, "2.41")):
+        return
+    gpu_wheels = {package.wheel for package in packages_of(toolchain)}
+    for trace in binaries.traces_of(toolchain):
+        for wheel in dict.fromkeys(trace.executable_stacks.values()):
+            if stack_of(wheel.name) or wheel in gpu_wheels:
+                files = [
+                    posixpath.join(trace.subject, file)
+                    for file, owner in trace.executable_stacks.items()
+                    if owner == wheel
+                ]
+                yield EXECUTABLE_STACK.finding(
+                    error_if(stack_of(wheel.name)),
+                    workload,
+                    f"{wheel.name} in {workload.python.prefix}",
+                    f"{wheel} has a library that asks for an executable stack, so glibc {system.glibc} refuses it.",
+                    evidence=files[:3],
+                    symptom="cannot enable executable stack as shared object requires: Invalid argument",
+                    advice=[
+                        pip_command(toolchain.facts, workload.python, "install", "--upgrade", wheel.name),
+                        "or keep this release, and clear the flag:",
+                        f"$ {join(['patchelf', '--clear-execstack', *files])}",
+                    ],
+                )

@@ -114,7 +114,7 @@ def missing_library(
         workload,
         subject,
         f"{who} needs {name}, which "
-        + (f"is in {folder}, where the loader does not search." if folder else "is not installed."),
+        + (f"is in {folder}, where the loader does not search." if folder else "the loader does not find."),
         evidence=[evidence, workload.describe("LD_LIBRARY_PATH")],
         symptom=symptom,
         remedies=[_provide(toolchain, wheel, name, folder)],

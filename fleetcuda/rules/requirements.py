@@ -23,7 +23,8 @@ REQUIREMENT_UNMET = Rule(
     "requirement-unmet",
     "A package lacks another that it asks for",
     "A GPU package asks for a package that is absent or of another minor version, or some package asks for another "
-    "version of a GPU package. An extra counts if all of its packages are installed. "
+    "version of a GPU package. An extra counts if all of its packages are installed, unless it names nothing but "
+    "that GPU package. "
     "That comes from `--no-deps`, or from a later install that pip let through with a warning.",
     "Install the version that it asks for, or a release of it that fits the rest.",
     needs=("python", "wheels", "system"),

@@ -114,6 +114,15 @@ blame_short_library() {
         $1 == "broken" && $4 ~ /^the loader ended/ && ENVIRON["FC_SHORT"] != "" { $4 = ENVIRON["FC_SHORT"] ": it is cut short" } { print }'
 }
 
+# The libraries of $files whose program headers have a GNU_STACK that is readable, writable and executable.
+describe_executable_stacks() {
+    head -v -c 1024 $(printf '%s\n' "$files" | sed "s|^[^$TAB]*$TAB|./|; s|^\\.//|/|") </dev/null |
+        grep -aoP '^==> \S+(?= <==$)|Q\xe5td\x07\x00\x00\x00' | tr -cd '[:print:]\n' | FC_FILES=$files awk -v key="$key" '
+        BEGIN { for (i = split(ENVIRON["FC_FILES"], lines, "\n"); i; i--) line_of[substr(lines[i], index(lines[i], "\t") + 1)] = lines[i] }
+        sub(/^==> (\.\/)?/, "") { file = $0; next }
+        file in line_of { print "rwx-stack\t" key "\t" line_of[file] }'
+} 2>/dev/null
+
 seconds_spent() { IFS=. read -r now _ </proc/uptime && spent=$((now - started)); }
 
 # Without its `done` record, work that runs out of time is not used, and the next survey does it again.
@@ -142,6 +151,7 @@ examine() {
         $2 ~ /\/lib(torch_(python|cuda|cpu|global_deps)|triton)\.so$/')
     account_for_tracing "$runs_as" "$main" "$PWD" $(printf '%s\n' "$path" | tr : '\n' | grep '^/') $(printf '%s\n' "$listed" | cut -f 2)
     if [ -n "$prefix" ]; then
+        [ -z "$files" ] || describe_executable_stacks
         subjects=$(gpu_files)
     else
         subjects=$files

@@ -114,6 +114,11 @@ if [ $# -gt 0 ]; then
             case $key in version: | license: | signer:) emit on-disk "$file" "${key%:}" "$value" ;; esac
         done
     done
+    # DKMS removes its build folder when a build passes.
+    for log in /var/lib/dkms/nvidia*/*/build/make.log; do
+        case ${log#/var/lib/dkms/} in nvidia-fs/* | nvidia-peer*) continue ;; esac
+        if read -r heading 2>/dev/null <"$log"; then heading=${heading#* for kernel } && emit failed-build "${heading%% *}" "$log"; fi
+    done
     for file in /etc/kernel/next-boot-pin /etc/kernel/proxmox-boot-pin; do
         [ ! -r "$file" ] || emit boot pin "$(cat "$file")"
     done

@@ -31,7 +31,8 @@ describe_binary() {
 }
 
 # What GPU packages ask of any package, and what any package asks of them. NVIDIA's own are judged by the loader.
-# Nothing records which extras were installed, so an extra counts if all of its packages are there.
+# Nothing records which extras were installed, so an extra counts if all of its packages are there. A plain package's
+# extra that names only one says nothing, since the GPU package is there for its own sake.
 describe_requirements() {
     set --
     names=
@@ -44,17 +45,18 @@ describe_requirements() {
     emit installed "$prefix" "$names"
     [ $# = 0 ] || FC_PREFIX="requires$TAB$prefix$TAB" FC_NAMES=$names awk '
         function plain(name) { name = tolower(name); gsub(/[-.]/, "_", name); return name }
-        function read_metadata(folder, is_gpu,    file, line, name, extra, wanted, partial) {
+        function read_metadata(folder, is_gpu,    file, line, name, extra, wanted, partial, size) {
             file = "./" folder "/METADATA"
             while ((getline line <file) > 0 && line !~ /^\r?$/) {
                 if (!sub(/^Requires-Dist: */, "", line) || !match(line, /^[-A-Za-z0-9_.]+/)) continue
                 name = plain(substr(line, 1, RLENGTH)); extra = match(line, /extra *== *.[-A-Za-z0-9_.]+/) ? substr(line, RSTART, RLENGTH) : ""
                 if (extra != "" && (!(name in installed) || extra ~ /test|dev|doc|lint|bench|example/)) partial[extra] = 1
+                size[extra]++
                 if (line ~ /@/ || name ~ /^(nvidia|cuda)_/ || !is_gpu && !(name in gpu)) continue
                 gsub(/\t/, " ", line); wanted[extra] = wanted[extra] ENVIRON["FC_PREFIX"] folder "\t" line "\n"
             }
             close(file)
-            for (extra in wanted) if (!(extra in partial)) printf "%s", wanted[extra]
+            for (extra in wanted) if (!(extra in partial) && (is_gpu || extra == "" || size[extra] > 1)) printf "%s", wanted[extra]
         }
         function name_of(folder) { sub(/(-[0-9].*|\.egg-info)$/, "", folder); return plain(folder) }
         BEGIN {
@@ -64,9 +66,12 @@ describe_requirements() {
         }' - "$@"
 }
 
+# conda may split one build into several packages, each of which keeps the whole RECORD.
+is_from_conda() { grep -qsx conda "./$1/INSTALLER"; }
+
 describe_library() {
     dist=$1 file=$2 size=$3
-    [ -s "$file" ] || hidden "$site/$file" || emit missing "$prefix" "$dist" "$file"
+    [ -s "$file" ] || hidden "$site/$file" || is_from_conda "$dist" || emit missing "$prefix" "$dist" "$file"
     case $file in
     nvidia/*/lib/*)
         emit library "$prefix" "$dist" "$file" "$size"

@@ -29,6 +29,9 @@ def _trace(section: Section, subject: str, library_path: str, key: str) -> Trace
         binaries=tuple(_binary(section, subject, key, *record) for record in section.records("binary", key, fields=3)),
         undefined=undefined,
         loads={name: _absolute(subject, path) for name, path in section.pairs("loads", key).items()},
+        executable_stacks={
+            file: wheel for folder, file in section.records("rwx-stack", key, fields=2) if (wheel := wheel_of(folder))
+        },
     )
 
 

@@ -125,7 +125,12 @@ def _kernels(section: Section) -> Kernels | None:
     chosen = boot.get("saved_entry", "") if default == "saved" else default
     pinned = next(filter(None, section.values("boot", "pin")), chosen)
     modules = {name: files.get(name) for name in installed}
-    return Kernels(running=running[0], modules=modules, pinned=None if pinned in ("", "0") else pinned)
+    return Kernels(
+        running=running[0],
+        modules=modules,
+        pinned=None if pinned in ("", "0") else pinned,
+        failed_builds=section.pairs("failed-build"),
+    )
 
 
 def _fabric_manager(fields: dict[str, str]) -> FabricManager:

@@ -43,7 +43,15 @@ def headers_for(owner: Owner, kernel: str) -> str:
 def build_module(owner: Owner, kernel: str) -> list[str]:
     if package := prebuilt_package(owner, kernel):
         return [install(owner, package)]
-    return [install(owner, headers_for(owner, kernel)), f"$ dkms autoinstall -k {quote(kernel)}"]
+    build = f"$ dkms autoinstall -k {quote(kernel)}"
+    if log := owner.state.kernels and owner.state.kernels.failed_builds.get(kernel):
+        return [
+            "DKMS tried to build the module for this kernel, and failed. Its log says why:",
+            f"$ tail -n 30 {quote(log)}",
+            "a kernel that is too new needs a newer driver. When the cause is mended:",
+            build,
+        ]
+    return [install(owner, headers_for(owner, kernel)), build]
 
 
 def repair(advice: Sequence[str], *calls: Call | None) -> list[Remedy]:
