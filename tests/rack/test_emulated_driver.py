@@ -99,7 +99,8 @@ def test_a_node_moves_with_two_containers_while_each_controller_is_killed(new_ra
     for moment in ("building what works now", "step 1 of 3", "step 2 of 3", "step 3 of 3", "rebooting", "proving it"):
         with start(new_rack, *command, "--reboot", *PATIENT) as controller:
             said = "".join(takewhile(lambda line: moment not in line, controller.stdout))  # noqa: B023
-            time.sleep(1)
+            if moment != "proving it":  # which reuses the last step's probe, and is over in a second
+                time.sleep(1)
             controller.kill()
         assert controller.returncode == -signal.SIGKILL, said
         if moment == "rebooting":
