@@ -35,11 +35,11 @@ def node_with_containers(rack, *ids):
 
 
 def host_with_debians_driver(rack):
-    """With no python3, no kernel is tried, which the real libcuda could not run here."""
+    """The real libcuda and nvidia-modprobe cannot work here. With no python3, no kernel is tried."""
     setup = f"""{drivers.APT_SOURCE}
         load-nvidia {drivers.REAL_OLD} proprietary; load-nvidia --running $(ls /lib/modules)
         for bus in 01 11; do load-nvidia --pci 0000:$bus:00.0 2330 030200 nvidia; done
-        sed -i s/value=12.0/value=9.0/ /usr/bin/nvidia-smi; rm /usr/bin/python3
+        sed -i s/value=12.0/value=9.0/ /usr/bin/nvidia-smi; rm /usr/bin/python3 /usr/bin/nvidia-modprobe
     """
     return rack.add_host("gpu01", [drivers.DEBIANS_OWN, drivers.MODULE_TOOLS], setup, gpu=False)
 

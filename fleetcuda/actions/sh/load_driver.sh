@@ -33,7 +33,8 @@ load_modules() {
     for module in $({ cat "$STEP/modules" 2>/dev/null; printf '%s\n' $A_MODULES; } | sort -u); do modprobe "$module" || return; done
     # These make the device files.
     timeout 120 nvidia-smi -L >/dev/null
-    ! command -v nvidia-modprobe >/dev/null || nvidia-modprobe -u -c 0
+    ! command -v nvidia-modprobe >/dev/null || nvidia-modprobe -u -c 0 ||
+        { echo "nvidia-modprobe could not load nvidia-uvm, or make its device" && return 1; }
 }
 
 # Fails with $why set if the module could not be unloaded.
