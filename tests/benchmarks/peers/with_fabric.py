@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from fabric import Connection
-from paramiko import Ed25519Key, HostKeyTrust, RejectPolicy
+from paramiko import Ed25519Key, HostKeys, RejectPolicy
 
 script_file, key_file, known_hosts, at_once, *ports = sys.argv[1:]
 script = Path(script_file).read_bytes()
 login = {"pkey": Ed25519Key.from_private_key_file(key_file), "look_for_keys": False, "allow_agent": False}
-host_keys = HostKeyTrust(known_hosts)
+host_keys = HostKeys(known_hosts)
 
 
 def visit(port):
