@@ -23,7 +23,7 @@ _JUDGED = (*_SEARCH, "programs", "toolkits", "folders")
 
 _JUDGED_FROM = (
     *("system", "gpus", "driver_state", "packages", "logins", "services", "python", "paths", "toolkits", "folders"),
-    *("compilers", "wheels", "loader", "caches"),
+    *("compilers", "wheels", "loader", "binaries", "caches"),
 )
 
 # For each kind of key: the facts that its values are made from, and the sections whose gaps can hide one.

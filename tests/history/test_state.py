@@ -76,6 +76,13 @@ def test_a_section_that_times_out_changes_nothing_on_any_recorded_host(section, 
         assert changes_over(partial, partial, whole) == [[], []], name
 
 
+@pytest.mark.parametrize("name", ["cupy-for-cuda-11", "onnxruntime-without-cuda"])
+def test_a_fault_that_is_told_in_other_words_without_the_binaries_has_not_changed(name):
+    whole, partial = seen(name), seen(name, without=("gpu-binaries",))
+    assert state(whole) != state(partial)
+    assert changes_over(whole, partial, partial, whole) == [[], [], []]
+
+
 def test_what_changed_out_of_sight_shows_on_return():
     nights = changes_over(seen("pve1-203"), seen("pve1-203", without=("python",)), upgraded_nvvm())
     assert nights[0] == []
