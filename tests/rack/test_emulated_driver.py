@@ -43,6 +43,17 @@ def test_a_node_is_not_rebooted_under_its_own_guest_or_an_unlisted_process(new_r
     assert driver(host) == OLD and host.check(BOOT) == boot
 
 
+def test_a_bastion_is_not_rebooted_even_if_the_host_behind_it_is_not_selected(new_rack):
+    host = EmulatedHost(new_rack, "vm")
+    new_rack.add_host("behind", gpu=False, jump=f"root@127.0.0.1:{host.port}")
+    boot = host.check(f"{IN_USE}; {BOOT}")
+
+    _, outcomes = operate(new_rack, "fix", "--limit", "vm", "--driver-version", NEW, "--reboot", *PATIENT)
+
+    assert "Other hosts are reached through this one" in outcomes["vm"]["reason"]
+    assert driver(host) == OLD and host.check(BOOT) == boot
+
+
 def test_a_reload_and_two_moves_that_fail(new_rack):
     host = EmulatedHost(new_rack, "vm")
     serve(host)
