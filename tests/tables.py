@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from fleetcuda.cuda.releases import NEWEST_KNOWN, builds_for, release, table
+from fleetcuda.cuda.releases import NEWEST_KNOWN, builds_for, default_architecture, release, table
 
 
 def newest_wheel(name, folder):
@@ -51,6 +51,10 @@ def nvcc_complaints(version, wheel, folder):
     for code in re.findall(r"sm_(\d+)", subprocess.check_output([nvcc, "--list-gpu-code"], text=True)):
         if not builds_for(release(version), capability := f"{code[:-1]}.{code[-1]}"):
             yield f"architectures.toml does not say that nvcc {version} builds for {capability}"
+    steps = subprocess.run([nvcc, "--dryrun", "-c", "kernel.cu"], capture_output=True, text=True, check=True).stderr
+    major, minor = re.search(r"-arch=sm_(\d+)(\d)", steps).groups()
+    if default_architecture(release(version)) != f"{major}.{minor}":
+        yield f"architectures.toml does not say that nvcc {version} builds for {major}.{minor} by default"
 
 
 if __name__ == "__main__":

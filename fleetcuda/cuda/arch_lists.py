@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fleetcuda.cuda.picks import Tool
-from fleetcuda.cuda.releases import builds_for, package_version, table
+from fleetcuda.cuda.releases import builds_for, default_architecture, package_version, table
 from fleetcuda.cuda.toolchains import Build, Toolchain
 from fleetcuda.workloads import Workload
 
 _TORCH, _FLASHINFER = table("torch"), table("flashinfer")
 _FIRST_MAJOR_WITH_SUFFIX = {"a": 9, "f": 10}
-_NVCC_DEFAULTS = {11: "5.2", 12: "5.2", 13: "7.5"}
 
 
 class Arch(NamedTuple):
@@ -114,7 +113,7 @@ def cmake_trial_architecture(build: Build) -> str | None:
     """CMake identifies nvcc by building for its default architecture, whatever CUDAARCHS says. Flags can change it."""
     if build.pick.tool is not Tool.CMAKE or "arch" in build.nvcc_flags:
         return None
-    return _NVCC_DEFAULTS.get(build.release.major)
+    return default_architecture(build.release)
 
 
 def can_target(build: Build, capability: str) -> bool | None:

@@ -48,7 +48,7 @@ def _exact(version: str) -> Release:
 
 
 _RELEASES = {_exact(name): row for name, row in table("releases").items()}
-_ARCHITECTURES = {name: (row["first"], row.get("dropped")) for name, row in table("architectures").items()}
+_ARCHITECTURES = table("architectures")
 _FLASHINFER = table("flashinfer")
 
 OLDEST_KNOWN, NEWEST_KNOWN = min(_RELEASES), max(_RELEASES)
@@ -78,7 +78,7 @@ def builds_for(cuda: Release, capability: str) -> bool | None:
     """Can this release's nvcc target the compute capability? None where the table does not know."""
     if capability not in _ARCHITECTURES:
         return None
-    first, dropped = map(release, _ARCHITECTURES[capability])
+    first, dropped = (release(_ARCHITECTURES[capability].get(key)) for key in ("first", "dropped"))
     if dropped and cuda >= dropped:
         return False
     if first and cuda < first:
@@ -88,10 +88,16 @@ def builds_for(cuda: Release, capability: str) -> bool | None:
 
 def releases_for(capability: str) -> str:
     """The releases that can build for a compute capability, in words."""
-    first, dropped = _ARCHITECTURES.get(capability, (None, None))
-    if dropped:
-        return f"a toolkit older than {dropped}"
-    return f"CUDA {first} or newer" if first else "another toolkit"
+    row = _ARCHITECTURES.get(capability, {})
+    if "dropped" in row:
+        return f"a toolkit older than {row['dropped']}"
+    return f"CUDA {row['first']} or newer" if row else "another toolkit"
+
+
+def default_architecture(cuda: Release) -> str | None:
+    """What this release's nvcc builds for when no architecture is named. None where the table does not know."""
+    since = {_exact(row["default"]): name for name, row in _ARCHITECTURES.items() if "default" in row}
+    return since[max(each for each in since if each <= cuda)] if OLDEST_KNOWN <= cuda <= NEWEST_KNOWN else None
 
 
 def flashinfer_floor(flashinfer: str | None, capability: str) -> Release | None:

@@ -7,7 +7,7 @@ import pytest
 
 from fleetcuda.cuda import releases
 from fleetcuda.cuda.headers import FAMILIES
-from fleetcuda.cuda.releases import Release, builds_for
+from fleetcuda.cuda.releases import Release, builds_for, default_architecture
 from fleetcuda.package_managers import APT
 from fleetcuda.resources import PACKAGE
 from tests.support.recordings import replay, target
@@ -141,3 +141,9 @@ def test_what_a_newer_torch_makes_of_an_odd_architecture_is_unknown(entry):
 def test_a_header_package_has_the_name_of_its_release(family, cuda, package):
     (found,) = [each for each in FAMILIES if each.name == family]
     assert found.system_package(APT, Release(*cuda)) == package
+
+
+def test_nvccs_default_architecture_changes_with_13_and_is_unknown_beyond_the_tables():
+    known = [Release(10, 2), Release(11, 0), Release(12, 9), Release(13, 0), Release(14, 0)]
+
+    assert list(map(default_architecture, known)) == [None, "5.2", "5.2", "7.5", None]
