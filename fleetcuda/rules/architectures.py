@@ -79,8 +79,7 @@ def arch_unsupported(toolchain: Toolchain) -> Iterator[Finding]:
         listed, targets = arch_list(workload, tool), wanted_architectures(toolchain, build)
         faults = {arch.capability: fault for arch in targets if (fault := _fault(build, arch))}
         # Someone who has chosen architectures, or hidden the odd GPU, may have worked around it.
-        lists = filter(None, (arch_list(workload, each) for each in SPELLINGS))
-        chose = tool not in (Tool.TORCH, Tool.FLASHINFER) and any(not each.refused for each in lists)
+        chose = tool not in (Tool.TORCH, Tool.FLASHINFER) and _has_a_list_that_runs(toolchain)
         hid = workload.get("CUDA_VISIBLE_DEVICES") and len(faults) < len(targets)
         for capability, (message, symptom) in faults.items():
             gpus = [gpu.name for gpu in toolchain.facts.gpus or () if gpu.compute_capability == capability]
@@ -132,6 +131,16 @@ def arch_unknown(toolchain: Toolchain) -> tuple[()]:
     if toolchain.builds and (names := [gpu.name for gpu in toolchain.facts.gpus or () if not gpu.compute_capability]):
         raise CannotTellError(f"the compute capability of {listing(names)} is unknown")
     return ()
+
+
+def _has_a_list_that_runs(toolchain: Toolchain) -> bool:
+    """Tell whether some tool is told to build for one of the GPUs, or for an older one, whose PTX also runs."""
+    lists = [each for tool in SPELLINGS if (each := arch_list(toolchain.workload, tool)) and not each.refused]
+    newest = max(filter(None, map(release, toolchain.capabilities)), default=Release(0, 0))
+    return any(
+        not each.targets or any((release(arch.capability) or newest) <= newest for arch in each.targets)
+        for each in lists
+    )
 
 
 def _fault(build: Build, arch: Arch) -> tuple[str, str] | None:

@@ -43,6 +43,8 @@ CAUSES = (
     (r"cannot find -l", ("link-libraries-missing",)),
     (r"(cicc|ptxas|cudafe\+\+|fatbinary|nvcc)'?: (not found|Permission denied)", ("nvcc-unusable", *_ABSENT)),
     (r"Permission denied|libdevice\.10\.bc.*(not found|No such)|find CUDA library root", ("nvcc-unusable",)),
+    # CMake takes a file that is not executable for no program.
+    (r"Failed to find nvcc", ("nvcc-unusable", *_ABSENT)),
     (r"nvcc not found at|(not|to) find (nvcc|compiler)|CUDA was not found on|No CMAKE_CUDA_COMPILER", _ABSENT),
     (r"\berror( #\S+)?: |(ptxas|nvlink|fatbinary) +(fatal|error)", _SKEW),
     (r"CUDA compiler identification is unknown", _ABSENT),
