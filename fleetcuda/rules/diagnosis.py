@@ -35,6 +35,7 @@ from fleetcuda.rules import (
     stacks,
     storage,
     torch,
+    values,
     wheels,
     xla,
 )
@@ -68,6 +69,7 @@ _MODULES = (
         conflicts,
         machine,
         settings,
+        values,
         limits,
         network,
         storage,

@@ -11,8 +11,9 @@ from fleetcuda.rules.settings import computes, settings_of
 LIMIT_TOO_LOW = Rule(
     "limit-too-low",
     "A resource limit is too low for a GPU job",
-    "CUDA reserves address space for all of the host's and the GPUs' memory, so under `ulimit -v` it is out of memory "
-    "before it has used any. Below 8 GiB that is an error. Over InfiniBand, NCCL must also lock its buffers in memory. "
+    "CUDA reserves much address space as it starts, so under `ulimit -v` it is out of memory before it has used any. "
+    "A limit of up to 16 GiB is an error, and one below the GPUs' memory a warning. "
+    "Over InfiniBand, NCCL must also lock its buffers in memory. "
     "A limit on processes counts threads too, and is a warning below 512, or 16 for each core. So are fewer "
     "than the usual 1,024 open files, and less than 8 GiB of data.",
     "Lift the limit: in the rc file, in limits.conf or in the unit.",
@@ -22,6 +23,7 @@ LIMIT_TOO_LOW = Rule(
         "cudaGetDeviceCount(). Did you run some cuda functions before calling NumCudaDevices() that might have already "
         "set an error? Error 2: out of memory": 3,
         "cuInit: CUDA_ERROR_OUT_OF_MEMORY": 3,
+        "OpenBLAS error: Memory allocation still failed": 3,
         "pthread_create failed": 3,
         "Thread creation failed": 3,
         "can't start new thread": 3,
@@ -37,6 +39,8 @@ LIMIT_TOO_LOW = Rule(
 )
 
 _GIB = 1 << 30
+# Measured on an H100 with driver 580: the driver does not start in 12 GiB, and torch does not compute in 16.
+_TOO_LITTLE_ADDRESS_SPACE = 16 * _GIB
 
 
 def _limits(toolchain: Toolchain, name: str) -> list[tuple[int, str]]:
@@ -82,12 +86,12 @@ def address_space(toolchain: Toolchain) -> Iterator[Finding]:
     facts, workload = toolchain.facts, toolchain.workload
     wanted = sum(gpu.memory_mib or 0 for gpu in facts.gpus or ()) << 20
     for limit, origin in sorted(_limits(toolchain, "address"))[:1]:
-        if limit < max(wanted, 8 * _GIB):
+        if limit <= _TOO_LITTLE_ADDRESS_SPACE or limit < wanted:
             yield LIMIT_TOO_LOW.finding(
-                error_if(limit < 8 * _GIB),
+                error_if(limit <= _TOO_LITTLE_ADDRESS_SPACE),
                 workload,
                 f"address space of {workload.owner}",
-                f"Address space is limited to {limit / _GIB:.1f} GiB, and CUDA reserves more than that as it starts.",
+                f"Address space is limited to {limit / _GIB:.1f} GiB, and CUDA needs more than that.",
                 evidence=[origin],
                 symptom="cuInit: CUDA_ERROR_OUT_OF_MEMORY",
                 advice=[

@@ -1,13 +1,13 @@
-"""Can the workload reach the GPUs, and can torch read its settings?"""
+"""Can the workload reach the GPUs?"""
 
-import re
 from collections.abc import Iterator
 
 from fleetcuda.cuda.toolchains import ProbedTarget, Toolchain
+from fleetcuda.cuda.visible_devices import is_by_uuid, read_devices
 from fleetcuda.facts import CannotTellError, Facts
 from fleetcuda.facts.settings import JobSettings
 from fleetcuda.rules.finding import Finding, Severity, error_if
-from fleetcuda.rules.rule import FRESH_FACTS, Check, Proof, Rule
+from fleetcuda.rules.rule import FRESH_FACTS, Rule
 from fleetcuda.stacks import stacks_in
 from fleetcuda.text import count, listing
 from fleetcuda.workloads import Workload
@@ -19,6 +19,7 @@ _NO_DEVICE = {
     "CUDA_ERROR_NO_DEVICE": 3,
     "cudaErrorNoDevice": 3,
 }
+_NO_SUCH_DEVICE = "invalid device ordinal"
 GPUS_HIDDEN = Rule(
     "gpus-hidden",
     "A setting keeps the workload from its GPUs",
@@ -30,9 +31,11 @@ GPUS_HIDDEN = Rule(
     proof=FRESH_FACTS,
     signs={
         **_NO_DEVICE,
-        "invalid device ordinal": 3,
+        _NO_SUCH_DEVICE: 3,
+        "CUDA_ERROR_INVALID_DEVICE": 3,
         "device(s) is/are busy or unavailable": 2,
         "but torch.cuda.is_available() is False": 2,
+        "has found no GPU, and fell back to the CPU": 1,
     },
 )
 MIG_WITHOUT_INSTANCES = Rule(
@@ -61,16 +64,6 @@ GPU_ACCESS_DENIED = Rule(
     },
     for_guests=("make it anew with --group-add and the number of the devices' group (in Compose, group_add)",),
 )
-SETTING_MALFORMED = Rule(
-    "setting-malformed",
-    "torch cannot read the options of its allocator",
-    "PYTORCH_CUDA_ALLOC_CONF and PYTORCH_ALLOC_CONF take NAME:VALUE pairs with commas between them. With an equals "
-    "sign or a missing value, torch stops as it starts.",
-    "Write the options as in expandable_segments:True.",
-    needs=("python", "gpus"),
-    proof=Proof((Check.IMPORT,)),
-    signs={"Unrecognized CachingAllocator option": 3, "Index out of bounds in ConfigTokenizer": 3},
-)
 
 _TAKES_DEVICES = {
     "PrivateDevices": ("has PrivateDevices=yes, so its /dev has no GPU", "set PrivateDevices=no"),
@@ -96,48 +89,38 @@ def visible_devices(toolchain: Toolchain) -> Iterator[Finding]:
     workload, gpus, name = toolchain.workload, toolchain.facts.gpus or (), "CUDA_VISIBLE_DEVICES"
     if name not in workload.variables or not gpus:
         return
-    entries = workload.get(name).split(",")
-    wrong = next((each for each in entries if not _names_a_gpu(toolchain.facts, each)), None)
-    visible = entries if wrong is None else entries[: entries.index(wrong)]
+    value = workload.get(name)
+    visible, wrong = read_devices(value, gpus, settings_of(toolchain.facts).gpu_uuids if is_by_uuid(value) else ())
     is_meant = wrong in ("", "-1")
     if len(set(visible)) < len(visible):
-        severity, message = Severity.ERROR, f"{name} names a GPU twice, so CUDA sees none."
-    elif wrong is None or (is_meant and (visible or not computes(toolchain))):
-        return
-    elif is_meant:
-        severity, message = error_if(workload.needs_gpu), f"{name} hides every GPU."
-    else:
-        severity = error_if(not visible)
-        seen = len(visible) or "none"
-        message = f'{name} names "{wrong}", which is none of the {count(len(gpus), "GPU")}, so CUDA sees {seen}.'
-    yield _hidden(workload, severity, name, message)
-
-
-def _names_a_gpu(facts: Facts, entry: str) -> bool:
-    """CUDA takes the digits that an entry starts with, or the start of a UUID."""
-    if number := re.match(r"\s*\+?([0-9]{1,9})", entry):
-        return int(number[1]) < len(facts.gpus or ())
-    if entry.startswith("MIG-"):
-        return any(gpu.mig_enabled for gpu in facts.gpus or ())
-    uuids = settings_of(facts).gpu_uuids if entry.startswith("GPU-") else ()
-    return entry.startswith("GPU-") and (not uuids or any(each.startswith(entry) for each in uuids))
+        yield _hidden(workload, Severity.ERROR, name, f"{name} names a GPU twice, so CUDA sees none.", _NO_SUCH_DEVICE)
+    elif is_meant and not visible and computes(toolchain):
+        yield _hidden(workload, error_if(workload.needs_gpu), name, f"{name} hides every GPU.")
+    elif wrong and not is_meant:
+        fault = f'names "{wrong}", which is none of the {count(len(gpus), "GPU")}'
+        if visible and is_by_uuid(wrong) != is_by_uuid(value):
+            fault = "mixes numbers with UUIDs"
+        yield _hidden(workload, error_if(not visible), name, f"{name} {fault}, so CUDA sees {len(visible) or 'none'}.")
 
 
 @GPUS_HIDDEN.per_workload
 def platform(toolchain: Toolchain) -> Iterator[Finding]:
     for stack in toolchain.workload.stacks if toolchain.facts.gpus else ():
-        if toolchain.workload.get(name := stack.platform_variable) == "cpu":
-            yield _hidden(toolchain.workload, Severity.WARNING, name, f"{name} keeps {stack.name} on the CPU.")
+        for name in stack.platform_variables:
+            if toolchain.workload.get(name).partition(",")[0] == "cpu":
+                yield _hidden(toolchain.workload, Severity.WARNING, name, f"{name} keeps {stack.name} on the CPU.")
 
 
-def _hidden(workload: Workload, severity: Severity, name: str, message: str) -> Finding:
+def _hidden(
+    workload: Workload, severity: Severity, name: str, message: str, symptom: str = "No CUDA GPUs are available"
+) -> Finding:
     return GPUS_HIDDEN.finding(
         severity,
         workload,
         f"{name}={workload.get(name)}",
         message,
         evidence=[workload.describe(name)],
-        symptom="No CUDA GPUs are available",
+        symptom=symptom,
         advice=[f"correct {name} where it is set, or remove it"],
     )
 
@@ -218,20 +201,3 @@ def no_uvm_device(target: ProbedTarget) -> Iterator[Finding]:
             symptom="CUDA unknown error",
             advice=["install nvidia-modprobe, or run this at every boot:", "$ nvidia-modprobe -u -c 0"],
         )
-
-
-@SETTING_MALFORMED.per_workload
-def allocator_options(toolchain: Toolchain) -> Iterator[Finding]:
-    workload = toolchain.workload
-    for name in ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF") if workload.torch_cuda else ():
-        options = re.sub(r"\[.*?\]", "list", workload.get(name).replace(" ", "")).split(",")
-        if wrong := next((each for each in options if each and not re.fullmatch(r"\w+:[\w.]+", each)), None):
-            yield SETTING_MALFORMED.finding(
-                Severity.ERROR,
-                workload,
-                f"{name}={workload.get(name)}",
-                f'{name} has "{wrong}", which is not written NAME:VALUE.',
-                evidence=[workload.describe(name)],
-                symptom="Index out of bounds in ConfigTokenizer",
-                advice=[f"correct {name} where it is set, or remove it"],
-            )

@@ -20,6 +20,17 @@ class NvccNeed(BaseModel):
     loses: str = ""
 
 
+class Setting(BaseModel):
+    """The values that a setting takes, as a regular expression and in words, and what is said of any other."""
+
+    pattern: str
+    takes: str
+    symptom: str
+
+    def accepts(self, value: str) -> bool:
+        return re.fullmatch(self.pattern, value) is not None
+
+
 class Stack(BaseModel):
     """Packages and files are named by globs."""
 
@@ -66,8 +77,10 @@ class Stack(BaseModel):
     cpu_needs: str = ""
     #: The variable that names the address on which it listens.
     address_variable: str = ""
-    #: The variable that keeps it off the GPU when it is set to `cpu`.
-    platform_variable: str = ""
+    #: The variables that keep it off the GPU when they name `cpu` first.
+    platform_variables: tuple[str, ...] = ()
+    #: The variables that stop it, or send it to the CPU, when they have a value that it does not know.
+    settings: dict[str, Setting] = {}
     #: The folders in which it compiles code and loads it. Each maps its variable to its default.
     caches: dict[str, str] = {}
     #: The same for the folders in which it keeps what it downloads.

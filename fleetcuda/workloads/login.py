@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from shlex import quote
 from typing import Any
 
+from fleetcuda.cuda.variables import NEVER_EMPTY
 from fleetcuda.errors import CannotPlanError
 from fleetcuda.facts import Facts, Login, PythonEnv, Variable, Variables
 from fleetcuda.stacks import STACKS, stacks_in
@@ -252,7 +253,4 @@ def with_activation(before: Variables, env: PythonEnv) -> Variables:
     variables = before | (own_path if env.can_be_activated else {}) | (env.activation or {})
     if env.kind == "venv":
         variables.pop("PYTHONHOME", None)
-    # An empty list of devices hides them all. Any other variable that is empty counts as unset.
-    return {
-        name: each for name, each in variables.items() if each.value or (name == "CUDA_VISIBLE_DEVICES" and each.origin)
-    }
+    return {name: each for name, each in variables.items() if each.value or (name in NEVER_EMPTY and each.origin)}

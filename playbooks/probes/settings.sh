@@ -117,7 +117,7 @@ for value in $values; do
     case $value in
     *_IFNAME=*) list_interfaces ;;
     *_HOST_IP=*) awk '/32 host LOCAL/ { print "address\t" above } { above = $2 }' /proc/net/fib_trie ;;
-    CUDA_VISIBLE_DEVICES=*GPU-*) sed -n "s/^GPU UUID:[[:space:]]*/uuid$TAB/p" /proc/driver/nvidia/gpus/*/information ;;
+    CUDA_VISIBLE_DEVICES=GPU-* | CUDA_VISIBLE_DEVICES=MIG-*) sed -n "s/^GPU UUID:[[:space:]]*/uuid$TAB/p" /proc/driver/nvidia/gpus/*/information ;;
     esac
 done
 describe_nccl_conf /etc/nccl.conf

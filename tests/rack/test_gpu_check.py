@@ -3,6 +3,7 @@
 import pytest
 
 from tests import gpu_check
+from tests.gpu_check import STAGINGS, Staging
 from tests.lab import layers
 
 
@@ -11,17 +12,20 @@ def host(new_rack):
     return new_rack.add_host("host", [layers.TORCH])
 
 
-def test_each_staged_fault_is_named_and_leaves_nothing(host):
-    for name, fault in gpu_check.FAULTS.items():
-        assert gpu_check.codes(gpu_check.survey(host.run, fault)) == {fault.code}, name
-    assert gpu_check.survey(host.run, gpu_check.NO_FAULT).findings == ()
-    assert "fault" not in host.check("ls /etc/profile.d")
+def test_each_staging_is_judged_as_on_a_real_gpu_and_leaves_nothing(host):
+    stagings = {name: each for name, each in STAGINGS.items() if each.program != "jax"}
+
+    named = {name: gpu_check.codes(gpu_check.survey(host.run, each)) for name, each in stagings.items()}
+
+    assert named == {name: {each.code} - {""} for name, each in stagings.items()}
+    assert gpu_check.survey(host.run, Staging("driver")).findings == ()
+    assert "zzz" not in host.check("ls /etc/profile.d")
 
 
 @pytest.mark.slow
 def test_a_driver_that_cannot_compute_disagrees(host):
-    verdicts = {name: agrees for name, agrees, _ in gpu_check.check(host.run)}
-    assert {name: agrees for name, agrees in verdicts.items() if agrees is not None} == {
-        "no fault": False,
-        "a small /dev/shm": True,
-    }
+    stagings = {name: STAGINGS[name] for name in ("a small /dev/shm", "true in lower case")}
+
+    verdicts = {name: agrees for name, agrees, _ in gpu_check.check(host.run, stagings)}
+
+    assert verdicts == {"nothing staged": False, "a small /dev/shm": True, "true in lower case": None}
