@@ -39,8 +39,8 @@ def staged(staging, command):
     script = f"""
         mount -t tmpfs tmpfs /tmp && mount -t tmpfs tmpfs /var/tmp && cp -a /etc/profile.d /var/tmp &&
             mount --bind /var/tmp/profile.d /etc/profile.d || exit 99
-        echo "UUID=$(sed -n 's/^GPU UUID:.*GPU-//p' /proc/driver/nvidia/gpus/*/information | head -n 1)" >/etc/profile.d/zzz.sh
-        echo {shlex.quote(staging.login)} >>/etc/profile.d/zzz.sh
+        uuid=$(sed -n 's/^GPU UUID:.*GPU-//p' /proc/driver/nvidia/gpus/*/information | head -n 1)
+        printf '%s\\n' "UUID=$uuid" {shlex.quote(staging.login)} >/etc/profile.d/zzz.sh
         {staging.mount}
         exec {command}"""
     return shlex.join(["unshare", "--mount", "sh", "-c", script])
