@@ -69,6 +69,7 @@ class _DeepSurvey:
         """Run the check and note what it shows. One package that fails does not keep the others from being tried."""
         name = toolchain.workload.name
         if check is Check.DEPENDENTS:
+            await self._runner.run_ahead([(toolchain, check)])
             outputs = [each async for each in self._runner.run_each(toolchain, check)]
         else:
             outputs = list(filter(None, [await self._runner.run(toolchain, check)]))

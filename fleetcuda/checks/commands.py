@@ -36,11 +36,13 @@ class Command:
     python: tuple[str, ...] = ()
     #: The package that it is about, where a check has a command for each.
     package: str = ""
+    uses_the_gpu: bool = False
 
     def definitions(self) -> str:
         """Return the variables and functions through which a script on the target gets this command."""
         variables = dict(self.variables)
         inputs = {"A_USER": self.user, "A_TRUSTED": "\n".join(self.trusted), "A_PATH": variables.pop("PATH", "")}
+        inputs["A_USES_THE_GPU"] = "yes" * self.uses_the_gpu
         words = [*(f"{name}={value}" for name, value in variables.items()), "/bin/sh", "-ec", self.script]
         return (
             shell.assignments(inputs)
@@ -131,7 +133,8 @@ def commands_for(toolchain: Toolchain, check: Check, *, every_tool: bool = False
         return [_command(toolchain, _compilers(build), _compile(toolchain, build)) for build in builds]
     if check is Check.KERNEL:
         builds = toolchain.builds[:1] if toolchain.facts.gpus else []
-        return [_command(toolchain, _compilers(build), _compile(toolchain, build, run=True)) for build in builds]
+        commands = [_command(toolchain, _compilers(build), _compile(toolchain, build, run=True)) for build in builds]
+        return [replace(each, uses_the_gpu=True) for each in commands]
     if check is Check.CMAKE:
         return list(_configure(toolchain))
     if env is None:
@@ -257,7 +260,8 @@ def _smoke_tests(toolchain: Toolchain, env: PythonEnv, check: Check) -> Iterator
     for files in processes.values():
         script = "".join(_write(file, code) for file, code in files.items())
         script += shell.call(*_python(env), "-c", _RUN_IN_TURN, *files)
-        yield replace(_command(toolchain, [], script), python=(interpreter_of(env), *env.sites))
+        command = replace(_command(toolchain, [], script), python=(interpreter_of(env), *env.sites))
+        yield replace(command, uses_the_gpu=check is Check.COMPUTE)
 
 
 def _loading_of_other_binaries(toolchain: Toolchain, env: PythonEnv) -> Iterator[tuple[str, str]]:
@@ -278,8 +282,11 @@ def _loading_of_other_binaries(toolchain: Toolchain, env: PythonEnv) -> Iterator
 
 
 def _imports_of_dependents(toolchain: Toolchain, env: PythonEnv) -> Iterator[Command]:
-    """Each has a process of its own, since an import may crash, or patch another package."""
-    for wheel in dependents_in(toolchain):
+    """Each has a process of its own, since an import may crash, or patch another package.
+
+    A process that is at work has imported what it needs, so it is spared these.
+    """
+    for wheel in dependents_in(toolchain) if toolchain.workload.is_lasting else ():
         first = ["torch"] if env.torch else []
         script = shell.call(*_python(env), "-c", source("checks/import_package.py"), wheel.name, *first)
         yield replace(_command(toolchain, [], script), python=(interpreter_of(env), *env.sites), package=wheel.name)

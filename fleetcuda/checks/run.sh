@@ -30,4 +30,8 @@ said=$(with_variables as_account "$FC_TIMEOUT" env -i PATH="$path" HOME="$folder
 status=$?
 cd / && as_user rm -rf "$folder"
 emit status "$status"
+if [ "$status" != 0 ] && [ -n "$A_USES_THE_GPU" ]; then
+    smi=$(PATH=$FC_CALLER_PATH:$PATH && command -v nvidia-smi) && trusted "$smi" && ! smi_is_stuck 20 &&
+        ask_smi 20 "$real" --query-gpu=memory.free && printf '%s\n' "$answer" | sed "s/^/free$TAB/"
+fi
 printf '%s\n' "$said" | head -n 200 | tr '\t' ' ' | sed "s/^/said$TAB/"

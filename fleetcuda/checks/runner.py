@@ -11,13 +11,15 @@ from fleetcuda.cuda.toolchains import Toolchain
 from fleetcuda.facts import CannotTellError
 from fleetcuda.logs.scanning import clues_in
 from fleetcuda.logs.subjects import is_about_another_library
-from fleetcuda.probe.sections import Section
+from fleetcuda.probe.sections import Section, as_number
 from fleetcuda.remote.target_shell import TargetShell
 from fleetcuda.resources import source
 from fleetcuda.rules import RULES, Check, Finding
-from fleetcuda.text import without_secrets
+from fleetcuda.text import last_line, without_secrets
 
 _SECONDS = 300
+# With less, libraries fail in words that do not speak of memory. JAX, for one, finds "no supported devices".
+_ROOM_FOR_A_CHECK_MIB = 2048
 _NOT_FOUND, _KILLED = "127", "137"
 _CHATTER = re.compile(r"\s*$|-- |(In file included|\s+) from |Traceback |  File \"|    |GPU \d+$")
 # Failures that say nothing about the toolchain.
@@ -127,6 +129,9 @@ def _read(answer: Section) -> tuple[bool | None, str]:
         return None, f"others can change {dropped[0]}, so it was left off PATH"
     if status != ["0"] and (why := next((why for words, why in _NO_VERDICT.items() if words in text), None)):
         return None, why
+    free = [mib for mib in map(as_number, answer.values("free")) if mib is not None]
+    if free and min(free) < _ROOM_FOR_A_CHECK_MIB:
+        return None, f"a GPU has only {min(free)} MiB free, which may be why it failed with: {last_line(text)}"
     return status == ["0"], text
 
 

@@ -18,11 +18,11 @@ JOB_VARIABLES = (
     *("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF", "XLA_FLAGS", "CUDA_ROOT", "TRITON_LIBCUDA_PATH", "TRITON_HOME"),
     *("HF_HOME", *HUB_VARIABLES, "OLLAMA_MODELS", "OLLAMA_LLM_LIBRARY"),
     *("VLLM_ATTENTION_BACKEND", "NCCL_NET", "CUDA_DEVICE_ORDER", "USE_TF", "XFORMERS_IGNORE_FLASH_VERSION_CHECK"),
-    *("CUDA_FORCE_PTX_JIT", "TORCH_LOGS", "TORCH_DISTRIBUTED_DEBUG"),
+    *("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT", "TORCH_LOGS", "TORCH_DISTRIBUTED_DEBUG"),
     *("JAX_PLATFORM_NAME", "XLA_PYTHON_CLIENT_ALLOCATOR", "XLA_PYTHON_CLIENT_MEM_FRACTION"),
 )
-#: CUDA finds no GPU if one of these is empty. Any other variable that is empty counts as unset.
-NEVER_EMPTY = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
+#: Any other variable that is empty counts as unset.
+READ_IF_EMPTY = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "TORCH_DISTRIBUTED_DEBUG", "PYTORCH_CUDA_ALLOC_CONF")
 #: These may hold a password, so only a proxy's scheme leaves a target, and whether no_proxy covers the loopback.
 PROXY_VARIABLES = (
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from fleetcuda.facts import Gpu
 
 _NUMBER = re.compile(r"\s*([-+]?[0-9]{1,9})")
-_UUID = re.compile(r"(?:GPU|MIG)-([-0-9a-fA-F]+)")
+# Only after a whole UUID may anything else follow.
+_UUID = re.compile(r"(?:GPU|MIG)([0-9a-f]{32}|[0-9a-f]+$)", re.IGNORECASE)
 
 
 def is_by_uuid(entry: str) -> bool:
@@ -35,13 +36,13 @@ def _by_number(entry: str, gpus: Sequence[Gpu]) -> int | None:
 
 def _by_uuid(entry: str, gpus: Sequence[Gpu], uuids: Sequence[str]) -> str | None:
     """The start of a UUID will do, in any case and with or without its dashes. Those of MIG instances are not known."""
-    if not (start := _digits(entry)):
-        return None
-    if not uuids or (entry.startswith("MIG-") and any(gpu.mig_enabled for gpu in gpus)):
+    if entry.startswith("MIG-") and any(gpu.mig_enabled for gpu in gpus):
         return entry
-    return next((each for each in uuids if _digits(each).startswith(start)), None)
+    if not (is_by_uuid(entry) and (start := _digits(entry))):
+        return None
+    return next((each for each in uuids if _digits(each).startswith(start)), None) if uuids else start
 
 
 def _digits(uuid: str) -> str:
-    found = _UUID.match(uuid)
-    return found[1].replace("-", "").lower()[:32] if found else ""
+    found = _UUID.match(uuid.replace("-", ""))
+    return found[1].lower() if found else ""

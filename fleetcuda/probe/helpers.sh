@@ -223,10 +223,20 @@ as_user_alone() {
     as_user "$@"
 }
 
-# allowed_variables SCOPE OWNER: NAME=VALUE lines in, records out. Nothing else leaves the target.
+# allowed_variables SCOPE OWNER [written]: NAME=VALUE lines in, records out. Nothing else leaves the target.
+# Quotes, blanks and a carriage return are part of a value, unless the lines are `written` as in a file.
 # Where environment modules are loaded, it also says which of them set each variable.
 allowed_variables() {
-    FC_PREFIX="var$TAB$1$TAB$2$TAB" awk '
+    FC_PREFIX="var$TAB$1$TAB$2$TAB" awk -v written="${3:-}" '
+        function unquoted(value,    rest) {
+            sub(/\r$/, "", value); sub(/^ +/, "", value); sub(/ +$/, "", value)
+            if (value ~ /^\047.*\047$/) return substr(value, 2, length(value) - 2)
+            if (value !~ /^".*"$/) return value
+            rest = substr(value, 2, length(value) - 2)
+            for (value = ""; match(rest, /\\["$`\\]/); rest = substr(rest, RSTART + 2))
+                value = value substr(rest, 1, RSTART - 1) substr(rest, RSTART + 1, 1)
+            return value rest
+        }
         function read_module(file,    number, line, word) {
             if (file !~ /^\/[-A-Za-z0-9_.+@\/]+$/ || system("test -f " file)) return
             while ((getline line <file) > 0 && ++number < 2000) {
@@ -237,7 +247,7 @@ allowed_variables() {
             }
         }
         sub(/^_LMFILES_=/, "") { for (i = split($0, files, ":"); i; i--) read_module(files[i]); next }
-        { sub(/\r$/, ""); sub(/^[ \t]*/, ""); gsub(/\t/, " "); at = index($0, "=") }
+        { sub(/^[ \t]*/, ""); gsub(/\t/, " "); at = index($0, "=") }
         at { name = substr($0, 1, at - 1); value = substr($0, at + 1); sub(/ +$/, "", name) }
         at && name ~ /^[A-Za-z_]+$/ && index(" " ENVIRON["FC_PROXIES"] " ", " " name " ") {
             if (tolower(name) == "no_proxy") value = match(value, /127\.0\.0\.[01]|^[ "\047]*\*[ "\047]*$/) ? "127.0.0.1" : ""
@@ -245,15 +255,7 @@ allowed_variables() {
             print ENVIRON["FC_PREFIX"] name "\t" value
         }
         at && name ~ /^[A-Za-z_]+$/ && index(" " ENVIRON["FC_VARIABLES"] " ", " " name " ") {
-            sub(/^ +/, "", value); sub(/ +$/, "", value)
-            if (value ~ /^\047.*\047$/) value = substr(value, 2, length(value) - 2)
-            else if (value ~ /^".*"$/) {
-                rest = substr(value, 2, length(value) - 2)
-                for (value = ""; match(rest, /\\["$`\\]/); rest = substr(rest, RSTART + 2))
-                    value = value substr(rest, 1, RSTART - 1) substr(rest, RSTART + 1, 1)
-                value = value rest
-            }
-            print ENVIRON["FC_PREFIX"] name "\t" value
+            print ENVIRON["FC_PREFIX"] name "\t" (written ? unquoted(value) : value)
         }'
 }
 

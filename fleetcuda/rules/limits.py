@@ -12,7 +12,7 @@ LIMIT_TOO_LOW = Rule(
     "limit-too-low",
     "A resource limit is too low for a GPU job",
     "CUDA reserves much address space as it starts, so under `ulimit -v` it is out of memory before it has used any. "
-    "A limit of up to 16 GiB is an error, and one below the GPUs' memory a warning. "
+    "A limit below 18 GiB is an error, and one below the GPUs' memory a warning. "
     "Over InfiniBand, NCCL must also lock its buffers in memory. "
     "A limit on processes counts threads too, and is a warning below 512, or 16 for each core. So are fewer "
     "than the usual 1,024 open files, and less than 8 GiB of data.",
@@ -39,8 +39,8 @@ LIMIT_TOO_LOW = Rule(
 )
 
 _GIB = 1 << 30
-# Measured on an H100 with driver 580: the driver does not start in 12 GiB, and torch does not compute in 16.
-_TOO_LITTLE_ADDRESS_SPACE = 16 * _GIB
+# Measured on an H100 with driver 580: the driver does not start in 12 GiB, and torch does not compute in 17.
+_LEAST_ADDRESS_SPACE = 18 * _GIB
 
 
 def _limits(toolchain: Toolchain, name: str) -> list[tuple[int, str]]:
@@ -86,9 +86,9 @@ def address_space(toolchain: Toolchain) -> Iterator[Finding]:
     facts, workload = toolchain.facts, toolchain.workload
     wanted = sum(gpu.memory_mib or 0 for gpu in facts.gpus or ()) << 20
     for limit, origin in sorted(_limits(toolchain, "address"))[:1]:
-        if limit <= _TOO_LITTLE_ADDRESS_SPACE or limit < wanted:
+        if limit < max(wanted, _LEAST_ADDRESS_SPACE):
             yield LIMIT_TOO_LOW.finding(
-                error_if(limit <= _TOO_LITTLE_ADDRESS_SPACE),
+                error_if(limit < _LEAST_ADDRESS_SPACE),
                 workload,
                 f"address space of {workload.owner}",
                 f"Address space is limited to {limit / _GIB:.1f} GiB, and CUDA needs more than that.",

@@ -1,7 +1,7 @@
 """Can the workload write and run code where it keeps it, and has it enough shared memory?"""
 
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import PurePath
 
 from fleetcuda.cuda.caches import cache_folders, store_folders
@@ -18,8 +18,9 @@ NOEXEC_MOUNT = Rule(
     "noexec-mount",
     "Code lies on a mount that forbids running it",
     "torch.compile, Triton and FlashInfer compile libraries into their caches and load them from there, which fails on "
-    "a mount with noexec. Hardened hosts mount /tmp so. It is an error where the workload always compiles, or where "
-    "the environment itself is on such a mount.",
+    "a mount with noexec. Hardened hosts mount /tmp so, which stops torch.compile for the CPU, and only some of its "
+    "kernels for the GPU. It is an error where the workload always compiles there, or where the environment itself is "
+    "on such a mount.",
     "Move the cache with its variable, or mount the folder without noexec.",
     needs=("settings", "python", "gpus"),
     proof=Proof((Check.IMPORT,)),
@@ -67,8 +68,11 @@ _ENOUGH_SHARED_MIB = 256
 _OF_DYNAMIC_USERS = ("/var/lib/private/", "/var/cache/private/")
 
 
-def _always_compiles(toolchain: Toolchain) -> bool:
-    return bool(toolchain.workload.flashinfer) or any(each.always_runs_triton for each in toolchain.workload.stacks)
+def _always_compiles(toolchain: Toolchain, caches: Collection[str]) -> bool:
+    """Tell whether the workload is sure to compile into one of these caches. FlashInfer uses only its own."""
+    workload = toolchain.workload
+    uses_its_own = bool(workload.flashinfer) and "FLASHINFER_WORKSPACE_BASE" in caches
+    return uses_its_own or any(each.always_runs_triton for each in workload.stacks)
 
 
 def _caches(
@@ -99,7 +103,7 @@ def noexec(toolchain: Toolchain) -> Iterator[Finding]:
     for mount in dict.fromkeys(storage.noexec for _, storage in caches.values() if storage.noexec):
         folders = {name: path for name, (path, storage) in caches.items() if storage.noexec == mount}
         yield NOEXEC_MOUNT.finding(
-            error_if(_always_compiles(toolchain)),
+            error_if(_always_compiles(toolchain, folders)),
             workload,
             mount,
             f"{mount} is mounted noexec, so what is compiled into a cache there cannot be loaded.",
@@ -111,14 +115,15 @@ def noexec(toolchain: Toolchain) -> Iterator[Finding]:
 
 @NOEXEC_MOUNT.per_workload
 def noexec_in_a_unit(toolchain: Toolchain) -> Iterator[Finding]:
-    workload, caches = toolchain.workload, _caches(toolchain).values()
-    if folders := [path for path, each in caches if not each.noexec and _own_mount(workload, each, "noexec")]:
+    workload, caches = toolchain.workload, _caches(toolchain).items()
+    folders = {name: path for name, (path, each) in caches if not each.noexec and _own_mount(workload, each, "noexec")}
+    if folders:
         yield NOEXEC_MOUNT.finding(
-            error_if(_always_compiles(toolchain)),
+            error_if(_always_compiles(toolchain, folders)),
             workload,
             f"caches of {workload.owner}",
             f"The unit of {workload.owner} forbids running code in its caches, so what it compiles cannot be loaded.",
-            evidence=folders,
+            evidence=folders.values(),
             symptom="failed to map segment from shared object",
             advice=["name those folders in its ExecPaths, or take them out of its NoExecPaths"],
         )
@@ -139,8 +144,9 @@ def _move(toolchain: Toolchain, names: list[str], mount: str) -> Remedy:
 
 @CACHE_UNWRITABLE.per_workload
 def unwritable(toolchain: Toolchain) -> Iterator[Finding]:
-    workload, always = toolchain.workload, _always_compiles(toolchain)
+    workload = toolchain.workload
     for name, (path, storage) in _caches(toolchain).items():
+        always = _always_compiles(toolchain, [name])
         # A unit that hides the homes on purpose is at fault only where something is sure to be compiled.
         hidden = _why_hidden(workload, storage) if always or not _is_in_a_home(storage) else None
         if why := hidden or _why_unwritable(storage, workload.user):

@@ -15,9 +15,10 @@ from fleetcuda.workloads import Workload
 _DEVICE_ORDER = Setting(
     pattern="FASTEST_FIRST|PCI_BUS_ID", takes="FASTEST_FIRST or PCI_BUS_ID", symptom="invalid device ordinal"
 )
-# Each release of torch adds options, so others than these are not judged.
+_SWITCH = Setting(pattern="True|False", takes="True or False", symptom="Expected 'True' or 'False'")
+# Each release of torch adds options, so others than these are judged only where they are meant as a switch.
 _ALLOCATOR_OPTIONS = {
-    "expandable_segments": Setting(pattern="True|False", takes="True or False", symptom="Expected 'True' or 'False'"),
+    "expandable_segments": _SWITCH,
     "max_split_size_mb": Setting(
         pattern=r"0*([2-9][0-9]|[1-9][0-9]{2}).*", takes="a number from 20 up", symptom="max_split_size_mb too small"
     ),
@@ -75,7 +76,7 @@ def allocator_options(toolchain: Toolchain) -> Iterator[Finding]:
     if not version:
         return
     name = "PYTORCH_CUDA_ALLOC_CONF"
-    if not workload.get(name) and version >= (2, 10):
+    if name not in workload.variables and version >= (2, 10):
         name = "PYTORCH_ALLOC_CONF"
     options = re.sub(r"\[.*?\]", "list", workload.get(name).replace(" ", "")).split(",")
     if fault := next(filter(None, map(_fault_of, filter(None, options))), None):
@@ -87,7 +88,7 @@ def _fault_of(option: str) -> tuple[str, str] | None:
     if not re.fullmatch(r"\w+:[\w.]+", option):
         return f'"{option}", which is not written NAME:VALUE', _NO_PAIR
     key, _, value = option.partition(":")
-    if setting := _ALLOCATOR_OPTIONS.get(key):
+    if setting := _ALLOCATOR_OPTIONS.get(key, _SWITCH if value in ("true", "false") else None):
         return None if setting.accepts(value) else (f'"{option}", and {key} must be {setting.takes}', setting.symptom)
     if meant := get_close_matches(key.lower(), _ALLOCATOR_OPTIONS, n=1, cutoff=0.9):
         return f'"{key}", which torch spells {meant[0]}', _NO_OPTION.replace("*", key)

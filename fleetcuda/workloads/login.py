@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from shlex import quote
 from typing import Any
 
-from fleetcuda.cuda.variables import NEVER_EMPTY
+from fleetcuda.cuda.variables import READ_IF_EMPTY
 from fleetcuda.errors import CannotPlanError
 from fleetcuda.facts import Facts, Login, PythonEnv, Variable, Variables
 from fleetcuda.stacks import STACKS, stacks_in
@@ -253,4 +253,4 @@ def with_activation(before: Variables, env: PythonEnv) -> Variables:
     variables = before | (own_path if env.can_be_activated else {}) | (env.activation or {})
     if env.kind == "venv":
         variables.pop("PYTHONHOME", None)
-    return {name: each for name, each in variables.items() if each.value or (name in NEVER_EMPTY and each.origin)}
+    return {name: each for name, each in variables.items() if each.value or (name in READ_IF_EMPTY and each.origin)}

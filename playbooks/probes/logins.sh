@@ -26,7 +26,7 @@ inherited=$(
         -e 's/^([A-Za-z_]+)[[:space:]].*(DEFAULT|OVERRIDE)=("[^"]*"|[^[:space:]]+).*/\1=\3/' \
         /etc/security/pam_env.conf /etc/environment
 )
-[ -z "$inherited" ] || inherited=$(printf '%s\n' "$inherited" | allowed_variables - -)
+[ -z "$inherited" ] || inherited=$(printf '%s\n' "$inherited" | allowed_variables - - written)
 
 examine() {
     set -- PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin

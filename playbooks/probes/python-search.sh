@@ -16,10 +16,13 @@ done
 IFS=$NL
 
 # From the kernel's table, since even a look at a mount point waits for its server. The last mount on a point counts.
-# A disk that is mounted in one of the usual places is listed first, and searched too.
+# A disk that is mounted in one of the usual places is listed first, and searched too. An overlay, or a mount further
+# down, is more often a container's, and is taken only if its name speaks of an environment.
 mounts=$(awk '
     { gsub(/\\040/, " ", $2); remote[$2] = $3 ~ /^(nfs[0-9]*$|cifs|smb|lustre|gpfs|ceph|beegfs|wekafs|virtiofs|autofs|fuse$|fuse[.b])/ }
-    $2 ~ "^/(opt|srv|usr/local|app|root|home|workspace|data)/[^/]+(/[^/]+)?$" && !remote[$2] && $3 != "overlay" { print $2 }
+    { below = $2 }
+    !remote[$2] && sub("^/(opt|srv|usr/local|app|root|home|workspace|data)/", "", below) &&
+        (below ~ "^[^/]+(/[^/]+)?$" && $3 != "overlay" || below ~ "^([^/]+/)?([^/]+/)?([^/]+/)?[^/]*(env|conda)[^/]*$") { print $2 }
     END { printf "-"; for (point in remote) if (remote[point] && point !~ /^\/(proc|sys|dev)\//) printf "\n%s", point }' /proc/self/mounts)
 mounts=$NL$mounts disks=${mounts%"$NL"-*} network=${mounts##*"$NL"-}
 network=${network:-$NL}$NL

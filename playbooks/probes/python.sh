@@ -101,7 +101,7 @@ describe_activation() {
     run_activation
     if [ -f "$prefix/conda-meta/state" ]; then
         tr ',{}' '[\n*]' <"$prefix/conda-meta/state" | sed -n 's/^ *"\([^"]*\)": */\1=/p' |
-            allowed_variables activation "$prefix"
+            allowed_variables activation "$prefix" written
     fi
 }
 

@@ -126,7 +126,7 @@ describe_launcher() {
     done
     for word; do describe_script "$word"; done
     for file in $environment_files; do
-        case $file in */zz-fleetcuda-*) ! is_newer_than_process "$file" || allowed_variables pending "$unit" <"$file" ;; esac
+        case $file in */zz-fleetcuda-*) ! is_newer_than_process "$file" || allowed_variables pending "$unit" written <"$file" ;; esac
     done
 }
 
@@ -138,7 +138,7 @@ describe_script() {
     case $first_line in '#!'*csh* | '#!'*fish* | '#!'*python*) return ;; esac
     emit launcher "$unit" "$1" "$(place_for_block <"$1")"
     if grep -q '^# >>> fleetcuda' "$1" && is_newer_than_process "$1"; then
-        sed -n '/^# >>> fleetcuda/,/^# <<< fleetcuda/s/^export //p' "$1" | allowed_variables pending "$unit"
+        sed -n '/^# >>> fleetcuda/,/^# <<< fleetcuda/s/^export //p' "$1" | allowed_variables pending "$unit" written
     fi
 }
 
@@ -199,7 +199,7 @@ describe() {
     printf '%s\n' "$assignments" | allowed_variables service "$unit"
     for file in $environment_files; do
         if [ -f "$file" ] && [ -r "$file" ]; then
-            allowed_variables service "$unit" <"$file"
+            allowed_variables service "$unit" written <"$file"
         elif [ -e "$file" ] || hidden "$file"; then
             emit unreadable "$unit" "$file"
         fi
@@ -287,7 +287,7 @@ for unit in $units ${FC_SERVICES:-} $pythons $holders $failed; do
 done
 if [ $# -gt 0 ]; then
     shown=$(systemctl show -p "$PROPERTIES" -- "$@") || exit
-    systemctl show-environment | allowed_variables manager -
+    systemctl show-environment | allowed_variables manager - written
     printf '%s\n\n' "$shown" | { owner='' is_job='' && describe_units; }
 fi
 
@@ -298,7 +298,7 @@ for folder in /run/user/*; do
     [ -n "$units" ] || continue
     # shellcheck disable=SC2016,SC2086
     if shown=$(as_account 2 env XDG_RUNTIME_DIR="$folder" sh -c 'systemctl --user show-environment && echo && exec systemctl --user show -p "$0" -- "$@"' "$PROPERTIES" $units); then
-        printf '%s\n' "${shown%%"$NL$NL"*}" | allowed_variables manager "$user"
+        printf '%s\n' "${shown%%"$NL$NL"*}" | allowed_variables manager "$user" written
         printf '%s\n\n' "${shown#*"$NL$NL"}" | { owner=$user is_job='' && describe_units; }
     else
         emit unseen "the systemd services of $user could not be listed"

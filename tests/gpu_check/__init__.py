@@ -95,6 +95,7 @@ def _compare(staging, said, named):
     names = f"the survey names {', '.join(sorted(named)) or 'nothing'}"
     if said is None:
         return not named, f"the program runs; {names}"
-    if staging.code in named and staging.code in [clue.code for clue in clues_in(said)]:
+    is_explained = not staging.says or staging.code in [clue.code for clue in clues_in(said)]
+    if staging.code in named and is_explained:
         return True, f"the program fails; {names}"
     return False, f"{names}; the program fails with {said[-600:]!r}"

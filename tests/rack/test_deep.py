@@ -188,3 +188,18 @@ def test_what_the_loader_leaves_in_doubt_is_judged_by_the_real_import(new_rack, 
     target = build_case(new_rack, name)
 
     assert verdicts(surveyed(new_rack.inventory, "--deep")[target.name]) == expected
+
+
+def test_a_failure_on_a_full_gpu_is_no_verdict(new_rack):
+    host = new_rack.add_host("a", [], "python3 -m venv /srv/venv", python=[layers.VENV])
+    words = "INTERNAL: no supported devices found for platform CUDA"  # as JAX 0.11 says on a full H100
+    files = {"jax/__init__.py": f"def default_backend(): raise RuntimeError({words!r})"}
+    offer_wheel(host, "/srv/index", "jaxlib", "0.11.2", files, [])
+    host.check("/srv/venv/bin/pip install -q /srv/index/*")
+    assert outcomes(surveyed(new_rack.inventory, "--deep", "--run-kernel")["a"])["computation on the GPU"] is False
+    host.check("echo 4242 97800 python3 >/run/gpu-apps")
+
+    seen = surveyed(new_rack.inventory, "--deep", "--run-kernel")["a"]
+
+    assert outcomes(seen)["computation on the GPU"] is None
+    assert [each for each in seen["unchecked"] if "only 87 MiB free" in each and words in each]
