@@ -10,7 +10,7 @@ from fleetcuda.checks.commands import Command, commands_for
 from fleetcuda.cuda.toolchains import Toolchain
 from fleetcuda.facts import CannotTellError
 from fleetcuda.logs.scanning import clues_in
-from fleetcuda.logs.subjects import is_about_another_library
+from fleetcuda.logs.subjects import is_about_another_subject
 from fleetcuda.probe.sections import Section, as_number
 from fleetcuda.remote.target_shell import TargetShell
 from fleetcuda.resources import source
@@ -58,7 +58,7 @@ class CheckOutput:
     def causes_among(self, findings: Sequence[Finding]) -> list[Finding]:
         """Return the findings whose signs are in the output, the likeliest first."""
         codes = [clue.code for clue in clues_in(self.text)]
-        fitting = [each for each in findings if each.code in codes and not is_about_another_library(self.text, each)]
+        fitting = [each for each in findings if each.code in codes and not is_about_another_subject(self.text, each)]
         own = f"{self.package} in "
         causes = sorted(fitting, key=lambda each: (not each.subject.startswith(own), codes.index(each.code)))
         # No sign can foresee the name of a symbol.

@@ -32,6 +32,7 @@ class Library(Fact):
     path: str
     real: str
     version: str | None = None
+    is_empty: bool = False
 
 
 class Kernels(Fact):

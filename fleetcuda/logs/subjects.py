@@ -4,9 +4,26 @@ import re
 
 from fleetcuda.rules import Finding
 from fleetcuda.rules.diagnosis import Diagnosis
+from fleetcuda.stacks import STACKS, Stack, stack_of
 
 
-def is_about_another_library(text: str, finding: Finding) -> bool:
+def is_about_another_subject(text: str, finding: Finding) -> bool:
+    return _is_about_another_library(text, finding) or _is_about_another_stack(text, finding)
+
+
+def _is_about_another_stack(text: str, finding: Finding) -> bool:
+    """Tell whether the finding is of one stack, and the text names only others."""
+    name = finding.subject.partition(" in /")[0]
+    own = next((stack for stack in STACKS if stack.name == name), None) or stack_of(name)
+    named = [stack for stack in STACKS if _is_named(stack, text.lower().replace("_", "-"))]
+    return bool(own and named) and own not in named
+
+
+def _is_named(stack: Stack, text: str) -> bool:
+    return any(name.lower().rstrip("*") in text for name in (stack.name, *stack.packages))
+
+
+def _is_about_another_library(text: str, finding: Finding) -> bool:
     missing = re.findall(r"(\S+\.so[.\d]*): cannot open shared object", text)
     own = re.match(r"(\S+): cannot open shared object", finding.symptom or "")
     named = re.findall(r"\S+\.so[.\d]*", " ".join([finding.symptom or "", *finding.evidence]))

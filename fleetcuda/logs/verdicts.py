@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from fleetcuda.logs.scanning import Clue
-from fleetcuda.logs.subjects import is_about_another_environment, is_about_another_library
+from fleetcuda.logs.subjects import is_about_another_environment, is_about_another_subject
 from fleetcuda.results import TargetResult
 from fleetcuda.rules import Finding, Severity
 from fleetcuda.rules.compiler import NVCC_NOT_FOUND
@@ -64,6 +64,6 @@ def _accounts_for(finding: Finding, clue: Clue, result: TargetResult) -> bool:
     return (
         finding.code == clue.code
         and (finding.severity is not Severity.INFO or finding.symptom is not None)
-        and not is_about_another_library(clue.line, finding)
+        and not is_about_another_subject(clue.line, finding)
         and not is_about_another_environment(clue.line, finding, result.diagnosis)
     )

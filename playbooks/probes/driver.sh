@@ -58,6 +58,7 @@ if command -v ldconfig >/dev/null; then
         { [ -e "$path" ] && real_folder "${path%/*}" && first_time "$real/${path##*/}"; } || continue
         real_file "$path"
         emit library "$path" "$real"
+        [ -s "$path" ] || emit empty "$path"
         case $real in *".so.$loaded") ;; *) unsound=yes ;; esac
     done
     unset IFS

@@ -101,7 +101,8 @@ def _of_build(toolchain, tool, outcome):
     causes, words = _causes(outcome.output)
     if errors:
         return Verdict(tool, Result.FAILS if errors & causes else Result.WRONG_CAUSE, findings, words)
-    warned = causes == set(_ABSENT) and causes & _codes(findings, Severity.WARNING)
+    finds_none = causes == set(_ABSENT) or "Failed to find nvcc" in words
+    warned = finds_none and set(_ABSENT) & _codes(findings, Severity.WARNING)
     excused = warned and not toolchain.workload.reason_to_build
     return Verdict(tool, Result.WARNED if excused else Result.MISS, findings, words)
 

@@ -3,6 +3,7 @@
 A setting exists only in a private mount namespace and in the variables of one login, so nothing on the machine changes.
 """
 
+import os
 import shlex
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +32,7 @@ class Staging:
 _TABLE = tomllib.loads(Path(__file__).with_name("stagings.toml").read_text())
 PROGRAMS = _TABLE["programs"]
 STAGINGS = {name: Staging(**keys) for name, keys in _TABLE["stagings"].items()}
-_AT_A_TIME = 4
+_AT_A_TIME = min(8, os.cpu_count())  # each program takes about 1 GB of a GPU
 
 
 def staged(staging, command):

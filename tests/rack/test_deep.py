@@ -203,3 +203,17 @@ def test_a_failure_on_a_full_gpu_is_no_verdict(new_rack):
 
     assert outcomes(seen)["computation on the GPU"] is None
     assert [each for each in seen["unchecked"] if "only 87 MiB free" in each and words in each]
+
+
+def test_one_stacks_fall_back_is_not_blamed_on_another(new_rack):
+    host = new_rack.add_host("a", [], "python3 -m venv /srv/venv", python=[layers.VENV])
+    words = "a CUDA-enabled jaxlib is not installed"
+    files = {"jax/__init__.py": f"def default_backend(): print('but {words}. Falling back to cpu.')"}
+    for name, content in {"jaxlib": files, "jax-cuda13-plugin": {}, "onnxruntime": {}}.items():
+        offer_wheel(host, "/srv/index", name, "0.11.2", content, [])
+    host.check("/srv/venv/bin/pip install -q /srv/index/*")
+
+    seen = surveyed(new_rack.inventory, "--deep", "--run-kernel")["a"]
+
+    assert ("warning", "cpu-fallback", None) in verdicts(seen)
+    assert [each for each in seen["findings"] if each["code"] == "build-check-failed" and words in str(each)]

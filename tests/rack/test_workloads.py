@@ -1,6 +1,7 @@
 """Workloads that no inventory names, as an operator meets them: fixed only when asked, and never lost from view."""
 
 import json
+import shlex
 import subprocess
 
 import pytest
@@ -151,3 +152,19 @@ def test_a_found_users_caches_are_left_alone_wherever_they_are(new_rack):
     new_rack.add_host("host", [layers.TORCH], setup)
     assert planned(new_rack) == planned(new_rack, "--workload", "root") == []
     assert planned(new_rack, "--workload", "bob") != []
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ("export CUDA_DEVICE_ORDER=PCI_BUS_ID\r", "setting-malformed"),
+        ("export CUDA_HOME=/usr/local/cuda\r", "cuda-home-invalid"),
+        ("export CUDA_HOME='\"/usr/local/cuda\"'", "cuda-home-invalid"),
+    ],
+)
+def test_quotes_and_a_carriage_return_are_part_of_a_value(new_rack, line, code):
+    setup = f"{HELPERS}choose /usr/local/cuda; login {shlex.quote(line)}"
+    new_rack.add_host("a", [layers.toolkits("13.0"), layers.TORCH], setup)
+
+    assert codes(surveyed(new_rack.inventory)["a"]) == [code]
+    assert ("\\r" in fleetcuda("survey", new_rack.inventory).stdout) == line.endswith("\r")

@@ -99,7 +99,7 @@ def _on_disk(fields: dict[str, str]) -> Module | None:
 
 def _libraries(section: Section) -> Iterator[Library]:
     for path, real in section.records("library", fields=2):
-        yield Library(path=path, real=real, version=_version_of(real))
+        yield Library(path=path, real=real, version=_version_of(real), is_empty=path in section.values("empty"))
 
 
 def _version_of(library: str) -> str | None:

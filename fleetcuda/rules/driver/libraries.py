@@ -1,9 +1,10 @@
 """Are the driver's libraries found, and do they belong to the loaded module?"""
 
+import posixpath
 from collections.abc import Iterator
 
 from fleetcuda.cuda.environments import has_triton, triton_user
-from fleetcuda.cuda.loader import DRIVER_LIBRARY, loaded
+from fleetcuda.cuda.loader import DRIVER_LIBRARY, loaded, on_library_path
 from fleetcuda.cuda.toolchains import ProbedTarget, Toolchain
 from fleetcuda.facts import CannotTellError
 from fleetcuda.facts.driver import DriverState
@@ -40,12 +41,16 @@ DRIVER_LIBRARY_MISSING = Rule(
     "The loader does not find the driver's libcuda",
     "The kernel module and libcuda come in separate packages, and some clouds keep the library in a folder of its own. "
     "Without it every stack says that there is no driver, or quietly uses the CPU, although the module is loaded. "
+    "An image that was saved from a running GPU container can hold an empty file in its place. "
     "Triton also needs it to be in the loader's cache, or on LD_LIBRARY_PATH.",
     "Install the driver's libraries, or put their folder in ld.so.conf.",
     needs=("driver_state", "gpus", "loader", "python"),
     proof=FRESH_FACTS,
     signs={
         "libcuda.so.1: cannot open shared object": 3,
+        "libcuda.so.1: file too short": 3,
+        "libnvidia-ml.so.1: file too short": 3,
+        "Failed to open libnvidia-ml.so.1": 3,
         "Found no NVIDIA driver on your system": 1,
         "libcuda.so cannot found!": 3,
         "No such file or directory: '/sbin/ldconfig'": 3,
@@ -73,6 +78,24 @@ def driver_library_missing(toolchain: Toolchain) -> Iterator[Finding]:
                 f"otherwise install the libraries of driver {state.loaded.version}",
             ],
         )
+
+
+@DRIVER_LIBRARY_MISSING.per_workload
+def empty_file(toolchain: Toolchain) -> Iterator[Finding]:
+    """The loader stops at the first file of a name, even if a sound one comes later."""
+    facts, workload, state = toolchain.facts, toolchain.workload, toolchain.facts.driver_state
+    libraries = state.libraries or () if state and computes(toolchain) else ()
+    for name, first in {posixpath.basename(each.path): each for each in reversed(libraries)}.items():
+        if first.is_empty and all(each.real == first.real for each in on_library_path(facts, workload, name)[:1]):
+            yield DRIVER_LIBRARY_MISSING.finding(
+                Severity.ERROR,
+                workload,
+                first.real,
+                f"The driver's {name} is an empty file.",
+                evidence=[first.real],
+                symptom=f"{name}: file too short",
+                advice=["install the driver's libraries again; in a container, remove that file and its links"],
+            )
 
 
 @DRIVER_LIBRARY_MISSING.per_workload
