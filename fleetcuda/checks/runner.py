@@ -115,11 +115,11 @@ class CheckRunner:
         if command not in self._results:
             script = f"FC_TIMEOUT={_SECONDS}\n{command.definitions()}{source('checks/run.sh')}"
             reply = await self._shell.call(script, _SECONDS + 60)
-            self._results[command] = _read(Section(without_secrets(reply.text)))
+            self._results[command] = _read(Section(without_secrets(reply.text)), command)
         return self._results[command]
 
 
-def _read(answer: Section) -> tuple[bool | None, str]:
+def _read(answer: Section, command: Command) -> tuple[bool | None, str]:
     status, text = answer.values("status"), "\n".join(answer.values("said"))
     if not status:
         return None, answer.first("skipped") or answer.text
@@ -129,10 +129,19 @@ def _read(answer: Section) -> tuple[bool | None, str]:
         return None, f"others can change {dropped[0]}, so it was left off PATH"
     if status != ["0"] and (why := next((why for words, why in _NO_VERDICT.items() if words in text), None)):
         return None, why
-    free = [mib for mib in map(as_number, answer.values("free")) if mib is not None]
-    if free and min(free) < _ROOM_FOR_A_CHECK_MIB:
-        return None, f"a GPU has only {min(free)} MiB free, which may be why it failed with: {last_line(text)}"
+    free = _least_free_memory(answer, command)
+    if free is not None and free < _ROOM_FOR_A_CHECK_MIB and all(clue.weight < 2 for clue in clues_in(text)):
+        return None, f"a GPU has only {free} MiB free, which may be too little ({last_line(text)})"
     return status == ["0"], text
+
+
+def _least_free_memory(answer: Section, command: Command) -> int | None:
+    """In MiB, among the GPUs that the command sees. It is known only once a check on a GPU has failed."""
+    visible = dict(command.variables).get("CUDA_VISIBLE_DEVICES", "").split(",")
+    cells = [
+        each for index, each in enumerate(answer.values("free")) if str(index) in visible or not visible[0].isdecimal()
+    ]
+    return min((mib for mib in map(as_number, cells) if mib is not None), default=None)
 
 
 def worth_checking(toolchains: Sequence[Toolchain]) -> list[Toolchain]:

@@ -21,8 +21,6 @@ JOB_VARIABLES = (
     *("CUDA_FORCE_PTX_JIT", "CUDA_FORCE_JIT", "TORCH_LOGS", "TORCH_DISTRIBUTED_DEBUG"),
     *("JAX_PLATFORM_NAME", "XLA_PYTHON_CLIENT_ALLOCATOR", "XLA_PYTHON_CLIENT_MEM_FRACTION"),
 )
-#: Any other variable that is empty counts as unset.
-READ_IF_EMPTY = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "TORCH_DISTRIBUTED_DEBUG", "PYTORCH_CUDA_ALLOC_CONF")
 #: These may hold a password, so only a proxy's scheme leaves a target, and whether no_proxy covers the loopback.
 PROXY_VARIABLES = (
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),

@@ -22,6 +22,8 @@ class Loader(Fact):
     entries: dict[str, str | None] = {}
     #: CUDA's libraries in each of those folders, and the file that each name leads to.
     folders: dict[str, dict[str, str]] = {}
+    #: Those of these files that are empty.
+    empty: tuple[str, ...] = ()
     #: The names of all of CUDA's libraries in each of those folders, and in each toolkit and conda environment.
     names: dict[str, tuple[str, ...]] = {}
     cache: dict[str, CachedLibrary] = {}

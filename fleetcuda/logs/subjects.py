@@ -2,25 +2,23 @@
 
 import re
 
+from fleetcuda.logs.signs import skeleton
 from fleetcuda.rules import Finding
+from fleetcuda.rules.cpu_builds import CPU_FALLBACK
 from fleetcuda.rules.diagnosis import Diagnosis
-from fleetcuda.stacks import STACKS, Stack, stack_of
+from fleetcuda.stacks import STACKS
 
 
 def is_about_another_subject(text: str, finding: Finding) -> bool:
-    return _is_about_another_library(text, finding) or _is_about_another_stack(text, finding)
+    return _is_about_another_library(text, finding) or _is_another_stacks_fall_back(text, finding)
 
 
-def _is_about_another_stack(text: str, finding: Finding) -> bool:
-    """Tell whether the finding is of one stack, and the text names only others."""
-    name = finding.subject.partition(" in /")[0]
-    own = next((stack for stack in STACKS if stack.name == name), None) or stack_of(name)
-    named = [stack for stack in STACKS if _is_named(stack, text.lower().replace("_", "-"))]
-    return bool(own and named) and own not in named
-
-
-def _is_named(stack: Stack, text: str) -> bool:
-    return any(name.lower().rstrip("*") in text for name in (stack.name, *stack.packages))
+def _is_another_stacks_fall_back(text: str, finding: Finding) -> bool:
+    """Each stack falls back to the CPU by itself, and some have words of their own for it."""
+    if finding.code != CPU_FALLBACK.code or not finding.symptom or skeleton(finding.symptom) in skeleton(text):
+        return False
+    wordings = [stack.on_the_cpu for stack in STACKS if stack.on_the_cpu]
+    return finding.symptom in wordings or any(skeleton(each) in skeleton(text) for each in wordings)
 
 
 def _is_about_another_library(text: str, finding: Finding) -> bool:

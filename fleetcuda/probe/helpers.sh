@@ -247,16 +247,15 @@ allowed_variables() {
             }
         }
         sub(/^_LMFILES_=/, "") { for (i = split($0, files, ":"); i; i--) read_module(files[i]); next }
-        { sub(/^[ \t]*/, ""); gsub(/\t/, " "); at = index($0, "=") }
-        at { name = substr($0, 1, at - 1); value = substr($0, at + 1); sub(/ +$/, "", name) }
+        written && /\\\r?$/ && !/^[ \t]*[#;]/ { sub(/\\\r?$/, ""); begun = begun $0; next }
+        { $0 = begun $0; begun = ""; sub(/^[ \t]*/, ""); gsub(/\t/, " "); at = index($0, "=") }
+        at { name = substr($0, 1, at - 1); value = substr($0, at + 1); sub(/ +$/, "", name); if (written) value = unquoted(value) }
         at && name ~ /^[A-Za-z_]+$/ && index(" " ENVIRON["FC_PROXIES"] " ", " " name " ") {
             if (tolower(name) == "no_proxy") value = match(value, /127\.0\.0\.[01]|^[ "\047]*\*[ "\047]*$/) ? "127.0.0.1" : ""
             else value = match(value, /(https?|socks[45ah]*):\/\//) ? substr(value, RSTART, RLENGTH) : value ~ /[a-z0-9]/ ? "http://" : ""
             print ENVIRON["FC_PREFIX"] name "\t" value
         }
-        at && name ~ /^[A-Za-z_]+$/ && index(" " ENVIRON["FC_VARIABLES"] " ", " " name " ") {
-            print ENVIRON["FC_PREFIX"] name "\t" (written ? unquoted(value) : value)
-        }'
+        at && name ~ /^[A-Za-z_]+$/ && index(" " ENVIRON["FC_VARIABLES"] " ", " " name " ") { print ENVIRON["FC_PREFIX"] name "\t" value }'
 }
 
 # signs_in_log PREFIX: reads a log. Prints records of the texts that rules know, the kinds of exception, and GPU words.

@@ -87,11 +87,12 @@ def address_space(toolchain: Toolchain) -> Iterator[Finding]:
     wanted = sum(gpu.memory_mib or 0 for gpu in facts.gpus or ()) << 20
     for limit, origin in sorted(_limits(toolchain, "address"))[:1]:
         if limit < max(wanted, _LEAST_ADDRESS_SPACE):
+            needs = "needs" if limit < _LEAST_ADDRESS_SPACE else "may need"
             yield LIMIT_TOO_LOW.finding(
                 error_if(limit < _LEAST_ADDRESS_SPACE),
                 workload,
                 f"address space of {workload.owner}",
-                f"Address space is limited to {limit / _GIB:.1f} GiB, and CUDA needs more than that.",
+                f"Address space is limited to {limit / _GIB:.1f} GiB, and CUDA {needs} more than that.",
                 evidence=[origin],
                 symptom="cuInit: CUDA_ERROR_OUT_OF_MEMORY",
                 advice=[

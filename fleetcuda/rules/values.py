@@ -70,7 +70,7 @@ def refused_values(toolchain: Toolchain) -> Iterator[Finding]:
 
 @SETTING_MALFORMED.per_workload
 def allocator_options(toolchain: Toolchain) -> Iterator[Finding]:
-    """torch reads only one variable. It has known the one without CUDA in its name since 2.10."""
+    """torch reads only one variable. The one without CUDA in its name is judged from 2.10 on."""
     workload, env = toolchain.workload, toolchain.workload.python
     version = release(env.torch.version) if env and env.torch and workload.torch_cuda else None
     if not version:
@@ -78,7 +78,7 @@ def allocator_options(toolchain: Toolchain) -> Iterator[Finding]:
     name = "PYTORCH_CUDA_ALLOC_CONF"
     if name not in workload.variables and version >= (2, 10):
         name = "PYTORCH_ALLOC_CONF"
-    options = re.sub(r"\[.*?\]", "list", workload.get(name).replace(" ", "")).split(",")
+    options = re.sub(r"\[.*?\]", "list", "".join(workload.get(name).split())).split(",")
     if fault := next(filter(None, map(_fault_of, filter(None, options))), None):
         yield _malformed(workload, name, f"{name} has {fault[0]}.", fault[1])
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from shlex import quote
 from typing import Any
 
-from fleetcuda.cuda.variables import READ_IF_EMPTY
 from fleetcuda.errors import CannotPlanError
 from fleetcuda.facts import Facts, Login, PythonEnv, Variable, Variables
 from fleetcuda.stacks import STACKS, stacks_in
@@ -19,6 +18,8 @@ from fleetcuda.workloads.places import HEADER, File, Place
 from fleetcuda.workloads.rc_files import files_that_win, main_rc_file, reads_shared_profile
 
 _CSH_FILES = ("cshrc", "/.login")
+# Any other variable that is empty counts as unset.
+_READ_IF_EMPTY = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "TORCH_DISTRIBUTED_DEBUG", "PYTORCH_CUDA_ALLOC_CONF")
 # Any other variable could give root a compiler or headers from one user's folder.
 _SAFE_FOR_EVERYONE = {"NVCC_CCBIN", "CUDAHOSTCXX", "LD_LIBRARY_PATH", "MAX_JOBS"}
 _PREFIX_VARIABLES = {"venv": "VIRTUAL_ENV", "conda": "CONDA_PREFIX"}
@@ -253,4 +254,4 @@ def with_activation(before: Variables, env: PythonEnv) -> Variables:
     variables = before | (own_path if env.can_be_activated else {}) | (env.activation or {})
     if env.kind == "venv":
         variables.pop("PYTHONHOME", None)
-    return {name: each for name, each in variables.items() if each.value or (name in READ_IF_EMPTY and each.origin)}
+    return {name: each for name, each in variables.items() if each.value or (name in _READ_IF_EMPTY and each.origin)}

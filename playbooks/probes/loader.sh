@@ -23,7 +23,9 @@ examine() {
         "$real"/libnvJitLink.so.* "$real"/libcudnn.so.* "$real"/libcudnn_graph.so.* "$real"/libcublas.so.* \
         "$real"/libcublasLt.so.* "$real"/libcusparse.so.* "$real"/libnccl.so.*; do
         case ${file##*/} in *.so.*.*.*) continue ;; esac
-        if [ -e "$file" ] && real_file "$file"; then emit library "${file%/*}" "${file##*/}" "$real"; fi
+        { [ -e "$file" ] && real_file "$file"; } || continue
+        emit library "${file%/*}" "${file##*/}" "$real"
+        [ -s "$file" ] || emit empty "$real"
     done
 }
 

@@ -18,15 +18,16 @@ fi
 
 awk=$(command -v awk)
 
-# What every login has before its shell starts: from pam_env, or from a Docker image.
+# What every login has before its shell starts: from pam_env, or from a Docker image. pam_env ends a line at any #,
+# and drops only a quote that opens a value or ends the line. Blanks and a carriage return stay.
 inherited=$(
     exec 2>/dev/null
     [ ! -e /.dockerenv ] || tr '\0' '\n' </proc/1/environ
-    exec sed -E -e '/^#/d' -e 's/^ *export +//' -e '/^[A-Za-z_]+[[:space:]].*[$@][{]/d' \
+    exec sed -E -e 's/#.*//' -e 's/^ *export +//' -e '/^[A-Za-z_]+[[:space:]].*[$@][{]/d' \
         -e 's/^([A-Za-z_]+)[[:space:]].*(DEFAULT|OVERRIDE)=("[^"]*"|[^[:space:]]+).*/\1=\3/' \
-        /etc/security/pam_env.conf /etc/environment
+        -e "/^[^=]*=[\"']/{s/=./=/; s/[\"']\$//;}" /etc/security/pam_env.conf /etc/environment
 )
-[ -z "$inherited" ] || inherited=$(printf '%s\n' "$inherited" | allowed_variables - - written)
+[ -z "$inherited" ] || inherited=$(printf '%s\n' "$inherited" | allowed_variables - -)
 
 examine() {
     set -- PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin

@@ -20,9 +20,10 @@ IFS=$NL
 # down, is more often a container's, and is taken only if its name speaks of an environment.
 mounts=$(awk '
     { gsub(/\\040/, " ", $2); remote[$2] = $3 ~ /^(nfs[0-9]*$|cifs|smb|lustre|gpfs|ceph|beegfs|wekafs|virtiofs|autofs|fuse$|fuse[.b])/ }
-    { below = $2 }
-    !remote[$2] && sub("^/(opt|srv|usr/local|app|root|home|workspace|data)/", "", below) &&
-        (below ~ "^[^/]+(/[^/]+)?$" && $3 != "overlay" || below ~ "^([^/]+/)?([^/]+/)?([^/]+/)?[^/]*(env|conda)[^/]*$") { print $2 }
+    !remote[$2] && match($2, "^/(opt|srv|usr/local|app|root|home|workspace|data)/") {
+        depth = split(substr($2, RLENGTH + 1), name, "/")
+        if (depth <= 2 && $3 != "overlay" || depth <= 4 && name[depth] ~ /env|conda/) print $2
+    }
     END { printf "-"; for (point in remote) if (remote[point] && point !~ /^\/(proc|sys|dev)\//) printf "\n%s", point }' /proc/self/mounts)
 mounts=$NL$mounts disks=${mounts%"$NL"-*} network=${mounts##*"$NL"-}
 network=${network:-$NL}$NL

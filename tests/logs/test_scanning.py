@@ -14,6 +14,7 @@ from fleetcuda.errors import InputError
 from fleetcuda.logs.reading import read_log
 from fleetcuda.logs.scanning import clues_in, scan
 from fleetcuda.logs.signs import signs
+from fleetcuda.logs.subjects import is_about_another_subject
 from fleetcuda.rules import RULES
 from tests.logs.recipes import RECIPES, RECORDED
 from tests.support.recordings import NAMES, replay
@@ -228,3 +229,9 @@ def test_what_a_finding_says_you_would_see_leads_back_to_it():
     symptoms = {(each.code, each.symptom) for each in findings if each.symptom not in too_common}
     assert len(symptoms) > 20
     assert sorted(pair for pair in symptoms if pair[0] not in causes(pair[1])) == []
+
+
+def test_no_findings_own_symptom_is_taken_for_anothers():
+    findings = [each for name in NAMES for each in replay(name).findings if each.symptom]
+
+    assert findings and [each.subject for each in findings if is_about_another_subject(each.symptom, each)] == []

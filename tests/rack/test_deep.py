@@ -203,6 +203,8 @@ def test_a_failure_on_a_full_gpu_is_no_verdict(new_rack):
 
     assert outcomes(seen)["computation on the GPU"] is None
     assert [each for each in seen["unchecked"] if "only 87 MiB free" in each and words in each]
+    host.check("echo export CUDA_VISIBLE_DEVICES=1 >/etc/profile.d/other-gpu.sh")
+    assert outcomes(surveyed(new_rack.inventory, "--deep", "--run-kernel")["a"])["computation on the GPU"] is False
 
 
 def test_one_stacks_fall_back_is_not_blamed_on_another(new_rack):

@@ -168,3 +168,32 @@ def test_quotes_and_a_carriage_return_are_part_of_a_value(new_rack, line, code):
 
     assert codes(surveyed(new_rack.inventory)["a"]) == [code]
     assert ("\\r" in fleetcuda("survey", new_rack.inventory).stdout) == line.endswith("\r")
+
+
+def test_etc_environment_is_read_as_pam_reads_it(new_rack):
+    host = new_rack.add_host("a")
+    lines = ['CC="gcc"\r', "CXX='g++'", "MAX_JOBS=4 ", "CUDAARCHS=90#Hopper", 'export CFLAGS="-O2" -g', "#TMPDIR=/no"]
+    host.check(f"printf '%s\\n' {shlex.join(lines)} >/etc/environment")
+    dump = "python3 -c 'import json, os; print(json.dumps(dict(os.environ)))'"
+    real = json.loads(over_plain_ssh(new_rack, host, dump).stdout)
+
+    (login,) = surveyed(new_rack.inventory)["a"]["facts"]["logins"]
+
+    seen = {name: each["value"] for name, each in login["variables"].items() if name != "PATH"}
+    assert seen == {name: real[name] for name in ("CC", "CXX", "MAX_JOBS", "CUDAARCHS", "CFLAGS")}
+
+
+def test_an_environment_file_is_read_as_systemd_reads_it(new_rack):
+    lines = ["http_proxy=http://proxy.example.com\r", "no_proxy=*\r", "CUDA_DEVICE_ORDER=PCI_\\", "BUS_ID\r"]
+    setup = f"""{HELPERS}wheel gradio 5.0.0
+        printf '%s\\n' {shlex.join(lines)} >/etc/serve.env
+        cd /etc/systemd/system
+        printf '%s\\n' '[Service]' "ExecStart=$IDLE_PYTHON" EnvironmentFile=/etc/serve.env >serve.service
+    """
+    container = new_rack.add_container(new_rack.add_node("node"), 200, [layers.TORCH], setup)
+    container.check("systemctl start serve")
+
+    seen = surveyed(new_rack.inventory)["node/200"]
+
+    assert seen["facts"]["services"][0]["variables"]["CUDA_DEVICE_ORDER"]["value"] == "PCI_BUS_ID"
+    assert codes(seen) == []

@@ -7,9 +7,11 @@ from tests.gpu_check import STAGINGS
 from tests.support.recordings import replay
 
 
-def with_variables(*settings):
-    lines = "".join("var\tlogin\troot\t{}\t{}\n".format(*each.split("=", 1)) for each in settings)
-    return replay("h100", edit=lambda output: output.replace("var\tlogin\troot\t", f"{lines}var\tlogin\troot\t", 1))
+def with_variable(setting):
+    """The H100's recording, in which the environment's activation sets this."""
+    start = "var\tactivation\t/opt/torch/.venv\t"
+    line = start + setting.replace("=", "\t", 1)
+    return replay("h100", edit=lambda output: output.replace(start, f"{line}\n{start}", 1))
 
 
 def new_findings(result):
@@ -40,7 +42,7 @@ def test_a_programs_words_lead_to_the_cause(name):
 def test_jaxs_settings(name):
     staging = STAGINGS[name]
 
-    found = new_findings(with_variables(staging.login.removeprefix("export ")))
+    found = new_findings(with_variable(staging.login.removeprefix("export ")))
 
     assert {each.code for each in found} == {staging.code} - {""}
 
@@ -55,9 +57,11 @@ def test_jaxs_settings(name):
         ("PYTORCH_ALLOC_CONF=pinned_use_cuda_host_register:true", "must be True or False."),
         ("PYTORCH_ALLOC_CONF=garbage_collection_threshold:0", "must be a number above 0 and below 1."),
         ("PYTORCH_CUDA_ALLOC_CONF=max_split_size_mb:128m", None),
+        ("PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True\r", None),
+        ("JAX_PLATFORMS=cuda,", "must be cuda, or cuda,cpu."),
     ],
 )
-def test_further_values_are_judged_as_the_real_driver_and_torch_took_them(setting, message):
-    found = [each.message for each in new_findings(with_variables(setting))]
+def test_further_values_are_judged_as_the_real_programs_take_them(setting, message):
+    found = [each.message for each in new_findings(with_variable(setting))]
 
     assert len(found) == bool(message) and all(each.endswith(message) for each in found)

@@ -11,6 +11,7 @@ def parse_loader(section: Section) -> Loader:
     return Loader(
         entries=entries,
         folders={real: found for real in entries.values() if real and (found := section.pairs("library", real))},
+        empty=tuple(section.values("empty")),
         names={folder: tuple(names.split()) for folder, names in section.pairs("names").items()},
         cache={name: CachedLibrary(path=path, real=real) for name, path, real in section.records("cached", fields=3)},
         settings=tuple(

@@ -1,10 +1,9 @@
 """Are the driver's libraries found, and do they belong to the loaded module?"""
 
-import posixpath
 from collections.abc import Iterator
 
 from fleetcuda.cuda.environments import has_triton, triton_user
-from fleetcuda.cuda.loader import DRIVER_LIBRARY, loaded, on_library_path
+from fleetcuda.cuda.loader import DRIVER_LIBRARY, loaded, loader_of, on_library_path
 from fleetcuda.cuda.toolchains import ProbedTarget, Toolchain
 from fleetcuda.facts import CannotTellError
 from fleetcuda.facts.driver import DriverState
@@ -84,17 +83,22 @@ def driver_library_missing(toolchain: Toolchain) -> Iterator[Finding]:
 def empty_file(toolchain: Toolchain) -> Iterator[Finding]:
     """The loader stops at the first file of a name, even if a sound one comes later."""
     facts, workload, state = toolchain.facts, toolchain.workload, toolchain.facts.driver_state
-    libraries = state.libraries or () if state and computes(toolchain) else ()
-    for name, first in {posixpath.basename(each.path): each for each in reversed(libraries)}.items():
-        if first.is_empty and all(each.real == first.real for each in on_library_path(facts, workload, name)[:1]):
+    if not (state and computes(toolchain)):
+        return
+    systems = state.libraries or ()
+    empty = {*loader_of(facts).empty, *(each.real for each in systems if each.is_empty)}
+    for name in (DRIVER_LIBRARY, "libnvidia-ml.so.1"):
+        files = [each.real for each in on_library_path(facts, workload, name)]
+        files += [each.real for each in systems if each.path.endswith(f"/{name}")]
+        if files and files[0] in empty:
             yield DRIVER_LIBRARY_MISSING.finding(
                 Severity.ERROR,
                 workload,
-                first.real,
-                f"The driver's {name} is an empty file.",
-                evidence=[first.real],
+                files[0],
+                f"The {name} that the loader finds is an empty file.",
+                evidence=files[:1],
                 symptom=f"{name}: file too short",
-                advice=["install the driver's libraries again; in a container, remove that file and its links"],
+                advice=["remove that file and its links; if it was the driver's own, install its libraries again"],
             )
 
 
