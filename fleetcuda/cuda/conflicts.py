@@ -89,6 +89,7 @@ def _hosts_libraries(toolchain: Toolchain) -> list[str]:
 def _host_traits(toolchain: Toolchain) -> dict[str, list[str]]:
     """Raises CannotTellError."""
     facts, capabilities = toolchain.facts, gpu_capabilities(toolchain.facts)
+    env = toolchain.workload.python
     assemblers = filter(None, (triton_ptxas(toolchain, gpu) for gpu in capabilities))
     traits = {
         "compute-capability": [str(each) for each in capabilities],
@@ -98,6 +99,7 @@ def _host_traits(toolchain: Toolchain) -> dict[str, list[str]]:
         "driver": [usable_driver(toolchain, facts.driver)] if facts.driver else [],
         "triton-ptxas": [facts.wheels.ptxas.get(path) or "" for path, _ in assemblers if facts.wheels],
         "cudart": [name.rpartition(".so.")[2] for name in _hosts_libraries(toolchain) if "libcudart.so." in name],
+        "mkl": [env.torch_mkl] if env and env.torch_mkl else [],
         "infiniband": [""] if facts.settings and facts.settings.has_infiniband else [],
         "fips": [""] if facts.settings and facts.settings.in_fips_mode else [],
     }

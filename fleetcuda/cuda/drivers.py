@@ -41,9 +41,8 @@ def branch(driver: str) -> int:
 
 def floor_for(cuda: Release) -> str | None:
     """The oldest driver that runs programs built with this release."""
-    floor: str | None = _TABLES["floors"].get(str(cuda.major))
-    # 11.0 is older than the promise that a major's releases share a floor.
-    return "450" if cuda == Release(11, 0) else floor
+    floors: dict[str, str] = _TABLES["floors"]
+    return floors.get(str(cuda)) or floors.get(str(cuda.major))
 
 
 def runs_on(cuda: Release, driver: str) -> bool | None:

@@ -71,6 +71,8 @@ class PythonEnv(Fact):
     lock_file: str | None = None
     #: Whether conda installed its torch, and pip did not.
     has_conda_torch: bool = False
+    #: The version of conda's MKL, if its torch is from PyTorch's own channel.
+    torch_mkl: str | None = None
 
     @property
     def can_be_activated(self) -> bool:

@@ -137,6 +137,9 @@ describe_manager() {
     esac
     for file; do [ ! -f "$file" ] || emit lock-file "$prefix" "$file"; done
     for file in "$prefix"/conda-meta/pytorch-[0-9]*.json; do [ ! -f "$file" ] || emit conda-torch "$prefix"; done
+    # The builds of PyTorch's own channel are named after their Python, and take any MKL that conda brings.
+    set -- "$prefix"/conda-meta/pytorch-[0-9]*-py3*.json "$prefix"/conda-meta/mkl-[0-9]*.json
+    if [ -f "$1" ] && [ -f "$2" ]; then file=${2##*/mkl-} && emit torch-mkl "$prefix" "${file%-*}"; fi
 }
 
 describe() {

@@ -6,6 +6,7 @@ import tomllib
 import pytest
 
 from fleetcuda.cuda import releases
+from fleetcuda.cuda.drivers import runs_on
 from fleetcuda.cuda.headers import FAMILIES
 from fleetcuda.cuda.releases import Release, builds_for, default_architecture
 from fleetcuda.package_managers import APT
@@ -147,3 +148,11 @@ def test_nvccs_default_architecture_changes_with_13_and_is_unknown_beyond_the_ta
     known = [Release(10, 2), Release(11, 0), Release(12, 9), Release(13, 0), Release(14, 0)]
 
     assert list(map(default_architecture, known)) == [None, "5.2", "5.2", "7.5", None]
+
+
+@pytest.mark.parametrize(
+    ("cuda", "driver", "runs"),
+    [("10.2", "418.87.01", False), ("10.1", "418.87.01", True), ("11.0", "450.36", True), ("11.1", "450.36", False)],
+)
+def test_until_11_each_release_has_its_own_oldest_driver(cuda, driver, runs):
+    assert runs_on(releases.release(cuda), driver) is runs

@@ -41,6 +41,7 @@ def parse_environments(section: Section, logins: Section, gaps: list[Gap], notes
                 lacks_modules=tuple(section.values("lacks-module", prefix)),
                 lock_file=section.first("lock-file", prefix),
                 has_conda_torch=prefix in section.values("conda-torch"),
+                torch_mkl=section.first("torch-mkl", prefix),
                 activation=_activation(section, logins, prefix, gaps, notes),
             )
         )
