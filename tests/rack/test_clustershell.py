@@ -167,7 +167,7 @@ def test_without_another_gateway_the_row_says_that_it_was_lost(pair):
         ("sed -i '1i touch /tmp/again.at; sleep 3600' ~/.bashrc", "gateway gw[1-2] was lost"),
         (">/etc/ssh/authorized_keys", "gateway gw1 was lost; then login as root refused"),
         ("echo 'sshd: ALL' >/etc/hosts.deny", "gateway gw1 was lost; then the host closed the connection"),
-        ("echo sleep 3600 >/tmp/stall; install /tmp/stall /usr/bin/timeout", "was lost; then did not finish"),
+        ("echo sleep 3600 >/tmp/stall; install /tmp/stall /usr/bin/id", "was lost; then did not finish"),
     ],
     ids=["lost-too", "refused", "dropped", "stalled"],
 )
