@@ -19,7 +19,7 @@ _NO_DEVICE = {
     "CUDA_ERROR_NO_DEVICE": 3,
     "cudaErrorNoDevice": 3,
 }
-_NO_SUCH_DEVICE = "invalid device ordinal"
+NO_SUCH_DEVICE = "invalid device ordinal"
 GPUS_HIDDEN = Rule(
     "gpus-hidden",
     "A setting keeps the workload from its GPUs",
@@ -31,7 +31,7 @@ GPUS_HIDDEN = Rule(
     proof=FRESH_FACTS,
     signs={
         **_NO_DEVICE,
-        _NO_SUCH_DEVICE: 3,
+        NO_SUCH_DEVICE: 3,
         "CUDA_ERROR_INVALID_DEVICE": 3,
         "device(s) is/are busy or unavailable": 2,
         "but torch.cuda.is_available() is False": 2,
@@ -93,7 +93,7 @@ def visible_devices(toolchain: Toolchain) -> Iterator[Finding]:
     visible, wrong = read_devices(value, gpus, settings_of(toolchain.facts).gpu_uuids if is_by_uuid(value) else ())
     is_meant = wrong in ("", "-1")
     if len(set(visible)) < len(visible):
-        yield _hidden(workload, Severity.ERROR, name, f"{name} names a GPU twice, so CUDA sees none.", _NO_SUCH_DEVICE)
+        yield _hidden(workload, Severity.ERROR, name, f"{name} names a GPU twice, so CUDA sees none.", NO_SUCH_DEVICE)
     elif is_meant and not visible and computes(toolchain):
         yield _hidden(workload, error_if(workload.needs_gpu), name, f"{name} hides every GPU.")
     elif wrong and not is_meant:
@@ -114,7 +114,12 @@ def platform(toolchain: Toolchain) -> Iterator[Finding]:
 def _hidden(
     workload: Workload, severity: Severity, name: str, message: str, symptom: str = "No CUDA GPUs are available"
 ) -> Finding:
-    return GPUS_HIDDEN.finding(
+    return wrong_setting(GPUS_HIDDEN, severity, workload, name, message, symptom)
+
+
+def wrong_setting(rule: Rule, severity: Severity, workload: Workload, name: str, message: str, symptom: str) -> Finding:
+    """Make a finding about one of the workload's variables, which a person must correct."""
+    return rule.finding(
         severity,
         workload,
         f"{name}={workload.get(name)}",

@@ -8,13 +8,11 @@ from fleetcuda.cuda.releases import release
 from fleetcuda.cuda.toolchains import Toolchain
 from fleetcuda.rules.finding import Finding, Severity
 from fleetcuda.rules.rule import Check, Proof, Rule
-from fleetcuda.rules.settings import computes
+from fleetcuda.rules.settings import NO_SUCH_DEVICE, computes, wrong_setting
 from fleetcuda.stacks import STACKS, Setting
 from fleetcuda.workloads import Workload
 
-_DEVICE_ORDER = Setting(
-    pattern="FASTEST_FIRST|PCI_BUS_ID", takes="FASTEST_FIRST or PCI_BUS_ID", symptom="invalid device ordinal"
-)
+_DEVICE_ORDER = Setting(pattern="FASTEST_FIRST|PCI_BUS_ID", takes="FASTEST_FIRST or PCI_BUS_ID", symptom=NO_SUCH_DEVICE)
 _SWITCH = Setting(pattern="True|False", takes="True or False", symptom="Expected 'True' or 'False'")
 # Each release of torch adds options, so others than these are judged only where they are meant as a switch.
 _ALLOCATOR_OPTIONS = {
@@ -96,12 +94,4 @@ def _fault_of(option: str) -> tuple[str, str] | None:
 
 
 def _malformed(workload: Workload, name: str, message: str, symptom: str) -> Finding:
-    return SETTING_MALFORMED.finding(
-        Severity.ERROR,
-        workload,
-        f"{name}={workload.get(name)}",
-        message,
-        evidence=[workload.describe(name)],
-        symptom=symptom,
-        advice=[f"correct {name} where it is set, or remove it"],
-    )
+    return wrong_setting(SETTING_MALFORMED, Severity.ERROR, workload, name, message, symptom)
